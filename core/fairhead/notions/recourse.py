@@ -1,0 +1,32 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from fairhead.notions.base import Notion
+from fairhead.notions.rates import Rate, accuracy
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from fairhead.heads.cells import Cells
+
+
+class Recourse(Notion):
+    name = "recourse"
+    metric = "recourse_gap"
+    form = "distance"
+    needs = "favourable"
+    statistic = "shortfall"
+
+    def rates(self, class_count: int, positive: int | None) -> list[Rate]:
+        return [accuracy(class_count)]
+
+    def penalty(self, means: Tensor, cells: Cells) -> Tensor:
+        """The metric itself: it is differentiable wherever no prediction flips."""
+        shortfall = cells.population_mean(means[..., 0])
+        refused = cells.population_mean(means[..., 1])
+        compared = cells.compared_groups & (refused > 0)
+        gap = cells.spread(shortfall / refused.where(compared, 1.0), compared)
+        group_rows = cells.population_rows.sum(1) * cells.compared_groups
+        all_shortfall = shortfall @ group_rows
+        return gap * (refused @ group_rows) / all_shortfall.where(all_shortfall > 0, 1.0)

@@ -1,0 +1,74 @@
+"""The parts of a spec that say what counts as fair, and as good enough."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from fairhead.errors import suggest
+from fairhead.notions import NOTIONS
+from fairhead.schema import Schema
+
+MetricName = Literal[
+    "accuracy",
+    "balanced_accuracy",
+    "auc",
+    "equalized_odds_gap",
+    "equal_opportunity_gap",
+    "accuracy_gap",
+    "worst_group_accuracy",
+    "demographic_parity_gap",
+    "impact_ratio",
+    "recourse_gap",
+    "margin_gap",
+    "robustness",
+    "af",
+]
+
+
+def _known_notion(name: str) -> str:
+    if name not in NOTIONS:
+        raise ValueError(f"unknown notion. {suggest(name, NOTIONS)}")
+    return name
+
+
+NotionName = Annotated[
+    str, AfterValidator(_known_notion), Field(json_schema_extra={"enum": [*NOTIONS]})
+]
+
+
+class Fairness(Schema):
+    notion: NotionName = "equalized_odds"
+    max_gap: float | None = Field(None, gt=0, le=1)
+    """The budget of every notion but `max_min`."""
+    min_accuracy: float | None = Field(None, gt=0, lt=1)
+    """The budget of `max_min`."""
+    min_cell_rows: int | None = Field(None, ge=1, le=1_000_000_000)
+    """Smaller cells are listed, but left out of constraints and headline gaps. By default 150,
+    lowered as far as 10 until two groups qualify."""
+    ignore_small_cells: bool = False
+    """Let the verdict be `met` although cells were left out."""
+
+    @property
+    def budget(self) -> float | None:
+        return self.min_accuracy if self.max_gap is None else self.max_gap
+
+    @model_validator(mode="after")
+    def _check_budget(self) -> Self:
+        fitting = NOTIONS[self.notion].budget
+        for name in {"max_gap", "min_accuracy"} - {fitting}:
+            if getattr(self, name) is not None:
+                raise ValueError(f"the budget of {self.notion} is {fitting}, not {name}")
+        return self
+
+
+class Requirement(Schema):
+    min: float | None = None
+    max: float | None = None
+
+    @model_validator(mode="after")
+    def _check_order(self) -> Self:
+        if self.min is None and self.max is None:
+            raise ValueError("give min, max or both")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("min is above max")
+        return self

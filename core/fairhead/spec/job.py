@@ -1,0 +1,79 @@
+"""The job spec as a whole."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, JsonValue, model_validator
+
+from fairhead.methods import DEFAULT_METHOD, MethodSpec
+from fairhead.population import LabelValue
+from fairhead.schema import Schema
+from fairhead.spec.backbone import BackboneSpec
+from fairhead.spec.fairness import Fairness, MetricName, NotionName, Requirement
+from fairhead.spec.rows import SensitiveColumn, Split
+
+Seed = Annotated[int, Field(ge=0, lt=2**31)]
+
+
+class Comparison(Schema):
+    methods: list[MethodSpec] = Field(min_length=1, max_length=32)
+    notions: list[NotionName] | None = Field(None, min_length=1)
+    """By default the job's own notion."""
+    seeds: int = Field(5, ge=1, le=100)
+    """Trials per method and notion. They share the split, pretraining and features."""
+
+
+class JobSpec(Schema):
+    kind: Literal["finetune", "compare"] = "finetune"
+    dataset: str
+    label: str
+    positive: LabelValue | None = None
+    """The label value that counts as positive. Plain for 0/1, true/false and yes/no."""
+    favourable: LabelValue | None = None
+    """The outcome that people want, for recourse. By default `positive`."""
+    sensitive: list[str | SensitiveColumn] = Field(min_length=1, max_length=16)
+    """Several columns make intersections."""
+    sensitive_as_input: bool = False
+    """Let the model see the sensitive columns. It then needs them to predict."""
+    exclude: list[str] = []
+    """Columns that the model must not see."""
+    categorical: list[str] = []
+    """Numeric columns whose values are codes."""
+    id_column: str | None = None
+    """Names each row in the predictions, and keeps its part fixed as the data grows."""
+    split: Split = Split()
+    backbone: BackboneSpec = BackboneSpec()
+    method: MethodSpec = DEFAULT_METHOD
+    fairness: Fairness = Fairness()
+    objective: Literal["balanced_accuracy", "accuracy"] = "balanced_accuracy"
+    require: dict[MetricName, Requirement] = {}
+    """Further checks on test rows, for the verdict."""
+    compare: Comparison | None = None
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    """Of the backbone. `auto` is bfloat16 for images where the hardware has it, else float32."""
+    seed: Seed = 0
+    metadata: dict[str, JsonValue] = {}
+    """Kept with the job and otherwise unused."""
+
+    @property
+    def attributes(self) -> list[SensitiveColumn]:
+        return [SensitiveColumn(column=s) if isinstance(s, str) else s for s in self.sensitive]
+
+    @property
+    def notions(self) -> list[str]:
+        return (self.compare and self.compare.notions) or [self.fairness.notion]
+
+    @property
+    def methods(self) -> list[MethodSpec]:
+        return self.compare.methods if self.compare else [self.method]
+
+    @property
+    def dataset_ids(self) -> list[str]:
+        """Every dataset that the job reads, in the order in which their rows are numbered."""
+        parts = (self.dataset, self.split.validation, self.split.test)
+        return [part for part in parts if isinstance(part, str)]
+
+    @model_validator(mode="after")
+    def _check_kind(self) -> Self:
+        if (self.kind == "compare") != (self.compare is not None):
+            raise ValueError('"kind": "compare" and the compare field go together')
+        return self
