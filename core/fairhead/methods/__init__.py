@@ -11,6 +11,9 @@ class Fdr(Schema):
     epochs: int | list[int] = [500, 1000, 1500, 2000]
     alpha: float | list[float] = [0.5, 1, 2, 5, 10]
 
+    def check(self, spec: object, notion: str, kind: str, class_count: int) -> None:
+        """FDR serves every notion and kind of data."""
+
 
 MethodSpec = Fdr
 DEFAULT_METHOD = Fdr()

@@ -21,5 +21,4 @@ class EqualOpportunity(Notion):
 
     def penalty(self, means: Tensor, cells: Cells) -> Tensor:
         positive = cells.positive
-        compared = cells.compared[:, positive] & (cells.rows[:, positive] > 0)
-        return cells.spread(means[:, :, positive, positive], compared)
+        return cells.spread(means[:, :, positive, positive], cells.compared[:, positive])

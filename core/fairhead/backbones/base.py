@@ -1,0 +1,28 @@
+"""The interface between a network's body and everything that uses it."""
+
+from abc import ABC, abstractmethod
+from pkgutil import resolve_name
+
+from torch import nn
+
+from fairhead.backbones.architecture import Architecture, BlockName
+from fairhead.backbones.families import family_of
+
+
+class Backbone(nn.Module, ABC):
+    """Maps a batch of encoded rows, or of uint8 [row, y, x, RGB] images, to [row, `width`]."""
+
+    width: int
+
+    def __init__(self, architecture: Architecture, pretrained: bool) -> None:
+        super().__init__()
+        self.architecture = architecture
+
+    @abstractmethod
+    def blocks(self) -> dict[BlockName, list[nn.Parameter]]:
+        """Every parameter, by the block that surgical tuning knows it under."""
+
+
+def build_backbone(architecture: Architecture, *, pretrained: bool = False) -> Backbone:
+    builder: type[Backbone] = resolve_name(family_of(architecture.name).builder)
+    return builder(architecture, pretrained).eval()
