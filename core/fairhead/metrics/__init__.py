@@ -1,0 +1,1 @@
+"""Metrics and their intervals, from logits. Needs only NumPy and SciPy."""

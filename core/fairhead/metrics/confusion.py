@@ -1,0 +1,112 @@
+"""Confusion counts by group, and the rates that are read off them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Self
+
+import numpy as np
+
+from fairhead.arrays import Floats, Ints, Mask
+from fairhead.notions import Notion
+from fairhead.notions.rates import Rate
+from fairhead.population import UNKNOWN, CellSizes, Grouping, Population
+
+NEARLY_CONSTANT = 0.95
+
+
+def labels_of(population: Population, rows: Ints) -> Ints:
+    labels = population.labels[rows].astype(np.intp)
+    if (labels == UNKNOWN).any():
+        raise ValueError("rows without a label cannot be scored")
+    return labels
+
+
+def groups_of(grouping: Grouping, rows: Ints) -> Ints:
+    """The rows' groups, with the unknown ones as one more group after the last."""
+    codes = grouping.codes[rows].astype(np.intp)
+    return np.where(codes == UNKNOWN, len(grouping.keys), codes)
+
+
+def predict(logits: Floats) -> Ints:
+    if logits.shape[-1] == 2:  # argmax is slow along so short an axis
+        return (logits[..., 1] > logits[..., 0]).astype(np.intp)
+    return np.asarray(logits.argmax(axis=-1))
+
+
+def count(
+    groups: Ints, labels: Ints, predictions: Ints, group_count: int, class_count: int
+) -> Ints:
+    """Rows by [group, label, prediction]."""
+    cells = (groups * class_count + labels) * class_count + predictions
+    counts = np.bincount(cells, minlength=group_count * class_count**2)
+    return counts.reshape(group_count, class_count, class_count)
+
+
+def divide(numerator: Floats | Ints, denominator: Floats | Ints) -> Floats:
+    """NaN where the denominator is 0."""
+    return np.asarray(numerator / np.where(denominator == 0, np.nan, denominator))
+
+
+def balanced_accuracy(confusion: Ints) -> float:
+    """The mean recall of the labels that occur, or NaN unless at least two do."""
+    rows = confusion.sum(axis=1)
+    occurs = rows > 0
+    if occurs.sum() < 2:
+        return np.nan
+    return float((confusion.diagonal()[occurs] / rows[occurs]).mean())
+
+
+def constant_prediction(confusion: Ints) -> int | None:
+    """The class that nearly every row is given, whatever its label, if there is one.
+
+    Labels count equally, or any good model of a rare outcome would look constant.
+    """
+    rows = confusion.sum(axis=1)
+    occurs = rows > 0
+    if occurs.sum() < 2:
+        return None
+    shares = (confusion[occurs] / rows[occurs, None]).mean(axis=0)
+    return int(shares.argmax()) if shares.max() >= NEARLY_CONSTANT else None
+
+
+@dataclass(frozen=True, eq=False)
+class RateSet:
+    """Several rates, stacked so that all are computed at once."""
+
+    rates: tuple[Rate, ...]
+    given: Mask
+    """[rate, label]"""
+    hit_cells: Ints
+    """Each rate's hits in turn, as indices into a flattened confusion matrix."""
+    starts: Ints
+    """Where each rate begins in `hit_cells`."""
+
+    @classmethod
+    def of(cls, rates: Sequence[Rate]) -> Self:
+        hits = [np.flatnonzero(rate.hits) for rate in rates]
+        starts = np.cumsum([0, *map(len, hits[:-1])])
+        given = np.stack([rate.given for rate in rates])
+        return cls(tuple(rates), given, np.concatenate(hits), starts)
+
+    def rows(self, counts: Ints) -> Floats:
+        """The rows that each rate rests on: [rate, group]."""
+        return np.asarray(self.given @ counts.sum(axis=2, dtype=np.float64).T)
+
+    def values(self, counts: Ints) -> Floats:
+        """[rate, group], NaN where there are no rows."""
+        cells = counts.reshape(len(counts), -1)[:, self.hit_cells]
+        return divide(np.add.reduceat(cells, self.starts, axis=1).T, self.rows(counts))
+
+    def qualifying(self, sizes: CellSizes) -> Mask:
+        """[rate, group], ending with the unknown group, which never qualifies."""
+        qualifying = np.zeros((len(self.rates), len(sizes.rows) + 1), dtype=bool)
+        qualifying[:, :-1] = [rate.qualifying(sizes) for rate in self.rates]
+        return qualifying
+
+
+@lru_cache(maxsize=32)
+def rates_of(notion: Notion, class_count: int, positive: int | None) -> RateSet | None:
+    """None if the notion needs a class that the job does not name."""
+    rates = notion.rates(class_count, positive)
+    return RateSet.of(rates) if rates else None
