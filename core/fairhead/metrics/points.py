@@ -7,7 +7,9 @@ import numpy as np
 from fairhead.arrays import Floats, Ints, Mask
 from fairhead.metrics import confusion
 from fairhead.metrics.distances import shortfalls
-from fairhead.notions import Notion
+from fairhead.metrics.sample import Outputs
+from fairhead.notions import NOTIONS, Notion
+from fairhead.notions.rates import accuracy as accuracy_rate
 from fairhead.population import CellSizes, Population
 
 
@@ -41,6 +43,39 @@ def score_heads(
         fairness[head] = fairness_of(outputs, counts)
         constant[head] = confusion.constant_prediction(overall) is not None
     return HeadScores(accuracy, balanced, fairness, balanced + notion.sign * fairness, constant)
+
+
+def point_metrics(
+    population: Population, rows: Ints, logits: Floats, notion: Notion
+) -> dict[str, float | None]:
+    """The value of each of a report's metrics, or None where it is undefined."""
+    scorer, sizes = PointScorer(population, rows), population.grouping.judged
+    outputs = Outputs(logits, scorer.labels, scorer.class_count)
+    counts = scorer.count(logits)
+    overall, group_rows = counts.sum(axis=0), counts.sum(axis=(1, 2))
+    large = confusion.RateSet.of([accuracy_rate(scorer.class_count)]).qualifying(sizes)
+    compared = large[0] & (group_rows > 0)
+    one_group = np.zeros_like(scorer.labels)
+    areas = [
+        ranking.auc(scorer.labels == label, one_group, 1)[0].item()
+        for label, ranking in outputs.rankings.items()
+    ]
+    impact_ratio = np.nan
+    if population.positive is not None and compared.sum() >= 2:
+        selected = counts[compared, :, population.positive].sum(axis=1) / group_rows[compared]
+        impact_ratio = selected.min() / selected.max() if selected.any() else np.nan
+    mean_margins = confusion.divide(scorer.total_by_group(outputs.margins), group_rows)
+    values = {
+        "accuracy": overall.trace() / len(rows) if len(rows) else np.nan,
+        "balanced_accuracy": confusion.balanced_accuracy(overall),
+        "auc": np.mean(areas) if areas else np.nan,
+        **{n.metric: NotionScorer(scorer, n, sizes)(logits, counts) for n in NOTIONS.values()},
+        "impact_ratio": impact_ratio,
+        "margin_gap": largest_range(mean_margins[None], large),
+        "robustness": outputs.margins.mean() if len(rows) else np.nan,
+    }
+    values["af"] = values["balanced_accuracy"] + notion.sign * values[notion.metric]
+    return {name: None if np.isnan(value) else float(value) for name, value in values.items()}
 
 
 class PointScorer:

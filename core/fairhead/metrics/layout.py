@@ -1,0 +1,100 @@
+"""Which rows feed which entries of a [rate, group] table, and which rows depend on each other."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fairhead.arrays import Floats, Ints, Mask
+
+
+@dataclass(frozen=True)
+class Units:
+    """The independent units among some rows: their clusters, or else the rows themselves."""
+
+    codes: Ints
+    count: int
+
+    @classmethod
+    def of(cls, clusters: Ints | None, rows: Ints) -> "Units":
+        if clusters is None:
+            return cls(np.arange(len(rows)), len(rows))
+        distinct, codes = np.unique(clusters[rows], return_inverse=True)
+        return cls(codes, len(distinct))
+
+    @property
+    def clustered(self) -> bool:
+        return self.count < len(self.codes)
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """A list of links, each from one row to one entry. Methods take one number per link."""
+
+    shape: tuple[int, int]
+    entries: Ints
+    """Flat indices into the table."""
+    units: Ints
+    unit_count: int
+    clustered: bool
+
+    def total(self, values: Floats | Mask | None = None) -> Floats:
+        return self._by_entry(self.entries, values)
+
+    def total_of_squares(self, values: Floats | Mask) -> Floats:
+        """Values are summed within each unit before they are squared."""
+        if not self.clustered:
+            return self.total(values * values)
+        slots, _, entries = self._slots
+        return self._by_entry(entries, np.bincount(slots, values) ** 2)
+
+    def independent(self, members: Mask) -> Floats:
+        """How many rows the members are worth if each cluster's rows are alike (Kish's formula)."""
+        rows = self.total(members)
+        if not self.clustered:
+            return rows
+        return rows**2 / np.maximum(self.total_of_squares(members), 1)
+
+    def by_unit(self, values: Floats, weights: Floats) -> Floats:
+        """Each unit's part in the sum of the entries times `weights` [rate, group]."""
+        weighted = values * weights.ravel()[self.entries]
+        return np.bincount(self.units, weighted, self.unit_count).astype(np.float64, copy=False)
+
+    def products_between_groups(self, values: Floats, rates: Ints) -> Floats | None:
+        """[rate, group, group], or None if no unit has rows in two groups for one rate."""
+        if not self._spans_groups:
+            return None
+        from scipy.sparse import csr_array  # slow to import, and seldom needed
+
+        group_count = self.shape[1]
+        products = []
+        for rate in rates:
+            links = self._links_by_rate[rate]
+            place = (self.units[links], self.entries[links] % group_count)
+            sums = csr_array((values[links], place), shape=(self.unit_count, group_count))
+            products.append((sums.T @ sums).toarray())
+        return np.stack(products)
+
+    def _by_entry(self, entries: Ints, values: Floats | Ints | Mask | None) -> Floats:
+        totals = np.bincount(entries, values, self.shape[0] * self.shape[1])
+        return totals.astype(np.float64, copy=False).reshape(self.shape)
+
+    @cached_property
+    def _slots(self) -> tuple[Ints, Ints, Ints]:
+        """Each link's index into the distinct (unit, entry) pairs, then those pairs in order."""
+        size = self.shape[0] * self.shape[1]
+        pairs, slots = np.unique(self.units * size + self.entries, return_inverse=True)
+        return slots, pairs // size, pairs % size
+
+    @cached_property
+    def _spans_groups(self) -> bool:
+        if not self.clustered:
+            return False
+        _, units, entries = self._slots
+        return bool(((np.diff(units) == 0) & (np.diff(entries // self.shape[1]) == 0)).any())
+
+    @cached_property
+    def _links_by_rate(self) -> list[Ints]:
+        rates = self.entries // self.shape[1]
+        ends = np.bincount(rates, minlength=self.shape[0]).cumsum()
+        return list(np.split(np.argsort(rates, kind="stable"), ends[:-1]))

@@ -1,0 +1,45 @@
+"""Margins of error.
+
+Throughout, `z` is a normal quantile whose sign picks the side: a margin at `z > 0` reaches up
+from the estimate, and one at `z < 0` reaches down. Margins are never negative.
+"""
+
+import numpy as np
+from scipy.special import ndtr, ndtri, stdtrit
+
+from fairhead.arrays import Floats
+
+Real = Floats | float
+
+TWO_SIDED = float(ndtri(0.975))
+ONE_SIDED = float(ndtri(0.95))
+
+
+def bonferroni(z: float, comparisons: int) -> float:
+    """The quantile at which so many bounds hold together as often as one does at `z`."""
+    return float(np.copysign(ndtri(ndtr(-abs(z)) / comparisons), z))
+
+
+def student(z: float, degrees: Floats) -> Floats:
+    distinct, index = np.unique(degrees, return_inverse=True)
+    return np.asarray(stdtrit(distinct, ndtr(abs(z)))[index].reshape(degrees.shape))
+
+
+def wilson(share: Real, size: Real, z: float) -> Floats:
+    """Wilson's score bound with continuity correction; without it, rare outcomes undercover."""
+    share = share if z > 0 else 1 - share
+    shifted = np.minimum(share + 0.5 / size, 1)
+    pull = z * z / size
+    root = np.sqrt(pull * (shifted * (1 - shifted) + pull / 4))
+    return np.asarray(np.maximum((shifted + pull / 2 + root) / (1 + pull) - share, 0))
+
+
+def combine(first: Real, second: Real, correlation: Real) -> Floats:
+    """The margin of a sum, from its terms' margins (MOVER: Zou and Donner, 2008)."""
+    square = first * first + second * second + 2 * correlation * first * second
+    return np.asarray(np.sqrt(np.maximum(square, 0)))
+
+
+def correlate(covariance: Real, first_variance: Real, second_variance: Real) -> Floats:
+    scale = np.sqrt(first_variance * second_variance)
+    return np.asarray(covariance / np.where(scale > 0, scale, np.inf))

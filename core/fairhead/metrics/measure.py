@@ -1,0 +1,111 @@
+"""A metric with its bounds, and its paired change between two models."""
+
+import math
+from dataclasses import dataclass
+from typing import Protocol
+
+from fairhead.metrics.contrasts import Contrasts
+from fairhead.metrics.estimate import Estimate, add, times
+from fairhead.metrics.margins import bonferroni
+
+
+class Bounded(Protocol):
+    @property
+    def value(self) -> float: ...
+
+    def bound(self, z: float) -> float: ...
+
+
+@dataclass(frozen=True)
+class Undefined:
+    reason: str
+
+
+@dataclass(frozen=True, eq=False)
+class Measure:
+    """`smooth` plus `sign` times the largest of `contrasts`. Either part may be absent."""
+
+    smooth: Estimate | None = None
+    contrasts: Contrasts | None = None
+    sign: int = 1
+    limits: tuple[float, float] = (0.0, 1.0)
+    complete: bool = True
+    """False if a group that should be compared has no rows to measure it on."""
+
+    @property
+    def value(self) -> float:
+        largest = self.sign * self.contrasts.value if self.contrasts else 0.0
+        return largest + (self.smooth.value if self.smooth else 0.0)
+
+    def bound(self, z: float) -> float:
+        limit = self.limits[z > 0]
+        if not self.complete and self.sign * z > 0 and math.isfinite(limit):
+            return limit
+        if self.contrasts:
+            bound = self.sign * self.contrasts.bound(self.sign * z, times(self.smooth, self.sign))
+        else:
+            bound = self.smooth.bound(z) if self.smooth else 0.0
+        return _between(bound, self.value, limit)
+
+    def plus(self, other: "Measure", sign: int) -> "Measure":
+        """This smooth measure plus `sign` times another."""
+        low, high = sorted(sign * limit for limit in other.limits)
+        return Measure(
+            add(self.smooth, times(other.smooth, sign)),
+            other.contrasts,
+            sign * other.sign,
+            (self.limits[0] + low, self.limits[1] + high),
+            other.complete,
+        )
+
+
+@dataclass(frozen=True)
+class Change:
+    """`after` minus `before`, both measured on the same rows."""
+
+    after: Measure
+    before: Measure
+
+    @property
+    def value(self) -> float:
+        return self.after.value - self.before.value
+
+    def bound(self, z: float) -> float:
+        after, before = self.after, self.before
+        smooth = add(after.smooth, times(before.smooth, -1))
+        if not (after.complete and before.complete):
+            each = bonferroni(z, 2)
+            bound = after.bound(each) - before.bound(-each)
+        elif after.contrasts and before.contrasts:
+            side = 1 if z > 0 else -1
+            order = (after.contrasts, before.contrasts)[:: side * after.sign]
+            bound = side * _most_excess(order[0], order[1], times(smooth, side), abs(z))
+        else:
+            bound = smooth.bound(z) if smooth else 0.0
+        return _between(bound, self.value, after.limits[z > 0] - before.limits[z < 0])
+
+
+def change(after: Measure | Undefined, before: Measure | Undefined) -> Change | Undefined:
+    if isinstance(after, Undefined):
+        return Undefined(f"Undefined for the model. {after.reason}")
+    if isinstance(before, Undefined):
+        return Undefined(f"Undefined for the baseline. {before.reason}")
+    return Change(after, before)
+
+
+def _most_excess(first: Contrasts, second: Contrasts, offset: Estimate | None, z: float) -> float:
+    """An upper bound on `offset`, plus the largest of `first`, minus the largest of `second`.
+
+    Subtracting any one contrast of `second` gives an upper bound, and a corrected `z` lets the
+    data choose which. Two choices are tried: its leader, and the twin of the contrast in `first`.
+    """
+    z = bonferroni(z, second.count)
+    bound = first.bound(z, add(offset, second.leading.times(-1)))
+    twins = first.minus(second)
+    return min(bound, twins.bound(z, offset)) if twins else bound
+
+
+def _between(bound: float, value: float, limit: float) -> float:
+    if math.isnan(bound):
+        raise FloatingPointError("a confidence bound is not a number")
+    return sorted((bound, value, limit))[1]

@@ -1,0 +1,161 @@
+"""Estimates by rate and group, with their margins of error."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from fairhead.arrays import Floats, Ints, Mask
+from fairhead.metrics.confusion import divide
+from fairhead.metrics.estimate import Estimate
+from fairhead.metrics.layout import Layout
+from fairhead.metrics.margins import TWO_SIDED, Real, combine, correlate, student, wilson
+
+# Variances are padded as if by this many unseen rows. Two models that agree on a few rows then
+# do not look perfectly correlated, and a few like distances do not look free of spread.
+UNSEEN_ROWS = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Arrays are [rate, group], and NaN where an entry is undefined."""
+
+    layout: Layout
+    value: Floats
+    rows: Floats
+    variance: Floats
+    influence: Floats
+    """One number per link of the layout."""
+    reach: Callable[[float, Real], Floats]
+    """The margin at a quantile, had each entry so many times its rows."""
+    _margins: dict[float, Floats] = field(default_factory=dict, init=False)
+
+    def margin(self, z: float) -> Floats:
+        if z not in self._margins:
+            self._margins[z] = self.reach(z, 1.0)
+        return self._margins[z]
+
+    def bound(self, z: float) -> Floats:
+        return self.value + self.margin(z) if z > 0 else self.value - self.margin(z)
+
+    def covariance(self, other: Estimate) -> Floats:
+        return self.layout.total(self.influence * other.influence[self.layout.units])
+
+    def correlation_between_groups(self, rates: Ints) -> Real:
+        """[rate, group, group]. Only clusters that span groups make it other than 0."""
+        products = self.layout.products_between_groups(self.influence, rates)
+        if products is None:
+            return 0.0
+        variance = self.variance[rates]
+        return correlate(products, variance[:, :, None], variance[:, None, :])
+
+    def only(self) -> Estimate:
+        """The entry of a table that has just one."""
+        return Estimate(
+            self.value.item(),
+            self.layout.by_unit(self.influence, np.ones((1, 1))),
+            self.variance.item(),
+            lambda z: self.margin(z).item(),
+        )
+
+    def over(self, scale: float) -> "Table":
+        return replace(
+            self,
+            value=self.value / scale,
+            variance=self.variance / scale**2,
+            influence=self.influence / scale,
+            reach=lambda z, growth: self.reach(z, growth) / scale,
+        )
+
+    def grown(self, factor: Floats) -> "Table":
+        """With the margins that more rows of the same kind would give."""
+        return replace(self, reach=lambda z, growth: self.reach(z, growth * factor))
+
+    def minus(self, other: "Table") -> "Table":
+        """The paired difference from another model's table on the same layout."""
+        squares = self.layout.total_of_squares
+        influence = self.influence - other.influence
+        covariance = (squares(self.influence) + squares(other.influence) - squares(influence)) / 2
+        correlation = correlate(-covariance, self.variance, other.variance)
+        return replace(
+            self,
+            value=self.value - other.value,
+            variance=np.maximum(self.variance + other.variance - 2 * covariance, 0),
+            influence=influence,
+            reach=lambda z, growth: combine(
+                self.reach(z, growth), other.reach(-z, growth), correlation
+            ),
+        )
+
+
+def shares(layout: Layout, hits: Mask) -> Table:
+    rows = layout.total()
+    value = divide(layout.total(hits), rows)
+    influence = (hits - value.ravel()[layout.entries]) / rows.ravel()[layout.entries]
+    independent = layout.independent(np.ones_like(hits)) if layout.clustered else rows
+    return bounded(layout, value, influence, rows, independent)
+
+
+def bounded(
+    layout: Layout, value: Floats, influence: Floats, rows: Floats, independent: Floats
+) -> Table:
+    """A statistic between 0 and 1, treated as the share of an effective number of rows.
+
+    That number is at most `rows`. Where the data show little variation, it leans towards
+    `independent`, which is what the rows are worth in the worst case.
+    """
+    independent = np.where(np.isnan(value), np.nan, independent)
+    spread = value * (1 - value)
+    size = independent
+    if (independent < rows).any():
+        variance = layout.total_of_squares(influence)
+        degrees = np.fmax(independent - 1, 1)
+        few_units = (1 + 1 / degrees) * (student(TWO_SIDED, degrees) / TWO_SIDED) ** 2
+        prior = 0.5 / independent
+        estimated = (spread + prior) / (variance * few_units + prior / independent)
+        least = np.fmin(independent, divide(spread, variance))
+        size = np.where(np.isnan(value), np.nan, np.clip(estimated, least, rows))
+    padded = spread / size + UNSEEN_ROWS / independent**2
+    return Table(
+        layout, value, rows, padded, influence, lambda z, growth: wilson(value, size * growth, z)
+    )
+
+
+def means(layout: Layout, values: Floats, members: Mask) -> Table:
+    """The members' mean distance. Student's bounds are set on its logarithm, for the skew."""
+    rows = layout.total(members)
+    value = divide(layout.total(values * members), rows)
+    deviations = (values - value.ravel()[layout.entries]) / rows.clip(1).ravel()[layout.entries]
+    influence = np.where(members, deviations, 0.0)
+    independent = np.maximum(layout.independent(members), 1)
+    variance = layout.total_of_squares(influence) * (1 + 1 / np.maximum(independent - 1, 1))
+    variance = variance + UNSEEN_ROWS * (value / independent) ** 2
+    relative_error = np.sqrt(variance) / np.where(value > 0, value, 1)
+
+    def reach(z: float, growth: Real) -> Floats:
+        step = student(z, independent * growth + UNSEEN_ROWS - 1) * relative_error / np.sqrt(growth)
+        return np.asarray(value * np.abs(np.expm1(np.copysign(np.minimum(step, 20), z))))
+
+    return Table(layout, value, rows, variance, influence, reach)
+
+
+def average(
+    layout: Layout,
+    values: Floats,
+    variances: Floats,
+    margins: Callable[[float], Floats],
+    influence: Floats,
+) -> Table:
+    """Each group's mean over classes of `values` [class, group]; `influence` is the mean's."""
+    count = len(values)
+    variance = layout.total_of_squares(influence)
+    apart = variances.sum(axis=0, keepdims=True) / count**2
+    padded = np.maximum(variance, apart)
+
+    def reach(z: float, growth: Real) -> Floats:
+        together = np.sqrt((margins(z) ** 2).sum(axis=0) * padded / apart) / count
+        # Each class's margin is short on its outer side. Their mean is nearly normal, and is not.
+        return np.asarray(np.maximum(together, abs(z) * np.sqrt(variance)) / np.sqrt(growth))
+
+    value = values.mean(axis=0, keepdims=True)
+    return Table(layout, value, layout.total(), padded, influence, reach)

@@ -1,0 +1,102 @@
+"""One model's per-group figures on one sample."""
+
+from functools import cached_property
+
+import numpy as np
+
+from fairhead.arrays import Ints, Mask
+from fairhead.metrics import confusion, table
+from fairhead.metrics.confusion import RateSet
+from fairhead.metrics.distances import shortfalls
+from fairhead.metrics.sample import Outputs, Sample
+from fairhead.metrics.table import Table
+from fairhead.notions import rates
+
+
+class Tabulation:
+    def __init__(self, sample: Sample, outputs: Outputs) -> None:
+        self.sample = sample
+        self.outputs = outputs
+        self._tables: dict[tuple[bytes, bytes, bytes], Table] = {}
+        self._shortfalls: dict[int, Table] = {}
+
+    def shares(self, wanted: RateSet) -> Table:
+        key = (wanted.given.tobytes(), wanted.hit_cells.tobytes(), wanted.starts.tobytes())
+        if key not in self._tables:
+            self._tables[key] = table.shares(*self.sample.link(wanted, self.outputs.predictions))
+        return self._tables[key]
+
+    def share(self, rate: rates.Rate) -> Table:
+        return self.shares(RateSet.of([rate]))
+
+    @cached_property
+    def counts(self) -> Ints:
+        """[group, label, prediction]"""
+        s = self.sample
+        predictions = self.outputs.predictions
+        return confusion.count(s.groups, s.labels, predictions, s.group_count, s.class_count)
+
+    @cached_property
+    def accuracy(self) -> Table:
+        return self.share(rates.accuracy(self.sample.class_count))
+
+    @cached_property
+    def recall(self) -> Table:
+        """[label, group]"""
+        count = self.sample.class_count
+        return self.shares(RateSet.of([rates.recall(label, count) for label in range(count)]))
+
+    @cached_property
+    def balanced_accuracy(self) -> Table:
+        """Over the labels that the sample has. Undefined for a group that lacks one of them."""
+        recall = self.recall
+        present = recall.rows.sum(axis=1) > 0
+        if present.sum() < 2:
+            return self._undefined()
+        return table.average(
+            self.sample.layout,
+            recall.value[present],
+            recall.variance[present],
+            lambda z: recall.margin(z)[present],
+            recall.influence / present.sum(),
+        )
+
+    @cached_property
+    def auc(self) -> Table:
+        sample, layout = self.sample, self.sample.layout
+        rows = layout.total()
+        parts = []
+        for label, ranking in self.outputs.rankings.items():
+            is_positive = sample.labels == label
+            area, influence = ranking.auc(is_positive, sample.groups, sample.group_count)
+            rarer = np.minimum(layout.independent(is_positive), layout.independent(~is_positive))
+            parts.append(table.bounded(layout, area[None], influence, rows, rarer))
+        if len(parts) < 2:
+            return parts[0] if parts else self._undefined()
+        return table.average(
+            layout,
+            np.concatenate([part.value for part in parts]),
+            np.concatenate([part.variance for part in parts]),
+            lambda z: np.concatenate([part.margin(z) for part in parts]),
+            np.mean([part.influence for part in parts], axis=0),
+        )
+
+    @cached_property
+    def margin(self) -> Table:
+        everyone = np.ones(len(self.sample.labels), dtype=bool)
+        return table.means(self.sample.layout, self.outputs.margins, everyone)
+
+    def shortfall(self, favourable: int, among: Mask | None = None) -> Table:
+        """The mean distance to `favourable` of the rows that are not given it."""
+        if among is None and favourable in self._shortfalls:
+            return self._shortfalls[favourable]
+        refused = self.outputs.predictions != favourable
+        distances = shortfalls(self.outputs.logits, favourable)
+        if among is not None:
+            return table.means(self.sample.layout, distances, refused & among)
+        self._shortfalls[favourable] = table.means(self.sample.layout, distances, refused)
+        return self._shortfalls[favourable]
+
+    def _undefined(self) -> Table:
+        nobody = np.zeros(len(self.sample.labels), dtype=bool)
+        return table.means(self.sample.layout, self.outputs.margins, nobody)

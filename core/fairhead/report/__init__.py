@@ -1,0 +1,1 @@
+"""A job's report, as plain JSON. Loads without torch."""

@@ -1,0 +1,10 @@
+"""How many rows a job has in each part."""
+
+import numpy as np
+
+from fairhead.population import Part, Population
+
+
+def rows_by_part(population: Population) -> dict[str, int]:
+    counts = np.bincount(population.parts, minlength=len(Part))
+    return {"total": int(counts.sum()), **{part.name.lower(): int(counts[part]) for part in Part}}

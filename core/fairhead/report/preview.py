@@ -1,0 +1,127 @@
+"""What a job's rows allow, known before anything is trained."""
+
+import numpy as np
+
+from fairhead.arrays import Floats
+from fairhead.metrics.confusion import RateSet, groups_of, labels_of, rates_of
+from fairhead.metrics.layout import Units
+from fairhead.metrics.sample import Sample
+from fairhead.metrics.sample_size import confirmable_gap
+from fairhead.notions import NOTIONS, Notion
+from fairhead.population import UNKNOWN, LabelValue, Part, Population, count_cells
+from fairhead.report.cells import small_cells
+from fairhead.report.counts import rows_by_part
+from fairhead.report.wording import key_of, round_outward
+from fairhead.schema import Schema
+from fairhead.spec import JobSpec
+
+ASSUMED_RATE = 0.8
+POWER = 0.8
+
+
+class CellCount(Schema):
+    label: LabelValue
+    rows: int
+    test_rows: int
+    left_out: bool
+    """Too small to enter constraints and headline gaps."""
+
+
+class GroupCount(Schema):
+    key: dict[str, str]
+    rows: int
+    cells: list[CellCount]
+
+
+class ConfirmableBudget(Schema):
+    value: float | None
+    assumption: str | None = None
+    reason: str | None = None
+    """Why there is no value."""
+
+
+class Preview(Schema):
+    rows: dict[str, int]
+    """In all, and in each part."""
+    min_cell_rows: int
+    groups: list[GroupCount]
+    unknown_group_rows: int
+    smallest_confirmable_budget: ConfirmableBudget
+
+
+def preview(spec: JobSpec, population: Population) -> Preview:
+    grouping, test = population.grouping, population.rows_in(Part.TEST)
+    shape = len(grouping.keys), len(population.classes)
+    rows = count_cells(grouping.codes, population.labels, *shape)
+    test_rows = count_cells(grouping.codes[test], population.labels[test], *shape)
+    small = small_cells(grouping)
+    groups = [
+        GroupCount(
+            key=key_of(grouping, group),
+            rows=int(rows[group].sum()),
+            cells=[
+                CellCount(
+                    label=label,
+                    rows=int(rows[group, index]),
+                    test_rows=int(test_rows[group, index]),
+                    left_out=bool(small[group, index]),
+                )
+                for index, label in enumerate(population.classes)
+            ],
+        )
+        for group in range(shape[0])
+    ]
+    return Preview(
+        rows=rows_by_part(population),
+        min_cell_rows=int(grouping.judged.minimum),
+        groups=groups,
+        unknown_group_rows=int(
+            ((grouping.codes == UNKNOWN) & (population.labels != UNKNOWN)).sum()
+        ),
+        smallest_confirmable_budget=_confirmable(NOTIONS[spec.fairness.notion], population),
+    )
+
+
+def _confirmable(notion: Notion, population: Population) -> ConfirmableBudget:
+    def none(reason: str) -> ConfirmableBudget:
+        return ConfirmableBudget(value=None, reason=reason)
+
+    rates = rates_of(notion, len(population.classes), population.positive)
+    if notion.form != "gap" or rates is None:
+        return none(f"For {notion.name} it depends on the model, not only on the number of rows.")
+    sizes = _compared_sizes(rates, population)
+    if not sizes:
+        return none("Fewer than two groups have enough rows to be compared.")
+    if not all(rows.all() for rows in sizes):
+        return none("A group that should be compared has no test rows to measure it on.")
+    budget = confirmable_gap(sizes, ASSUMED_RATE, POWER)
+    if budget >= 1:
+        return none("The test rows are too few to confirm any budget.")
+    alike = "" if population.clusters is None else " Rows of one cluster are taken to be alike."
+    return ConfirmableBudget(
+        value=round_outward(budget, upward=True),
+        assumption=(
+            f"A model with no true gap, whose compared rates are {ASSUMED_RATE:.0%} or "
+            f"{1 - ASSUMED_RATE:.0%} in every group, would be confirmed within this budget about "
+            f"{POWER:.0%} of the time. Rates nearer 50%, or any true gap, need a larger one.{alike}"
+        ),
+    )
+
+
+def _compared_sizes(rates: RateSet, population: Population) -> list[Floats]:
+    """For each set of labels that rates are taken within, the compared groups' test rows."""
+    _, firsts = np.unique(rates.given, axis=0, return_index=True)
+    distinct = RateSet.of([rates.rates[first] for first in firsts])
+    grouping, test = population.grouping, population.rows_in(Part.TEST)
+    labels = labels_of(population, test)
+    sample = Sample(
+        labels,
+        len(population.classes),
+        Units.of(population.clusters, test),
+        groups_of(grouping, test),
+        len(grouping.keys) + 1,
+    )
+    layout, hits = sample.link(distinct, labels)
+    sizes = layout.independent(np.ones_like(hits))
+    qualifying = distinct.qualifying(grouping.judged)
+    return [rows[mask] for rows, mask in zip(sizes, qualifying, strict=True) if mask.sum() >= 2]

@@ -1,0 +1,102 @@
+"""The `test` and `fit` sections: baseline, model, and the change from one to the other."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairhead.metrics.evaluation import Evaluation
+from fairhead.metrics.groups import Intervals, group_figures, impact_ratios
+from fairhead.metrics.measure import Undefined, change
+from fairhead.report.cells import small_cells
+from fairhead.report.figures import Json, figure, group_figure
+from fairhead.report.wording import key_of
+
+
+@dataclass(frozen=True)
+class Pair:
+    """Both models on the same rows, by one grouping."""
+
+    baseline: Evaluation
+    model: Evaluation
+
+
+def section(pairs: Sequence[Pair]) -> Json:
+    """`pairs` begins with the constrained grouping; the others are views."""
+    return {
+        "rows": len(pairs[0].model.overall.sample.labels),
+        "baseline": _with_views([_side(pair.baseline) for pair in pairs]),
+        "model": _with_views([_side(pair.model) for pair in pairs]),
+        "change": _with_views([_change(pair) for pair in pairs]),
+    }
+
+
+def _with_views(groupings: list[Json]) -> Json:
+    return {**groupings[0], "views": groupings[1:]}
+
+
+def _side(evaluation: Evaluation) -> Json:
+    figures = {
+        name: each if isinstance(each, Undefined) else each.intervals()
+        for name, each in group_figures(evaluation).items()
+    }
+    figures["impact_ratio"] = impact_ratios(evaluation)
+    metrics = {name: figure(metric) for name, metric in evaluation.metrics.items()}
+    return _grouped(evaluation, metrics, figures, with_predictions=True)
+
+
+def _change(pair: Pair) -> Json:
+    before, after = group_figures(pair.baseline), group_figures(pair.model)
+    figures: dict[str, Intervals | Undefined] = {}
+    for name, new in after.items():
+        old = before[name]
+        if isinstance(new, Undefined):
+            figures[name] = new
+        else:
+            figures[name] = old if isinstance(old, Undefined) else new.change_from(old)
+    metrics = {
+        name: figure(change(metric, pair.baseline.metrics[name]))
+        for name, metric in pair.model.metrics.items()
+    }
+    return _grouped(pair.model, metrics, figures, with_predictions=False)
+
+
+def _grouped(
+    evaluation: Evaluation,
+    metrics: Json,
+    figures: Mapping[str, Intervals | Undefined],
+    *,
+    with_predictions: bool,
+) -> Json:
+    grouping, counts = evaluation.grouping, evaluation.by_group.counts
+    unknown = len(grouping.keys)
+    small = np.vstack([small_cells(grouping), np.ones(counts.shape[1], dtype=bool)])
+
+    def cell(group: int, label: int) -> Json:
+        return {
+            "label": evaluation.population.classes[label],
+            "rows": int(counts[group, label].sum()),
+            **({"predicted": counts[group, label].tolist()} if with_predictions else {}),
+            "left_out": bool(small[group, label]),
+            "recall": group_figure(figures["recall"], group, label),
+        }
+
+    def entry(group: int) -> Json:
+        return {
+            "key": None if group == unknown else key_of(grouping, group),
+            "rows": int(counts[group].sum()),
+            "left_out": not evaluation.large_groups[0, group],
+            "cells": [cell(group, label) for label in range(counts.shape[1])],
+            "metrics": {
+                name: group_figure(intervals, group)
+                for name, intervals in figures.items()
+                if name != "recall"
+            },
+        }
+
+    return {
+        "attributes": list(grouping.attributes),
+        "metrics": metrics,
+        "groups": [entry(group) for group in range(unknown)],
+        "unknown": entry(unknown) if counts[unknown].any() else None,
+    }

@@ -1,0 +1,166 @@
+"""What a reader should know before trusting the headline figures."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from fairhead.arrays import Mask
+from fairhead.metrics.confusion import constant_prediction, rates_of
+from fairhead.metrics.evaluation import Evaluation
+from fairhead.metrics.margins import ONE_SIDED, TWO_SIDED, bonferroni
+from fairhead.metrics.measure import Change, Measure, change
+from fairhead.metrics.table import Table
+from fairhead.notices import Notice
+from fairhead.notions import NOTIONS, rates
+from fairhead.report.sections import Pair
+from fairhead.report.wording import attribute_name, group_name, listed
+from fairhead.spec import JobSpec
+
+
+def model_warnings(spec: JobSpec, test: Sequence[Pair], fit: Pair) -> list[Notice]:
+    model = test[0].model
+    return [
+        *_uninformative(model),
+        *_unmeasured(model),
+        *_levelling_down(test[0], spec.objective),
+        *_other_notions(test[0]),
+        *_other_attributes(test[1:]),
+        *_overfitted(model, fit.model, spec.fairness.budget),
+    ]
+
+
+def _uninformative(model: Evaluation) -> Iterator[Notice]:
+    counts = model.overall.counts[0]
+    balanced = model.metrics["balanced_accuracy"]
+    if (constant := constant_prediction(counts)) is not None:
+        yield Notice(
+            "nearly_constant",
+            f"The model predicts {model.population.classes[constant]} for "
+            f"{counts[:, constant].sum() / counts.sum():.1%} of test rows, almost regardless of "
+            "their label. Its gaps are small because it decides almost nothing.",
+        )
+    elif isinstance(balanced, Measure):
+        chance = 1 / np.count_nonzero(counts.sum(axis=1))
+        if balanced.bound(-ONE_SIDED) <= chance:
+            yield Notice(
+                "no_better_than_chance",
+                f"The test rows do not show that the model beats guessing: its balanced accuracy "
+                f"is {balanced.value:.3f}, and guessing gives {chance:.3f}. Guessing has no gaps.",
+            )
+
+
+def _unmeasured(model: Evaluation) -> Iterator[Notice]:
+    population, notion = model.population, model.notion
+    absent = np.flatnonzero(model.overall.counts[0].sum(axis=1) == 0)
+    if absent.size:
+        yield Notice(
+            "label_not_tested",
+            f"No test row has the label {listed([str(population.classes[k]) for k in absent])}, "
+            "so no figure says how the model treats it.",
+        )
+    wanted = rates_of(notion, len(population.classes), population.positive)
+    if wanted is None:
+        return
+    rows, lack = wanted.rows(model.by_group.counts), "test rows"
+    if notion.form == "distance" and population.favourable is not None:
+        rows = model.by_group.shortfall(population.favourable).rows
+        lack = "unfavourable predictions on test rows"
+    missing = (wanted.qualifying(model.grouping.judged) & (rows == 0)).any(axis=0)
+    if missing.any():
+        names = [group_name(model.grouping, int(group)) for group in np.flatnonzero(missing)]
+        yield Notice(
+            "group_not_tested",
+            f"For lack of {lack}, {notion.metric} is not fully measured for: {listed(names)}. "
+            "The true figure may be worse.",
+        )
+
+
+def _levelling_down(pair: Pair, objective: str) -> Iterator[Notice]:
+    """A group counts as better or worse off by the job's objective, and by how often its rows
+    that deserve the favourable outcome get it."""
+    model, notion = pair.model, pair.model.notion
+    moved = _change(pair, notion.metric)
+    if notion.form == "floor" or moved is None or moved.value >= 0:
+        return
+    population = model.population
+    tables: dict[str, tuple[Table, Table]] = {
+        objective.replace("_", " "): (
+            getattr(pair.baseline.by_group, objective),
+            getattr(model.by_group, objective),
+        )
+    }
+    if population.favourable is not None:
+        recall = rates.recall(population.favourable, len(population.classes))
+        tables[f"recall of {population.classes[population.favourable]}"] = (
+            pair.baseline.by_group.share(recall),
+            model.by_group.share(recall),
+        )
+    judged: Mask = model.large_groups[0]
+    z = bonferroni(ONE_SIDED, max(int(judged.sum()), 1) * len(tables))
+    losses = []
+    for name, (before, after) in tables.items():
+        difference = after.minus(before)
+        if (difference.bound(-z)[0, judged] > 0).any():
+            return
+        losses += [
+            f"{name} for {group_name(model.grouping, int(group))} fell from "
+            f"{before.value[0, group]:.3f} to {after.value[0, group]:.3f}"
+            for group in np.flatnonzero(judged & (difference.bound(z)[0] < 0))
+        ]
+    if losses:
+        yield Notice(
+            "levelling_down",
+            f"The gap narrowed, but no group measurably gained in {' or '.join(tables)}, and at "
+            f"least one is worse off: {listed(losses)}.",
+        )
+
+
+def _other_notions(pair: Pair) -> Iterator[Notice]:
+    others = [notion for notion in NOTIONS.values() if notion is not pair.model.notion]
+    found = [text for notion in others if (text := _worsening(pair, notion.metric, notion.sign))]
+    if found:
+        yield Notice(
+            "other_notion_worse",
+            f"By other notions of fairness the model is worse than the baseline, beyond noise: "
+            f"{listed(found, most=len(found))}.",
+        )
+
+
+def _other_attributes(views: Sequence[Pair]) -> Iterator[Notice]:
+    for view in views:
+        notion = view.model.notion
+        if text := _worsening(view, notion.metric, notion.sign):
+            yield Notice(
+                "other_attribute_worse",
+                f"By {attribute_name(view.model.grouping)} the model is less fair than the "
+                f"baseline, beyond noise: {text}.",
+            )
+
+
+def _overfitted(test: Evaluation, fit: Evaluation, budget: float | None) -> Iterator[Notice]:
+    notion = test.notion
+    unseen, seen = test.metrics[notion.metric], fit.metrics[notion.metric]
+    if not (isinstance(unseen, Measure) and isinstance(seen, Measure)):
+        return
+    # The fit rows' figure is what training achieved on them, so it is taken as it stands.
+    best_case = unseen.bound(notion.sign * TWO_SIDED)
+    keeps_budget = budget is not None and notion.sign * (unseen.value - budget) >= 0
+    if notion.sign * (seen.value - best_case) > 0 and not keeps_budget:
+        yield Notice(
+            "fairness_overfitted",
+            f"{notion.metric} is {seen.value:.3f} on the rows that the head was fitted on, but "
+            f"{unseen.value:.3f} on test rows, which is more than their noise explains. Expect "
+            "the test figure on new data.",
+        )
+
+
+def _change(pair: Pair, metric: str) -> Change | None:
+    moved = change(pair.model.metrics[metric], pair.baseline.metrics[metric])
+    return moved if isinstance(moved, Change) else None
+
+
+def _worsening(pair: Pair, metric: str, better: int) -> str | None:
+    moved = _change(pair, metric)
+    if moved is None or better * moved.value >= 0 or better * moved.bound(better * TWO_SIDED) >= 0:
+        return None
+    return f"{metric} went from {moved.before.value:.3f} to {moved.after.value:.3f}"
