@@ -1,0 +1,109 @@
+"""Gives each column of a text file its type, judged from all of its cells."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fairhead.data.values import (
+    BOOLEAN,
+    EXPONENT,
+    INTEGER,
+    NUMBER,
+    WHOLE,
+    matches,
+    show,
+    without_markers,
+)
+from fairhead.errors import InputError
+
+Converter = Callable[[pa.Array], pa.Array]
+
+_SPACES = r" \x{a0}\x{202f}'\x{2019}"
+_FORMS = {
+    "boolean": BOOLEAN,
+    "integer": INTEGER,
+    "plain": NUMBER,
+    ".": rf"{NUMBER}|[+-]?[1-9]\d{{0,2}}([,{_SPACES}]\d{{3}}){{1,5}}(\.\d+)?",
+    ",": rf"[+-]?({WHOLE}(,\d+)?{EXPONENT}|[1-9]\d{{0,2}}([.{_SPACES}]\d{{3}}){{1,5}}(,\d+)?)",
+}
+
+
+@dataclass
+class Survey:
+    """The forms that every cell of a column has had so far. `.` and `,` are decimal marks."""
+
+    forms: set[str] = field(default_factory=lambda: set(_FORMS))
+    has_cells: bool = False
+    has_values: bool = False
+    marked: str | None = None
+    """A cell with a point or a comma in it."""
+
+    def see(self, cells: pa.Array) -> None:
+        self.has_cells |= cells.null_count < len(cells)
+        if not self.forms:
+            return
+        values = without_markers(pc.unique(cells)).drop_null()
+        self.has_values |= len(values) > 0
+        # Each form is tried on a few cells first, which settles most of them at no cost.
+        for some in (values[:32], values):
+            self.forms = {form for form in self.forms if matches(some, _FORMS[form]).all()}
+        if self.marked is None and len(marked := values.filter(matches(values, ".*[.,].*"))):
+            self.marked = marked[0].as_py()
+
+    @property
+    def marks(self) -> set[str]:
+        return self.forms & {".", ","}
+
+
+def choose_converters(surveys: Mapping[str, Survey], separator: str) -> dict[str, Converter]:
+    """For the columns that are not text."""
+    proven = {mark for s in surveys.values() if s.marked and len(s.marks) == 1 for mark in s.marks}
+    if separator == "," and "." in proven:
+        # Beside decimal points, a quoted "1,2" is a list of codes.
+        proven = {"."}
+    converters: dict[str, Converter] = {}
+    for name, survey in surveys.items():
+        if not survey.has_values:
+            continue
+        if "boolean" in survey.forms:
+            converters[name] = partial(_cast, kind=pa.bool_())
+        elif "integer" in survey.forms:
+            converters[name] = _integers
+        elif mark := _decimal_mark(name, survey, proven, separator):
+            plain = mark == "." and "plain" in survey.forms
+            converters[name] = (
+                partial(_cast, kind=pa.float64()) if plain else partial(_decimals, mark=mark)
+            )
+    return converters
+
+
+def _decimal_mark(name: str, survey: Survey, proven: set[str], separator: str) -> str | None:
+    if survey.marked is None:
+        return max(survey.marks, default=None)
+    if len(survey.marks) < 2 or len(proven) == 1:
+        return max(survey.marks & proven, default=None)
+    if separator == "," or (not proven and "plain" in survey.forms):
+        return "."
+    raise InputError(
+        "ambiguous_number",
+        f"Column {name!r} has numbers such as {show(survey.marked)}, where the mark may separate "
+        "decimals or thousands.",
+        hint="Save the file with decimal points and no thousands separators.",
+    )
+
+
+def _cast(cells: pa.Array, kind: pa.DataType) -> pa.Array:
+    return without_markers(cells).cast(kind)
+
+
+def _integers(cells: pa.Array) -> pa.Array:
+    return pc.ascii_ltrim(without_markers(cells), "+").cast(pa.int64())
+
+
+def _decimals(cells: pa.Array, mark: str) -> pa.Array:
+    thousands = "," if mark == "." else "."
+    digits = pc.replace_substring_regex(without_markers(cells), f"[{thousands}{_SPACES}]", "")
+    return pc.replace_substring(digits, mark, ".").cast(pa.float64())

@@ -1,0 +1,234 @@
+"""Turns a table's rows into a model's input vectors."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Literal, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from fairhead.arrays import Floats, Mask
+from fairhead.data.hashing import Hashes, hash_text, mix
+from fairhead.data.values import (
+    Categories,
+    Column,
+    categories,
+    numbers,
+    recode,
+    show_some,
+    without_markers,
+)
+from fairhead.errors import InputError, suggest
+from fairhead.population import UNKNOWN
+
+MAX_CATEGORIES = 256
+_LARGEST = float(np.finfo(np.float32).max)
+
+
+@dataclass(frozen=True)
+class Feature:
+    name: str
+    kind: Literal["numeric", "categorical"]
+
+
+@dataclass(frozen=True)
+class _Numeric:
+    """`(value - shift) / scale`, then a missing flag if training had gaps."""
+
+    name: str
+    fill: float
+    shift: float
+    scale: float
+    flags_missing: bool
+
+    @classmethod
+    def fit(cls, name: str, column: Column, standardise: bool) -> Self:
+        values = _finite(column, name)
+        known = values[~np.isnan(values)]
+        mean = float(known.mean()) if len(known) else 0.0
+        # A constant's deviation comes out as rounding error, not as 0.
+        spread = float(known.std()) if len(known) and np.ptp(known) else 0.0
+        shift, scale = (mean, spread or 1.0) if standardise else (0.0, 1.0)
+        return cls(name, mean, shift, scale, flags_missing=len(known) < len(values))
+
+    @property
+    def width(self) -> int:
+        return 1 + self.flags_missing
+
+    def write(self, column: Column, out: Floats) -> None:
+        values = _finite(column, self.name)
+        missing = np.isnan(values)
+        scaled = (np.where(missing, self.fill, values) - self.shift) / self.scale
+        out[:, 0] = scaled.clip(-_LARGEST, _LARGEST)
+        if self.flags_missing:
+            out[:, 1] = missing
+
+    def hashes(self, column: Column) -> Hashes:
+        values = _finite(column, self.name)
+        # Adding 0 turns -0 into 0, and NaN has many bit patterns.
+        return np.where(np.isnan(values), np.inf, values + 0.0).view(np.uint64)
+
+
+@dataclass(frozen=True)
+class _Categorical:
+    """One input for each value, then one for missing if training had gaps. Others are all 0."""
+
+    name: str
+    values: Sequence[str]
+    flags_missing: bool
+
+    @classmethod
+    def fit(cls, name: str, column: Column) -> Self:
+        found = _categories(column, name)
+        counts = pa.table({"key": found.keys, "count": found.counts()})
+        ranked = counts.filter(pc.field("count") > 0).sort_by(
+            [("count", "descending"), ("key", "ascending")]
+        )
+        values = sorted(ranked["key"][:MAX_CATEGORIES].to_pylist())
+        return cls(name, values, flags_missing=bool((found.codes == UNKNOWN).any()))
+
+    @property
+    def width(self) -> int:
+        return len(self.values) + self.flags_missing
+
+    def write(self, column: Column, out: Floats) -> None:
+        found = _categories(column, self.name)
+        places = pc.index_in(self._respell(found.keys), pa.array(self.values, pa.string()))
+        slots = recode(found.codes, np.asarray(places.fill_null(UNKNOWN)))
+        rows = np.flatnonzero(slots != UNKNOWN)
+        out[rows, slots[rows]] = 1
+        if self.flags_missing:
+            out[:, -1] = found.codes == UNKNOWN
+
+    def hashes(self, column: Column) -> Hashes:
+        found = _categories(column, self.name)
+        return np.append(hash_text(self._respell(found.keys)), np.uint64(0))[found.codes]
+
+    def _respell(self, keys: pa.Array) -> pa.Array:
+        """Takes 7 for `007` and 1 for `true`, as other readers write them, where that is clear."""
+        numeric = [_as_number(value) for value in self.values]
+        uses = Counter(numeric)
+        aliases = {
+            number: value
+            for number, value in zip(numeric, self.values, strict=True)
+            if number != value and uses[number] == 1
+        }
+        if not aliases:
+            return keys
+        places = pc.index_in(keys, pa.array(list(aliases)))
+        return pc.coalesce(pa.array(list(aliases.values())).take(places), keys)
+
+
+@dataclass(frozen=True)
+class TableEncoder:
+    _inputs: tuple[_Numeric | _Categorical, ...]
+
+    @classmethod
+    def fit(cls, table: pa.Table, features: Sequence[Feature], *, standardise: bool = True) -> Self:
+        _require_columns(table, [feature.name for feature in features])
+        return cls(
+            tuple(
+                _Numeric.fit(feature.name, table[feature.name], standardise)
+                if feature.kind == "numeric"
+                else _Categorical.fit(feature.name, table[feature.name])
+                for feature in features
+            )
+        )
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+        kinds: dict[str, type[_Numeric | _Categorical]] = {
+            "numeric": _Numeric,
+            "categorical": _Categorical,
+        }
+        return cls(
+            tuple(
+                kinds[entry["kind"]](**{key: entry[key] for key in entry if key != "kind"})
+                for entry in stored["inputs"]
+            )
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        pairs = zip(self.features, self._inputs, strict=True)
+        return {"inputs": [{"kind": feature.kind, **asdict(entry)} for feature, entry in pairs]}
+
+    @property
+    def features(self) -> tuple[Feature, ...]:
+        return tuple(
+            Feature(entry.name, "numeric" if isinstance(entry, _Numeric) else "categorical")
+            for entry in self._inputs
+        )
+
+    @property
+    def columns(self) -> list[str]:
+        return [entry.name for entry in self._inputs]
+
+    @property
+    def width(self) -> int:
+        return sum(entry.width for entry in self._inputs)
+
+    @property
+    def numeric_mask(self) -> Mask:
+        return np.array(
+            [isinstance(e, _Numeric) and i == 0 for e in self._inputs for i in range(e.width)],
+            dtype=bool,
+        )
+
+    def encode(self, table: pa.Table) -> NDArray[np.float32]:
+        _require_columns(table, self.columns)
+        vectors = np.zeros((table.num_rows, self.width), dtype=np.float32)
+        start = 0
+        for entry in self._inputs:
+            entry.write(table[entry.name], vectors[:, start : start + entry.width])
+            start += entry.width
+        return vectors
+
+    def fingerprints(self, table: pa.Table) -> Hashes:
+        """A hash of each row's values in the encoder's columns."""
+        _require_columns(table, self.columns)
+        hashes = np.zeros(table.num_rows, dtype=np.uint64)
+        for entry in sorted(self._inputs, key=lambda entry: entry.name):
+            hashes = mix(hashes ^ mix(entry.hashes(table[entry.name])))
+        return hashes
+
+
+def _require_columns(table: pa.Table, names: Sequence[str]) -> None:
+    present = set(table.column_names)
+    if missing := [name for name in names if name not in present]:
+        spare = sorted(present.difference(names))
+        raise InputError(
+            "missing_column",
+            f"The model needs columns that the rows lack: {show_some(missing)}.",
+            hint=f"Add them, or rename others. {suggest(missing[0], spare)}"
+            if spare
+            else "Add them. Their cells may be empty.",
+        )
+
+
+def _finite(column: Column, name: str) -> Floats:
+    values = numbers(column, name)
+    if (huge := np.abs(values) > _LARGEST).any():
+        raise InputError(
+            "infinite_value",
+            f"Column {name!r} holds {values[huge][0]}, which is too large to compute with.",
+            hint="Replace it with a finite number, or leave the cell empty.",
+        )
+    return values
+
+
+def _categories(column: Column, name: str) -> Categories:
+    """`NA` and its like count as missing, since pandas and a small CSV deliver them that way."""
+    found = categories(column, name)
+    kept = np.asarray(without_markers(found.keys).is_valid())
+    codes = recode(found.codes, np.where(kept, kept.cumsum() - 1, UNKNOWN))
+    return Categories(found.keys.filter(kept), found.names.filter(kept), codes)
+
+
+def _as_number(value: str) -> str:
+    if re.fullmatch(r"0[0-9]+", value):
+        return value.lstrip("0") or "0"
+    return {"true": "1", "false": "0"}.get(value, value)

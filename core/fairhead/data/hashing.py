@@ -1,0 +1,24 @@
+"""Hashes that are the same in every process and version, for whole columns at once."""
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+Hashes = NDArray[np.uint64]
+
+
+def hash_text(text: pa.Array) -> Hashes:
+    """Half of each value's MD5. DuckDB's own `hash` is faster, but may change between releases."""
+    with duckdb.connect() as connection:
+        rows = connection.from_arrow(pa.table({"text": text}))
+        hashes = rows.project("md5_number_lower(text) AS hash").fetchnumpy()["hash"]
+    return np.asarray(hashes, dtype=np.uint64)
+
+
+def mix(values: Hashes) -> Hashes:
+    """One step of SplitMix64: a one-to-one map that spreads every bit over the whole word."""
+    values = values + np.uint64(0x9E3779B97F4A7C15)
+    values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return values ^ (values >> np.uint64(31))

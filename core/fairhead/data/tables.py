@@ -1,0 +1,91 @@
+"""Turns rows in memory, or a table file, into an Arrow table."""
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fairhead.data.cell_types import Survey, choose_converters
+from fairhead.data.columns import check_names
+from fairhead.data.formats import read_batches, stored_index
+from fairhead.data.values import Column, trim
+from fairhead.errors import InputError
+
+
+def as_table(data: Any) -> pa.Table:
+    """From a path, a pandas or Polars frame, an Arrow table, a dict of columns or a list of dicts.
+
+    Rows count by position: a pandas index is ignored.
+    """
+    if isinstance(data, str | os.PathLike):
+        batches = list(read_batches(Path(data)))
+        if not batches:
+            raise no_rows()
+        return pa.Table.from_batches(batches)
+    columns = _columns(data)
+    names = [str(name).strip() for name, _ in columns]
+    check_names(names)
+    arrays = [_array(name, values) for name, (_, values) in zip(names, columns, strict=True)]
+    for name, array in zip(names, arrays, strict=True):
+        if len(array) != len(arrays[0]):
+            raise InputError(
+                "ragged_row",
+                f"Column {name!r} has {len(array)} values, but {names[0]!r} has {len(arrays[0])}.",
+                hint="Give every column a value for each row.",
+            )
+    return pa.table(arrays, names=names)
+
+
+def no_rows() -> InputError:
+    return InputError("empty_dataset", "The table has no rows.", hint="Send a header and rows.")
+
+
+def _columns(data: Any) -> list[tuple[object, Any]]:
+    # A pandas frame also has Arrow's stream interface, but that fails on mixed columns.
+    if isinstance(data, Mapping) or (hasattr(data, "columns") and hasattr(data, "items")):
+        return list(data.items())
+    if isinstance(data, Sequence) and all(isinstance(row, Mapping) for row in data):
+        names = dict.fromkeys(name for row in data for name in row)
+        return [(name, [row.get(name) for row in data]) for name in names]
+    if hasattr(data, "__arrow_c_stream__") and hasattr(data, "schema"):
+        table = pa.table(data)
+        table = table.drop_columns(stored_index(table.schema))
+        return list(zip(table.column_names, table.columns, strict=True))
+    raise InputError(
+        "unsupported_format",
+        f"A value of type {type(data).__name__} is not a table.",
+        hint="Pass a path, a DataFrame, an Arrow table, a dict of columns or a list of dicts.",
+    )
+
+
+def _array(name: str, values: Any) -> Column:
+    if isinstance(values, Column):
+        return values
+    if isinstance(values, str | bytes | Mapping) or not hasattr(values, "__len__"):
+        raise InputError(
+            "unsupported_format",
+            f"Column {name!r} is a single value, not a list of values.",
+            hint="Pass one row as a list of one dict.",
+        )
+    with suppress(pa.ArrowException, OverflowError, TypeError):
+        return pa.array(values, from_pandas=True)
+    return _mixed(name, values)
+
+
+def _mixed(name: str, values: Any) -> pa.Array:
+    """Values of several types, such as `[39, "?"]`, are typed like the cells of a text file."""
+    text = [value if isinstance(value, str) else _spell(value) for value in values]
+    cells = trim(pa.array(text, pa.string()))
+    survey = Survey()
+    survey.see(pc.unique(cells))
+    convert = choose_converters({name: survey}, ",").get(name)
+    return convert(cells) if convert else cells
+
+
+def _spell(value: object) -> str | None:
+    text = str(value)
+    return None if text in ("None", "nan", "<NA>", "NaT") else text

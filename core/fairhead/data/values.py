@@ -1,0 +1,192 @@
+"""What a cell means, whichever type it arrives in: a number, a category, or nothing."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fairhead.arrays import Floats, Ints, Mask
+from fairhead.errors import InputError
+from fairhead.population import UNKNOWN
+
+Column = pa.Array | pa.ChunkedArray
+
+BLANKS = ("", "?")
+"""Missing in any column."""
+MARKERS = ("na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n", "-", ".")
+"""Missing among numbers, in any case. Among words they may be names: NA is also Namibia."""
+
+# No leading zeros, and no more digits than an int64 holds: both mark a code, not a quantity.
+WHOLE = r"(0|[1-9]\d{0,17})"
+INTEGER = rf"[+-]?{WHOLE}"
+EXPONENT = r"([eE][+-]?\d{1,3})?"
+NUMBER = rf"[+-]?(({WHOLE}(\.\d*)?|\.\d+){EXPONENT}|(?i:inf|infinity))"
+BOOLEAN = r"(?i:true|false)"
+_ANY_NUMBER = rf"{NUMBER}|[+-]?\d+(\.\d*)?"
+_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+DATE = (
+    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/]\d\d(\d\d)?|\d\d?\.\d\d?\.\d{4}"
+    rf"|(\d\d?[- ])?{_MONTH}[- ](\d\d?,? )?\d\d(\d\d)?)(,?[T ]\d\d?:\d\d.*)?"
+    r"|(19|20)\d\d-(0[1-9]|1[0-2])|\d\d?:\d\d:\d\d(\.\d+)?"
+)
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return bool(
+        pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind)
+    )
+
+
+def is_number(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
+
+
+def matches(text: Column, pattern: str) -> Mask:
+    found = pc.match_substring_regex(text, f"^(?:{pattern})$").fill_null(False)
+    return np.asarray(found, dtype=bool)
+
+
+def blank(column: Column, where: Column | Mask) -> Column:
+    return pc.if_else(where, pa.scalar(None, column.type), column)
+
+
+def trim(text: Column) -> Column:
+    text = pc.utf8_trim_whitespace(text)
+    return blank(text, pc.is_in(text, pa.array(BLANKS)))
+
+
+def without_markers(text: Column) -> Column:
+    return blank(text, pc.is_in(pc.ascii_lower(text), pa.array(MARKERS)))
+
+
+def simplify(column: Column) -> Column:
+    """As booleans, int64, floats or trimmed text, with null for missing. Lists and bytes stay."""
+    kind = column.type
+    if pa.types.is_dictionary(kind):
+        return simplify(column.cast(kind.value_type))
+    if pa.types.is_floating(kind):
+        column = column.cast(pa.float32()) if pa.types.is_float16(kind) else column
+        return blank(column, pc.is_nan(column))
+    if pa.types.is_decimal(kind) and kind.scale > 0:
+        return column.cast(pa.string()).cast(pa.float64())
+    if pa.types.is_duration(kind):
+        return pc.divide(column.cast(pa.int64()).cast(pa.float64(), safe=False), _TICKS[kind.unit])
+    if pa.types.is_integer(kind) or pa.types.is_decimal(kind):
+        # Decided by type, not by value, so that every batch of a file agrees.
+        too_wide = kind == pa.uint64() or (pa.types.is_decimal(kind) and kind.precision > 18)
+        return column if too_wide else column.cast(pa.int64())
+    if is_text(kind) or pa.types.is_temporal(kind) or pa.types.is_null(kind):
+        return trim(column.cast(pa.string()))
+    return column
+
+
+_TICKS = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
+
+
+def is_plain(kind: pa.DataType) -> bool:
+    """Whether a simplified column holds one number, word or truth value in each cell."""
+    return is_number(kind) or is_text(kind) or kind == pa.bool_() or pa.types.is_decimal(kind)
+
+
+def as_text(column: Column) -> Column:
+    """A simplified column as text, with whole numbers written as integers."""
+    if not pa.types.is_floating(column.type):
+        return column.cast(pa.string())
+    whole = pc.and_(pc.equal(pc.floor(column), column), pc.less(pc.abs(column), 1e18))
+    integers = blank(column, pc.invert(whole)).cast(pa.int64(), safe=False)
+    return pc.coalesce(integers.cast(pa.string()), column.cast(pa.string()))
+
+
+def canonical(text: pa.Array) -> pa.Array:
+    """One spelling for each value: `1.0` becomes `1` and `TRUE` `true`, while `007` stays."""
+    decimal = matches(text, rf"[+-]?(\d\.\d*{EXPONENT}|{WHOLE}\.\d*|\.\d+)|\+{WHOLE}|-0")
+    if decimal.any():
+        numbers = text.filter(decimal).cast(pa.float64())
+        text = pc.replace_with_mask(text, decimal, as_text(numbers))
+    return pc.if_else(matches(text, BOOLEAN), pc.ascii_lower(text), text)
+
+
+@dataclass(frozen=True)
+class Categories:
+    keys: pa.Array
+    """The distinct values in canonical spelling."""
+    names: pa.Array
+    """The same, as each was first written."""
+    codes: Ints
+    """Each row's index into `keys`, or `UNKNOWN`."""
+
+    def counts(self, rows: Mask | None = None) -> Ints:
+        codes = self.codes if rows is None else self.codes[rows]
+        return np.bincount(codes + 1, minlength=len(self.keys) + 1)[1:]
+
+
+def categories(column: Column, name: str, *, field: str | None = None) -> Categories:
+    if not pa.types.is_dictionary(column.type):
+        column = _plain(column, name, field)
+        column = pc.dictionary_encode(column)
+    if isinstance(column, pa.ChunkedArray):
+        column = column.combine_chunks()
+    values = _plain(column.dictionary, name, field)
+    names = as_text(values)
+    merged = pc.dictionary_encode(canonical(names) if is_text(values.type) else names)
+    key_of_value = _codes(merged)
+    keys, first = np.unique(key_of_value, return_index=True)
+    codes = recode(_codes(column), key_of_value)
+    return Categories(merged.dictionary, names.take(first[keys != UNKNOWN]), codes)
+
+
+def recode(codes: Ints, new: Ints) -> Ints:
+    """`new[codes]`, where `UNKNOWN` stays."""
+    recoded: Ints = np.append(new, UNKNOWN).astype(np.int64)[codes]
+    return recoded
+
+
+def numbers(column: Column, name: str, *, field: str | None = None) -> Floats:
+    """As float64, with NaN for missing."""
+    column = _plain(column, name, field)
+    if is_text(column.type):
+        text = without_markers(column)
+        text = pc.replace_substring_regex(text, "^(?i:true)$", "1")
+        text = pc.replace_substring_regex(text, "^(?i:false)$", "0")
+        stray = np.asarray(text.is_valid()) & ~matches(text, _ANY_NUMBER)
+        if stray.any():
+            row = int(stray.argmax())
+            raise InputError(
+                "not_a_number",
+                f"Column {name!r} must hold numbers, but row {row} has {show(text[row].as_py())}.",
+                field=field,
+                hint="Write a plain number with a decimal point, or leave the cell empty.",
+            )
+        column = text
+    floats = column.cast(pa.float64(), safe=False)
+    return np.asarray(floats.to_numpy(zero_copy_only=False), dtype=np.float64)
+
+
+def show(value: object) -> str:
+    """A cell for a message: quoted, and cut short."""
+    text = repr(value)
+    return text if len(text) <= 60 else f"{text[:57]}..."
+
+
+def show_some(values: Iterable[object], most: int = 8) -> str:
+    listed = list(values)
+    more = f" and {len(listed) - most:,} more" if len(listed) > most else ""
+    return ", ".join(map(show, listed[:most])) + more
+
+
+def _codes(encoded: pa.DictionaryArray) -> Ints:
+    return np.asarray(encoded.indices.cast(pa.int64()).fill_null(UNKNOWN))
+
+
+def _plain(column: Column, name: str, field: str | None) -> Column:
+    column = simplify(column)
+    if not is_plain(column.type):
+        raise InputError(
+            "unsupported_column",
+            f"Column {name!r} holds values of type {column.type}.",
+            field=field,
+            hint="Use a column with one number or word in each cell.",
+        )
+    return column

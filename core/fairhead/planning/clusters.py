@@ -1,0 +1,43 @@
+"""Finds the rows that are not independent: one person's, or identical images."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fairhead.arrays import Ints
+from fairhead.population import UNKNOWN
+
+
+def link(ties: Sequence[Ints]) -> Ints | None:
+    """Joins rows that share a code in any of `ties`, or gives None if no two do.
+
+    Clusters are numbered by their first row, so the result does not depend on the codes' values.
+    """
+    if not ties:
+        return None
+    codes = [_by_first_row(_apart(tie)) for tie in ties]
+    clusters = codes[0] if len(codes) == 1 else _by_first_row(_components(codes))
+    return clusters if clusters.max(initial=-1) + 1 < len(clusters) else None
+
+
+def _apart(tie: Ints) -> Ints:
+    """Gives each row without a code one of its own."""
+    return np.where(tie == UNKNOWN, -1 - np.arange(len(tie)), tie)
+
+
+def _by_first_row(codes: Ints) -> Ints:
+    return np.asarray(pc.dictionary_encode(pa.array(codes)).indices, dtype=np.int64)
+
+
+def _components(ties: Sequence[Ints]) -> Ints:
+    # Imported here because it takes a quarter of a second, and few jobs have two kinds of tie.
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    count = len(ties[0])
+    firsts = np.concatenate([np.unique(tie, return_index=True)[1][tie] for tie in ties])
+    edges = (np.tile(np.arange(count), len(ties)), firsts)
+    graph = coo_array((np.ones(len(firsts)), edges), shape=(count, count))
+    return np.asarray(connected_components(graph, directed=False)[1])

@@ -1,0 +1,81 @@
+"""Checks that the datasets and columns that a spec names exist, and that their roles agree."""
+
+from collections.abc import Mapping
+
+from fairhead.data.dataset import Dataset
+from fairhead.errors import InputError
+from fairhead.planning.rows import Rows
+from fairhead.spec import JobSpec
+
+
+def gather_rows(spec: JobSpec, datasets: Mapping[str, Dataset]) -> Rows:
+    named = {
+        "dataset": spec.dataset,
+        "split.validation": spec.split.validation,
+        "split.test": spec.split.test,
+    }
+    found: dict[str, Dataset] = {}
+    for field, dataset_id in named.items():
+        if not isinstance(dataset_id, str):
+            continue
+        if dataset_id not in datasets:
+            raise InputError(
+                "unknown_dataset",
+                f"There is no dataset {dataset_id!r}.",
+                field=field,
+                hint="Give the id of an uploaded dataset. Write a fraction without quotes.",
+            )
+        profile = datasets[dataset_id].profile
+        for other, earlier in found.items():
+            if earlier.profile.digest == profile.digest:
+                raise InputError(
+                    "contradictory_split",
+                    f"`{field}` has the same rows as `{other}`.",
+                    field=field,
+                    hint="Held-out rows must be other rows. Leave it out to have them drawn.",
+                )
+            if earlier.profile.kind != profile.kind:
+                raise InputError(
+                    "mixed_dataset_kinds",
+                    f"`{field}` is of kind {profile.kind}, but `{other}` is not.",
+                    field=field,
+                    hint="Use only tables, or only images.",
+                )
+        found[field] = datasets[dataset_id]
+    return Rows(tuple(found.values()), tuple(found))
+
+
+def check_roles(spec: JobSpec, rows: Rows) -> None:
+    sensitive = {f"sensitive.{i}": a.column for i, a in enumerate(spec.attributes)}
+    exclusive = {"label": spec.label, **sensitive, "split.column": spec.split.column}
+    roles = {**exclusive, "id_column": spec.id_column, "split.group_by": spec.split.group_by}
+    owners: dict[str, str] = {}
+    for field, column in roles.items():
+        if column is None:
+            continue
+        rows.require(column, field)
+        if (owner := owners.setdefault(column, field)) != field and owner in exclusive:
+            is_label = owner == "label" and field in sensitive
+            raise InputError(
+                "label_is_sensitive" if is_label else "conflicting_roles",
+                f"Column {column!r} is both `{owner}` and `{field}`.",
+                field=field,
+                hint="Use a different column for each.",
+            )
+    for field, columns in (("exclude", spec.exclude), ("categorical", spec.categorical)):
+        for index, column in enumerate(columns):
+            rows.require(column, f"{field}.{index}", everywhere=False)
+    if not any(attribute.constrain for attribute in spec.attributes):
+        raise InputError(
+            "nothing_constrained",
+            'Every sensitive column has "constrain": false.',
+            field="sensitive",
+            hint="Constrain at least one.",
+        )
+    if spec.sensitive_as_input and rows.kind == "images":
+        raise InputError(
+            "images_have_no_columns",
+            "An image model sees only the pixels.",
+            field="sensitive_as_input",
+            hint="Leave `sensitive_as_input` out.",
+        )

@@ -1,0 +1,108 @@
+"""The rows of a job's datasets, one dataset after another."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from fairhead.arrays import Floats, Ints
+from fairhead.data.archive import FILE_NAME
+from fairhead.data.dataset import ColumnProfile, Dataset
+from fairhead.data.images import ImageSource
+from fairhead.data.profile import DatasetKind
+from fairhead.data.values import Categories, as_text, categories, is_number, numbers
+from fairhead.errors import InputError, suggest
+
+
+@dataclass(frozen=True)
+class Rows:
+    datasets: tuple[Dataset, ...]
+    fields: tuple[str, ...]
+    """The spec field that names each dataset."""
+
+    def __len__(self) -> int:
+        return sum(dataset.profile.rows for dataset in self.datasets)
+
+    @property
+    def kind(self) -> DatasetKind:
+        return self.datasets[0].profile.kind
+
+    @cached_property
+    def profiles(self) -> list[dict[str, ColumnProfile]]:
+        return [{c.name: c for c in dataset.profile.columns} for dataset in self.datasets]
+
+    @property
+    def columns(self) -> dict[str, ColumnProfile]:
+        """Those of the main dataset."""
+        return self.profiles[0]
+
+    @cached_property
+    def origins(self) -> Ints:
+        """Each row's index into `datasets`."""
+        sizes = [dataset.profile.rows for dataset in self.datasets]
+        return np.repeat(np.arange(len(sizes), dtype=np.int8), sizes)
+
+    @cached_property
+    def images(self) -> ImageSource:
+        return ImageSource(
+            [
+                (dataset.archive_path, dataset.table([FILE_NAME])[FILE_NAME].to_pylist())
+                for dataset in self.datasets
+                if dataset.archive_path is not None
+            ]
+        )
+
+    def require(self, name: str, field: str, *, everywhere: bool = True) -> None:
+        if name not in self.columns:
+            raise InputError(
+                "unknown_column",
+                f"The dataset has no column {name!r}.",
+                field=field,
+                hint=suggest(name, self.columns),
+            )
+        for columns, other in zip(self.profiles, self.fields, strict=True):
+            if everywhere and name not in columns:
+                raise InputError(
+                    "missing_column",
+                    f"The {other.removeprefix('split.')} dataset has no column {name!r}.",
+                    field=other,
+                    hint="Every dataset of a job needs the columns that the job uses.",
+                )
+
+    def table(self, columns: Sequence[str]) -> pa.Table:
+        tables = [dataset.table(columns) for dataset in self.datasets]
+        if len(tables) == 1:
+            return tables[0]
+        return pa.table({n: _join([t[n] for t in tables]) for n in tables[0].column_names})
+
+    def categories(self, name: str, field: str | None = None) -> Categories:
+        columns = [dataset.table([name], compact=True)[name] for dataset in self.datasets]
+        return categories(_join(columns), name, field=field)
+
+    def numbers(self, name: str, field: str | None = None) -> Floats:
+        return numbers(self.table([name])[name], name, field=field)
+
+
+def _join(columns: Sequence[pa.ChunkedArray]) -> pa.ChunkedArray:
+    """Numbers of mixed types become float64 where that is exact; any other mix becomes text."""
+    filled = [column for column in columns if column.null_count < len(column)] or columns[:1]
+    kinds = {column.type for column in filled}
+    if len(kinds) == 1:
+        (kind,) = kinds
+    elif all(is_number(column.type) and _fits_float(column) for column in filled):
+        kind = pa.float64()
+    else:
+        kind = pa.string()
+    chunks = []
+    for column in columns:
+        if column.null_count == len(column):
+            chunks.append(pa.nulls(len(column), kind))
+        else:
+            chunks += (as_text(column) if kind == pa.string() else column.cast(kind)).chunks
+    return pa.chunked_array(chunks, kind)
+
+
+def _fits_float(column: pa.ChunkedArray) -> bool:
+    return bool(pa.types.is_floating(column.type) or np.abs(column.drop_null()).max() <= 2**53)
