@@ -1,0 +1,31 @@
+"""Fair fine-tuning. Names load on first use, so that importing the package does not load torch."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from fairhead.bundle.model import Model, load
+    from fairhead.bundle.predictions import Predictions
+    from fairhead.errors import InputError
+    from fairhead.library import compare, finetune
+    from fairhead.pipeline import Result
+    from fairhead.spec import JobSpec
+
+__all__ = ["InputError", "JobSpec", "Model", "Predictions", "Result", "compare", "finetune", "load"]
+
+_HOMES = {
+    "InputError": "errors",
+    "JobSpec": "spec",
+    "Model": "bundle.model",
+    "Predictions": "bundle.predictions",
+    "Result": "pipeline",
+    "compare": "library",
+    "finetune": "library",
+    "load": "bundle.model",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fairhead' has no attribute {name!r}")
+    return getattr(import_module(f"fairhead.{_HOMES[name]}"), name)

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import Literal
 
 import numpy as np
 
 from fairhead.arrays import Floats, Ints
 
 LabelValue = bool | int | float | str
+Objective = Literal["balanced_accuracy", "accuracy"]
 
 UNKNOWN = -1
 """The code of a row that has no label, or no group."""

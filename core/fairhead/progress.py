@@ -1,7 +1,10 @@
 """How a running job tells its caller where it is."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import accumulate
+from time import monotonic
 from typing import Literal
 
 Stage = Literal["prepare", "pretrain", "embed", "fit", "evaluate"]
@@ -20,3 +23,48 @@ class Progress:
 
 OnProgress = Callable[[Progress], None]
 """Called many times a second. An exception raised in it stops the job."""
+
+
+@dataclass(frozen=True)
+class Meter:
+    """One piece of a stage's work. It reports how much of itself is done, from 0 to 1."""
+
+    report: Callable[[float, Mapping[str, float]], None] = lambda done, figures: None
+    start: float = 0.0
+    length: float = 1.0
+
+    def __call__(self, done: float, **figures: float) -> None:
+        self.report(self.start + self.length * done, figures)
+
+    def split(self, *weights: float) -> list["Meter"]:
+        lengths = [self.length * weight / sum(weights) for weight in weights]
+        starts = accumulate(lengths, initial=self.start)
+        return [Meter(self.report, *piece) for piece in zip(starts, lengths, strict=False)]
+
+    def pieces(self, count: int) -> list["Meter"]:
+        return self.split(*[1] * count)
+
+
+class Stages:
+    """Times a job's stages, and turns their meters into the job's progress."""
+
+    def __init__(self, on_progress: OnProgress | None) -> None:
+        self.timings: dict[Stage, float] = {}
+        self._on_progress = on_progress or (lambda progress: None)
+        self._fraction = 0.0
+
+    @contextmanager
+    def run(self, stage: Stage, until: float) -> Iterator[Meter]:
+        """A stage that ends when the job is at the fraction `until`."""
+        began, start = monotonic(), self._fraction
+
+        def report(done: float, figures: Mapping[str, float]) -> None:
+            self._fraction = max(self._fraction, start + (until - start) * min(done, 1.0))
+            left = (monotonic() - began) * max(1 - done, 0.0) / done if done > 0 else None
+            self._on_progress(Progress(stage, self._fraction, left, figures))
+
+        meter = Meter(report)
+        meter(0.0)
+        yield meter
+        meter(1.0)
+        self.timings[stage] = round(monotonic() - began, 3)

@@ -41,9 +41,9 @@ class TimmBackbone(Backbone):
 
     def blocks(self) -> dict[BlockName, list[nn.Parameter]]:
         matcher = self.model.group_matcher(coarse=True)
-        layers = group_parameters(self.model, matcher, output_values=True)
+        layers = group_parameters(self.model, matcher)
         return {
-            name: [parameter for layer in block for parameter in layer]
+            name: [self.model.get_parameter(member) for layer in block for member in layer]
             for name, block in name_blocks([layers[depth] for depth in sorted(layers)]).items()
         }
 

@@ -1,19 +1,28 @@
 """The methods that a spec can name. Loads without torch."""
 
-from typing import Literal
+from typing import Annotated
 
-from fairhead.schema import Schema
+from pydantic import BeforeValidator, Field
 
+from fairhead.methods.fair_n import FairN
+from fairhead.methods.full_ft_reg import FullFtReg
+from fairhead.methods.last_layer import Fdr, LastFt, LastFtReg, LastFtRw
+from fairhead.methods.surgical import Surgical
 
-class Fdr(Schema):
-    name: Literal["fdr"] = "fdr"
-    learning_rate: float | list[float] = [3e-4, 1e-3, 3e-3]
-    epochs: int | list[int] = [500, 1000, 1500, 2000]
-    alpha: float | list[float] = [0.5, 1, 2, 5, 10]
+AnyMethod = Fdr | LastFt | LastFtRw | LastFtReg | FullFtReg | Surgical | FairN
 
-    def check(self, spec: object, notion: str, kind: str, class_count: int) -> None:
-        """FDR serves every notion and kind of data."""
-
-
-MethodSpec = Fdr
 DEFAULT_METHOD = Fdr()
+
+
+def _with_name(method: object) -> object:
+    if isinstance(method, str):
+        return {"name": method}
+    return {"name": DEFAULT_METHOD.name, **method} if isinstance(method, dict) else method
+
+
+MethodSpec = Annotated[
+    AnyMethod,
+    Field(discriminator="name"),
+    BeforeValidator(_with_name, json_schema_input_type=AnyMethod | str),
+]
+"""A method with its settings, or just its name."""

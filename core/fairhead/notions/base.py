@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Literal
 
 from fairhead.notions.rates import Rate
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 Statistic = Literal["probability", "loss", "shortfall"]
 
 
+@dataclass(frozen=True)
 class Notion(ABC):
     name: ClassVar[str]
     metric: ClassVar[str]

@@ -52,6 +52,10 @@ class Plan:
         digests = " ".join(dataset.profile.digest for dataset in self._rows.datasets)
         return hashlib.sha256(digests.encode()).hexdigest()
 
+    @property
+    def dataset_rows(self) -> list[int]:
+        return [dataset.profile.rows for dataset in self._rows.datasets]
+
     def table(self, columns: Sequence[str]) -> pa.Table:
         return self._rows.table(columns)
 

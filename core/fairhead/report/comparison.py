@@ -6,7 +6,11 @@ from statistics import fmean, stdev
 from typing import Any
 
 from fairhead.methods.base import Method
+from fairhead.notices import Notice
 from fairhead.notions import Notion
+from fairhead.population import Population
+from fairhead.report.build import VERSION
+from fairhead.report.counts import rows_by_part
 
 Metrics = dict[str, float | None]
 
@@ -17,6 +21,21 @@ class Run:
     settings: dict[str, Any]
     fit: Metrics
     test: Metrics
+
+
+def comparison_report(
+    population: Population, entries: list[dict[str, Any]], warnings: Sequence[Notice]
+) -> dict[str, Any]:
+    return {
+        "version": VERSION,
+        "kind": "compare",
+        "rows": rows_by_part(population),
+        "classes": list(population.classes),
+        "comparison": entries,
+        "verdict": None,
+        "warnings": [asdict(notice) for notice in warnings],
+        "training": {},
+    }
 
 
 def method_labels(methods: Sequence[Method]) -> list[str]:

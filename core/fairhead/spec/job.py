@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, JsonValue, model_validator
 
 from fairhead.methods import DEFAULT_METHOD, MethodSpec
-from fairhead.population import LabelValue
+from fairhead.population import LabelValue, Objective
 from fairhead.schema import Schema
 from fairhead.spec.backbone import BackboneSpec
 from fairhead.spec.fairness import Fairness, MetricName, NotionName, Requirement
@@ -20,6 +20,9 @@ class Comparison(Schema):
     """By default the job's own notion."""
     seeds: int = Field(5, ge=1, le=100)
     """Trials per method and notion. They share the split, pretraining and features."""
+    search: Literal["once", "every_seed"] = "once"
+    """`once` searches a grid with the first seed and repeats the winner, as Mao et al. do.
+    `every_seed` is slower, and its spreads include the luck of the search."""
 
 
 class JobSpec(Schema):
@@ -44,7 +47,8 @@ class JobSpec(Schema):
     backbone: BackboneSpec = BackboneSpec()
     method: MethodSpec = DEFAULT_METHOD
     fairness: Fairness = Fairness()
-    objective: Literal["balanced_accuracy", "accuracy"] = "balanced_accuracy"
+    objective: Objective = "balanced_accuracy"
+    """By default `balanced_accuracy`, but `accuracy` for `fair_n`, as it was published."""
     require: dict[MetricName, Requirement] = {}
     """Further checks on test rows, for the verdict."""
     compare: Comparison | None = None
@@ -71,6 +75,13 @@ class JobSpec(Schema):
         """Every dataset that the job reads, in the order in which their rows are numbered."""
         parts = (self.dataset, self.split.validation, self.split.test)
         return [part for part in parts if isinstance(part, str)]
+
+    @model_validator(mode="after")
+    def _default_objective(self) -> Self:
+        if "objective" not in self.model_fields_set and self.compare is None:
+            # The model is frozen, and a default factory would add a second error to every first.
+            object.__setattr__(self, "objective", self.method.default_objective)
+        return self
 
     @model_validator(mode="after")
     def _check_kind(self) -> Self:

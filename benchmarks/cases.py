@@ -1,0 +1,80 @@
+"""The public datasets that the benchmarks run on, each with its job spec."""
+
+import os
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from fairhead.data.dataset import Dataset, read_dataset
+from fairhead.pipeline import Result, run_job
+from fairhead.pipeline.run import set_up
+from fairhead.planning.plan import Sources
+from fairhead.progress import Stages
+from fairhead.spec import JobSpec
+from fairhead.workbench import Workbench
+
+DATA = Path(os.environ.get("FAIRHEAD_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+CACHE = Path(__file__).parent / ".cache"
+
+
+@dataclass(frozen=True)
+class Case:
+    path: Path
+    fields: dict[str, Any]
+
+    def but(self, **fields: Any) -> "Case":
+        return replace(self, fields={**self.fields, **fields})
+
+    def run(self, models: dict[str, Path] | None = None) -> Result:
+        sources = Sources({"data": _read(self.path)}, models or {})
+        return run_job(self._spec(), sources, cache=CACHE)
+
+    def bench(self) -> Workbench:
+        """The job up to its features, for running several methods on the very same ones."""
+        sources = Sources({"data": _read(self.path)})
+        return set_up(self._spec(), sources, CACHE, "auto", Stages(None)).bench
+
+    def _spec(self) -> JobSpec:
+        return JobSpec.model_validate({"dataset": "data", **self.fields})
+
+
+@cache
+def _read(path: Path) -> Dataset:
+    folder = CACHE / "datasets" / f"{path.name}-{os.getpid()}"
+    folder.mkdir(parents=True, exist_ok=True)
+    return read_dataset(path, folder)
+
+
+RESNET = {"name": "resnet18", "image_size": 64}
+# As in Mao et al., it trains until it has all but memorised its rows.
+RESNET_FROM_SCRATCH = {**RESNET, "pretrained": False, "epochs": 8, "patience": 0}
+
+ADULT = Case(
+    DATA / "adult.csv.gz",
+    {"label": "income", "positive": ">50K", "sensitive": ["sex"], "exclude": ["fnlwgt"]},
+)
+BANK = Case(
+    DATA / "bank-full.csv.gz",
+    {
+        "label": "y",
+        "sensitive": [{"column": "age", "bins": [25, 61], "names": ["other", "25-60", "other"]}],
+    },
+)
+MEPS = Case(
+    DATA / "meps-19.csv.gz",
+    {"label": "Probability", "sensitive": ["race"], "exclude": ["PERWT15F"]},
+)
+ACS = Case(
+    DATA / "acs-income.parquet",
+    {
+        "label": "PINCP",
+        "sensitive": ["RAC1P"],
+        "categorical": ["POBP", "OCCP", "RELP", "COW", "MAR"],
+        "backbone": {"batch_size": 1024, "patience": 1},
+    },
+)
+UTKFACE = Case(
+    DATA / "utkface-64.zip", {"label": "over_35", "sensitive": ["gender"], "backbone": RESNET}
+)
+UTKFACE_FROM_SCRATCH = UTKFACE.but(backbone=RESNET_FROM_SCRATCH)

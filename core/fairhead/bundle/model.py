@@ -1,0 +1,119 @@
+"""A deployable model: preprocessing, backbone and head, and the zip that holds them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from os import PathLike
+from pathlib import Path
+from typing import Any
+from zipfile import ZipFile, ZipInfo
+
+import numpy as np
+import safetensors.numpy
+import safetensors.torch
+import torch
+from numpy.typing import NDArray
+from PIL.Image import Image
+from safetensors import SafetensorError
+
+from fairhead.arrays import Ints
+from fairhead.backbones.base import Backbone, build_backbone
+from fairhead.bundle.manifest import (
+    FITTED_ROWS,
+    MANIFEST,
+    WEIGHTS,
+    Manifest,
+    invalid_bundle,
+    read_manifest,
+    read_member,
+)
+from fairhead.bundle.predictions import Predictions
+from fairhead.cache import writing
+from fairhead.data.encoding import TableEncoder
+from fairhead.data.images import decode_image
+from fairhead.data.tables import as_table
+from fairhead.heads.linear import Head
+from fairhead.metrics.calibration import Calibration
+from fairhead.population import LabelValue
+from fairhead.runtime import Runtime, pick_device
+from fairhead.training.inputs import batch_rows
+from fairhead.training.network import embed_batch, weights_of
+
+
+@dataclass(frozen=True)
+class Model:
+    manifest: Manifest
+    backbone: Backbone
+    head: Head
+    fitted_rows: Ints
+    """Hashes of the rows that it was trained on, to notice them among a later job's test rows."""
+    device: torch.device
+
+    @property
+    def classes(self) -> list[LabelValue]:
+        return self.manifest.classes
+
+    def predict(self, data: Any) -> Predictions:
+        """Runs the model in float32.
+
+        A table model takes a DataFrame, an Arrow table, a list of dicts, a dict of columns or a
+        file's path. An image model takes paths, bytes, PIL images or uint8 arrays.
+        """
+        runtime, manifest = Runtime(self.device), self.manifest
+        logits = [np.empty((0, len(self.classes)))]
+        for batch in self._batches(data):
+            logits.append(self.head.logits(embed_batch(self.backbone, batch, runtime)))
+        calibration = Calibration.from_json(manifest.calibration) if manifest.calibration else None
+        return Predictions.from_logits(
+            np.concatenate(logits), self.classes, manifest.positive, calibration
+        )
+
+    def save(self, path: str | PathLike[str]) -> None:
+        weights = {f"backbone.{name}": value for name, value in weights_of(self.backbone).items()}
+        weights["head.weight"] = torch.tensor(self.head.weight)
+        weights["head.bias"] = torch.tensor(self.head.bias)
+        members = {
+            MANIFEST: self.manifest.model_dump_json(indent=2).encode(),
+            WEIGHTS: safetensors.torch.save(weights),
+            FITTED_ROWS: safetensors.numpy.save({"hashes": self.fitted_rows}),
+        }
+        with writing(Path(path)) as draft, ZipFile(draft, "w") as bundle:
+            for name, content in members.items():
+                # A bare ZipInfo has a fixed date, so the same model makes the same bytes.
+                bundle.writestr(ZipInfo(name), content)
+
+    def _batches(self, data: Any) -> Iterator[NDArray[Any]]:
+        size = self.manifest.backbone.image_size
+        most = batch_rows(size)
+        if self.manifest.encoder is not None:
+            encoder, table = TableEncoder.from_json(self.manifest.encoder), as_table(data)
+            for start in range(0, table.num_rows, most):
+                yield encoder.encode(table.slice(start, most))
+        elif size is not None:
+            images = iter([data] if _is_one_image(data) else data)
+            while batch := list(islice(images, most)):
+                yield np.stack([decode_image(image, size) for image in batch])
+
+
+def _is_one_image(data: object) -> bool:
+    if isinstance(data, np.ndarray) and data.dtype == np.uint8:
+        return data.ndim == 2 or (data.ndim == 3 and data.shape[2] <= 4)
+    return isinstance(data, str | bytes | PathLike | Image)
+
+
+def load(path: str | PathLike[str], *, device: str = "cpu") -> Model:
+    """Opens a model bundle. It holds only JSON and tensors, so loading one runs none of its code."""
+    path, chosen = Path(path), pick_device(device)
+    manifest = read_manifest(path)
+    with Runtime(chosen).seeded(0):
+        backbone = build_backbone(manifest.backbone)
+    try:
+        weights = safetensors.torch.load(read_member(path, WEIGHTS))
+        head = Head(weights.pop("head.weight").numpy(), weights.pop("head.bias").numpy())
+        backbone.load_state_dict({k.removeprefix("backbone."): v for k, v in weights.items()})
+        fitted_rows = safetensors.numpy.load(read_member(path, FITTED_ROWS))["hashes"]
+    except (KeyError, RuntimeError, SafetensorError) as error:
+        raise invalid_bundle("its weights do not fit its manifest") from error
+    if head.weight.shape != (len(manifest.classes), backbone.width):
+        raise invalid_bundle("its head does not fit its classes and backbone")
+    return Model(manifest, backbone.to(chosen), head, fitted_rows, chosen)

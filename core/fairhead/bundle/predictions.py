@@ -1,0 +1,44 @@
+"""What a model says about some rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import softmax
+
+from fairhead.arrays import Floats
+from fairhead.metrics.calibration import Calibration
+from fairhead.population import LabelValue
+
+
+@dataclass(frozen=True)
+class Predictions:
+    prediction: NDArray[Any]
+    """The label value with the largest output."""
+    score: Floats
+    """The softmax of the positive class or, with more than two, of the predicted one."""
+    class_scores: Floats
+    """[row, class], in the order of the model's `classes`."""
+    probability: Floats | None
+    """With two classes: the calibrated chance that the label is positive."""
+
+    @classmethod
+    def from_logits(
+        cls,
+        logits: Floats,
+        classes: Sequence[LabelValue],
+        positive: int | None,
+        calibration: Calibration | None,
+    ) -> "Predictions":
+        scores = softmax(logits, axis=1) if len(logits) else logits
+        prediction = np.array(classes)[logits.argmax(axis=1)]
+        if positive is None or len(classes) > 2:
+            return cls(prediction, scores.max(axis=1), scores, None)
+        probability = calibration.apply(log_odds(logits, positive)) if calibration else None
+        return cls(prediction, scores[:, positive], scores, probability)
+
+
+def log_odds(logits: Floats, positive: int) -> Floats:
+    return logits[:, positive] - logits[:, 1 - positive]

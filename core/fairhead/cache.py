@@ -1,0 +1,51 @@
+"""Files that are slow to make, named by a hash of all that determines them."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+
+# Raise this whenever the same inputs would give other weights, pixels or features.
+RECIPE_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Cache:
+    folder: Path
+
+    def path(self, name: str, *ingredients: object) -> Path:
+        stem, _, suffix = name.partition(".")
+        return self.folder / f"{stem}-{digest(RECIPE_VERSION, *ingredients)}.{suffix}"
+
+
+def digest(*ingredients: object) -> str:
+    """A hash of JSON values, dataclasses and arrays."""
+    text = json.dumps(ingredients, sort_keys=True, default=_describe)
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def _describe(value: Any) -> object:
+    if isinstance(value, np.ndarray):
+        return [value.dtype.str, value.shape, hashlib.sha256(value.tobytes()).hexdigest()]
+    return [type(value).__name__, {f.name: getattr(value, f.name) for f in fields(value)}]
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[Path]:
+    """A draft that takes the place of `path` once it is whole, so no reader sees half a file."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid4().hex}{path.suffix}")
+    try:
+        yield draft
+        with draft.open("rb+") as file:
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

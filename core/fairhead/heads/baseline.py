@@ -1,0 +1,34 @@
+"""The unconstrained head that every report measures the fair one against."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from fairhead.heads.linear import Head
+from fairhead.heads.logistic import Basis, cross_entropies, fit_logistic, logits_of
+
+L2_GRID = (1e-1, 1e-2, 1e-3, 1e-4)
+
+
+@dataclass(frozen=True)
+class Baseline:
+    head: Head
+    """Fitted on train and validation rows."""
+    train_only: Head
+    """Has not seen the validation rows, so a method that is scored on them may start from it."""
+
+
+def fit_baseline(
+    features: Tensor, labels: Tensor, class_weights: Tensor, is_train: Tensor
+) -> Baseline:
+    """Chooses the L2 strength by the loss on the rows that are not `is_train`, then refits."""
+    basis = Basis.fit(features[is_train])
+    coordinates = basis.coordinates(features)
+    weights, l2 = class_weights[labels], features.new_tensor(L2_GRID)
+    start = features.new_zeros(len(l2), len(class_weights) - 1, coordinates.shape[1])
+    heads = fit_logistic(basis, coordinates, labels, weights * is_train, l2, start)
+    losses = cross_entropies(logits_of(heads, coordinates), labels) @ (weights * ~is_train)
+    best = torch.argmin(losses)[None]
+    refitted = fit_logistic(basis, coordinates, labels, weights, l2[best], heads[best])
+    return Baseline(basis.head(refitted[0]), basis.head(heads[best][0]))

@@ -1,0 +1,109 @@
+"""L2-regularised logistic heads, solved to convergence in whitened coordinates."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from fairhead.heads.linear import Head
+from fairhead.heads.stacked import head_from_differences
+
+_SCALE_FLOOR = 0.1
+"""Of the mean variance. Without it, a feature that is rarely on would be blown up into noise."""
+_TYPICAL_CURVATURE = 0.15
+"""Of the logistic loss: p(1 - p) over the rows of a useful classifier."""
+
+
+@dataclass(frozen=True)
+class Basis:
+    """Features centred, scaled and turned onto their principal axes, then a constant 1."""
+
+    mean: Tensor
+    axes: Tensor
+    variances: Tensor
+
+    @classmethod
+    def fit(cls, features: Tensor) -> "Basis":
+        mean = features.mean(0)
+        centred = features - mean
+        covariance = (centred.T @ centred).double() / len(features)
+        variances = covariance.diagonal()
+        scale = (variances + _SCALE_FLOOR * variances.mean()).rsqrt().where(variances > 0, 0.0)
+        spectrum, axes = torch.linalg.eigh(covariance * scale * scale[:, None])
+        kept = spectrum > 1e-6
+        return cls(mean, (scale[:, None] * axes[:, kept]).to(mean), spectrum[kept].to(mean))
+
+    def coordinates(self, features: Tensor) -> Tensor:
+        return pad((features - self.mean) @ self.axes, (0, 1), value=1.0)
+
+    def step_sizes(self, l2: Tensor) -> Tensor:
+        """[head, 1, coordinate]: scales under which the loss curves alike in every direction."""
+        curvature = _TYPICAL_CURVATURE * self.variances + l2[:, None]
+        return pad(curvature, (0, 1), value=_TYPICAL_CURVATURE).rsqrt()[:, None]
+
+    def head(self, differences: Tensor) -> Head:
+        """Folds the basis into weights on coordinates, leaving one linear layer on features."""
+        weight = differences[:, :-1].double() @ self.axes.double().T
+        bias = differences[:, -1] - weight @ self.mean.double()
+        return head_from_differences(torch.cat([weight, bias[:, None]], dim=1))
+
+
+def logits_of(differences: Tensor, coordinates: Tensor) -> Tensor:
+    """[head, class - 1, coordinate] to [head, class, row]. The first class's logit is 0."""
+    return pad(differences @ coordinates.T, (0, 0, 1, 0))
+
+
+def cross_entropies(logits: Tensor, labels: Tensor) -> Tensor:
+    """[head, class, row] to [head, row]."""
+    return -logits.log_softmax(1).gather(1, labels.expand(len(logits), 1, -1))[:, 0]
+
+
+def ridge(differences: Tensor, l2: Tensor) -> Tensor:
+    """Half the squared norm, the same whichever class comes first. The bias goes free."""
+    weights = pad(differences[..., :-1], (0, 0, 1, 0))
+    return l2 * (weights - weights.mean(1, keepdim=True)).square().sum((1, 2))
+
+
+def minimise(
+    loss: Callable[[Tensor], Tensor], start: Tensor, step_sizes: Tensor, iterations: int
+) -> Tensor:
+    """L-BFGS on the sum of a stack of independent losses."""
+    steps = torch.zeros_like(start, requires_grad=True)
+    optimizer = torch.optim.LBFGS(
+        [steps],
+        max_iter=iterations,
+        history_size=12,
+        tolerance_grad=1e-4,
+        tolerance_change=1e-7,
+        line_search_fn="strong_wolfe",
+    )
+
+    def evaluate() -> Tensor:
+        optimizer.zero_grad()
+        total = loss(start + steps * step_sizes).sum()
+        total.backward()
+        return total.detach()
+
+    optimizer.step(evaluate)
+    return start + steps.detach() * step_sizes
+
+
+def fit_logistic(
+    basis: Basis,
+    coordinates: Tensor,
+    labels: Tensor,
+    row_weights: Tensor,
+    l2: Tensor,
+    start: Tensor,
+    iterations: int = 100,
+) -> Tensor:
+    """One head per entry of `l2`. `row_weights` is [row], or [head, row] to fit on other rows."""
+    shares = row_weights / row_weights.sum(-1, keepdim=True)
+
+    def loss(differences: Tensor) -> Tensor:
+        losses = cross_entropies(logits_of(differences, coordinates), labels)
+        return (losses * shares).sum(1) + ridge(differences, l2)
+
+    return minimise(loss, start, basis.step_sizes(l2), iterations)

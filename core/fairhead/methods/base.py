@@ -1,0 +1,37 @@
+"""What every method has in common. A method's fields are its settings in the spec."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from fairhead.backbones.architecture import DataKind
+from fairhead.population import Objective
+from fairhead.schema import Schema
+
+if TYPE_CHECKING:
+    from fairhead.spec import JobSpec
+    from fairhead.workbench import Fitted, Trial, Workbench
+
+
+class Method(Schema):
+    """The API loads these to check specs, so they import torch's side only once they run."""
+
+    name: str
+    default_objective: ClassVar[Objective] = "balanced_accuracy"
+
+    def check(self, spec: JobSpec, notion: str, kind: DataKind, class_count: int) -> None:
+        """Raises `InputError` if the method cannot serve this resolved spec."""
+
+    @abstractmethod
+    def fit(self, trial: Trial) -> Fitted: ...
+
+    def narrowed(self, fitted: Fitted) -> Self:
+        """The method with its search already decided, for a trial with another seed."""
+        return self
+
+    def report_sections(
+        self, bench: Workbench, fitted: Fitted, report: dict[str, Any]
+    ) -> dict[str, Any]:
+        """What the method adds to a finished report."""
+        return {}

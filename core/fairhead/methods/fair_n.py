@@ -1,0 +1,75 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Literal
+
+from fairhead.arrays import Ints
+from fairhead.backbones.architecture import DataKind
+from fairhead.errors import InputError
+from fairhead.methods.grid import Grid, Layout, Settings, Weight, on_train
+from fairhead.methods.networks import NetworkMethod, network_on
+from fairhead.population import Population
+
+if TYPE_CHECKING:
+    from fairhead.spec import JobSpec
+    from fairhead.training.loop import BatchLoss
+    from fairhead.training.network import Network
+    from fairhead.workbench import Fitted, Trial, Workbench
+
+
+class FairN(NetworkMethod):
+    """FaiR-N (Sharma et al.): equal and large distances to the boundary, for tables."""
+
+    name: Literal["fair_n"] = "fair_n"
+    fairness_weight: Grid[Weight] = 0.5
+    """Of the gap between the groups' mean distances."""
+    robustness_weight: Grid[Weight] = 0.5
+    """Of one over the mean distance."""
+    rows: Literal["all", "unfavourable"] = "all"
+    """Whose distances the gap compares: everyone's, or those with an unfavourable prediction."""
+    distance: Literal["logit", "gradient_normalised"] = "logit"
+
+    axes = ("learning_rate", "epochs", "fairness_weight", "robustness_weight")
+    default_objective = "accuracy"
+
+    def check(self, spec: JobSpec, notion: str, kind: DataKind, class_count: int) -> None:
+        if kind != "table":
+            raise InputError(
+                "method_mismatch",
+                "fair_n is a method for tables.",
+                field="method.name",
+                hint='For images, use another method with the notion "recourse".',
+            )
+        if self.rows == "unfavourable" and spec.favourable is None:
+            raise InputError(
+                "favourable_required",
+                "fair_n cannot tell which predictions are unfavourable.",
+                field="favourable",
+                hint="Name the label value that people want.",
+            )
+
+    def layout(self, population: Population, seed: int) -> Layout:
+        return on_train(population, seed)
+
+    def start(self, trial: Trial) -> Network:
+        return network_on(trial, trial.bench.initial)
+
+    def loss(self, trial: Trial, rows: Ints, settings: Settings) -> BatchLoss:
+        from fairhead.training.fair_n_loss import FairNLoss, attribute_codes
+
+        population = trial.bench.population
+        return FairNLoss(
+            population.labels,
+            attribute_codes(population.grouping),
+            trial.bench.class_weights(rows),
+            settings["fairness_weight"],
+            settings["robustness_weight"],
+            favourable=population.favourable if self.rows == "unfavourable" else None,
+            normalised=self.distance == "gradient_normalised",
+        )
+
+    def report_sections(
+        self, bench: Workbench, fitted: Fitted, report: dict[str, Any]
+    ) -> dict[str, Any]:
+        from fairhead.robustness.section import robustness_section
+
+        return {"fair_n": robustness_section(bench, fitted.classifier, report["test"])}

@@ -1,0 +1,103 @@
+"""Methods that fit every setting of a grid, choose on held-out rows and refit the winner."""
+
+from __future__ import annotations
+
+import math
+from abc import abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import product
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, TypeVar
+
+from pydantic import Field, model_validator
+
+from fairhead.arrays import Ints
+from fairhead.methods.base import Method
+from fairhead.notions import Notion
+from fairhead.population import Part, Population
+from fairhead.progress import Meter
+from fairhead.sampling import balanced_sample, deal_folds
+
+if TYPE_CHECKING:
+    from fairhead.workbench import Classifier, Fitted, Trial
+
+MOST_SETTINGS = 1000
+
+T = TypeVar("T")
+Grid = T | Annotated[list[T], Field(min_length=1)]
+LearningRate = Annotated[float, Field(gt=0, le=100)]
+Epochs = Annotated[int, Field(ge=1, le=100_000)]
+Weight = Annotated[float, Field(ge=0, le=1e6)]
+Settings = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Which rows a method fits on."""
+
+    folds: list[tuple[Ints, Ints]]
+    """Rows to fit a candidate on, each with the rows to score it on."""
+    final: Ints
+
+
+def on_train(population: Population, seed: int) -> Layout:
+    train = population.rows_in(Part.TRAIN)
+    return Layout([(train, population.rows_in(Part.VALIDATION))], train)
+
+
+def on_balanced(population: Population, seed: int) -> Layout:
+    train = balanced_sample(population, population.rows_in(Part.TRAIN), seed)
+    both = balanced_sample(population, population.rows_in(Part.TRAIN, Part.VALIDATION), seed)
+    return Layout([(train, population.rows_in(Part.VALIDATION))], both)
+
+
+def on_validation(population: Population, seed: int) -> Layout:
+    """Each half of the validation rows scores the candidates fitted on the other."""
+    rows = population.rows_in(Part.VALIDATION)
+    first = deal_folds(population, rows, 2, seed) == 0
+    return Layout([(rows[first], rows[~first]), (rows[~first], rows[first])], rows)
+
+
+class GridMethod(Method):
+    tuning: Literal["held_out", "paper"] = "held_out"
+    """`held_out` scores candidates on rows that they were not fitted on, and refits the winner.
+    `paper` scores them on the validation rows even if they were, as Mao et al. do."""
+
+    axes: ClassVar[tuple[str, ...]]
+    """The fields in which a list is a search grid."""
+
+    @abstractmethod
+    def layout(self, population: Population, seed: int) -> Layout: ...
+
+    @abstractmethod
+    def train(
+        self, trial: Trial, rows: Ints, grid: list[Settings], meter: Meter
+    ) -> Iterable[Classifier]:
+        """One classifier for each of the grid's settings, in order."""
+
+    def grid(self, notion: Notion) -> list[Settings]:
+        # The max-min objective replaces the loss, so it has no alpha.
+        axes = [axis for axis in self.axes if axis != "alpha" or notion.form != "floor"]
+        return [dict(zip(axes, point, strict=True)) for point in product(*map(self._values, axes))]
+
+    def fit(self, trial: Trial) -> Fitted:
+        from fairhead.search import search_grid
+
+        population = trial.bench.population
+        layout = self.layout(population, trial.seed)
+        if self.tuning == "paper":
+            layout = Layout([(layout.final, population.rows_in(Part.VALIDATION))], layout.final)
+        return search_grid(trial, self.grid(trial.notion), layout.folds, layout.final, self.train)
+
+    def narrowed(self, fitted: Fitted) -> Self:
+        return self.model_copy(update=fitted.settings)
+
+    def _values(self, axis: str) -> list[Any]:
+        value = getattr(self, axis)
+        return list(dict.fromkeys(value)) if isinstance(value, list) else [value]
+
+    @model_validator(mode="after")
+    def _check_size(self) -> Self:
+        if (size := math.prod(len(self._values(axis)) for axis in self.axes)) > MOST_SETTINGS:
+            raise ValueError(f"the grid has {size} settings, and at most {MOST_SETTINGS} may be")
+        return self

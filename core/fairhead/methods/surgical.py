@@ -1,0 +1,56 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Literal
+
+from fairhead.backbones.architecture import BlockName, DataKind, name_blocks
+from fairhead.errors import InputError, suggest
+from fairhead.methods.grid import Epochs, Grid, Layout, on_balanced
+from fairhead.methods.networks import PenalisedNetwork, network_on
+from fairhead.population import Population
+
+if TYPE_CHECKING:
+    from fairhead.spec import JobSpec
+    from fairhead.training.loop import RateScales
+    from fairhead.training.network import Network
+    from fairhead.workbench import Trial
+
+
+class Surgical(PenalisedNetwork):
+    """One block of the pretrained network, on a balanced sample under the notion's penalty."""
+
+    name: Literal["surgical"] = "surgical"
+    block: BlockName | Literal["auto_rgn"] = "auto_rgn"
+    """`auto_rgn` moves every block, each tensor at a rate that follows its relative gradient."""
+    epochs: Grid[Epochs] = 5
+
+    def check(self, spec: JobSpec, notion: str, kind: DataKind, class_count: int) -> None:
+        if kind == "table":
+            self._require_block([*name_blocks(spec.backbone.hidden or []), "last_layer"])
+
+    def layout(self, population: Population, seed: int) -> Layout:
+        return on_balanced(population, seed)
+
+    def start(self, trial: Trial) -> Network:
+        from fairhead.training.auto_rgn import tunable_parameters
+
+        network = network_on(trial, trial.bench.backbone, trial.bench.baseline.train_only)
+        blocks = network.backbone.blocks()
+        blocks["last_layer"] = list(network.last_layer.parameters())
+        self._require_block(list(blocks))
+        moving = tunable_parameters(network) if self.block == "auto_rgn" else blocks[self.block]
+        network.move_only(moving)
+        return network
+
+    def rate_scales(self) -> RateScales | None:
+        from fairhead.training.auto_rgn import relative_gradient_norms
+
+        return relative_gradient_norms if self.block == "auto_rgn" else None
+
+    def _require_block(self, blocks: list[str]) -> None:
+        if self.block not in (*blocks, "auto_rgn"):
+            raise InputError(
+                "unknown_block",
+                f"This backbone has no {self.block}.",
+                field="method.block",
+                hint=suggest("", [*blocks, "auto_rgn"]),
+            )

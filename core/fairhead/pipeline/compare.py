@@ -1,0 +1,71 @@
+"""The last stages of a `compare` job: methods x notions x seeds on one set of features."""
+
+from itertools import product
+from typing import Any
+
+from fairhead.arrays import Ints
+from fairhead.methods.base import Method
+from fairhead.notions import NOTIONS, Notion
+from fairhead.pipeline.data_warnings import data_warnings
+from fairhead.pipeline.prepare import Prepared
+from fairhead.pipeline.result import Result
+from fairhead.population import Part
+from fairhead.progress import Meter, Stages
+from fairhead.report.build import point_metrics
+from fairhead.report.comparison import Run, comparison_report, method_labels, summarise
+from fairhead.spec import JobSpec
+from fairhead.workbench import Classifier, Trial, Workbench
+
+
+def compare(
+    prepared: Prepared, bench: Workbench, provenance: dict[str, Any], stages: Stages
+) -> Result:
+    spec = prepared.plan.spec
+    notions = [NOTIONS[name] for name in dict.fromkeys(spec.notions)]
+    pairs = list(product(notions, zip(method_labels(spec.methods), spec.methods, strict=True)))
+    with stages.run("fit", until=0.99) as meter:
+        entries = [
+            summarise(label, method.name, notion, _runs(spec, bench, method, notion, piece))
+            for (notion, (label, method)), piece in zip(
+                pairs, meter.pieces(len(pairs)), strict=True
+            )
+        ]
+    with stages.run("evaluate", until=1.0):
+        head = Classifier(bench.baseline.head)
+        rows = bench.population.rows_in(Part.TRAIN, Part.VALIDATION)
+        baselines = [
+            summarise("baseline", None, notion, [_run(bench, head, rows, notion, spec.seed, {})])
+            for notion in notions
+        ]
+        warnings = data_warnings(prepared)
+        report = comparison_report(bench.population, [*baselines, *entries], warnings)
+    return Result(report, None, None)
+
+
+def _runs(
+    spec: JobSpec, bench: Workbench, method: Method, notion: Notion, meter: Meter
+) -> list[Run]:
+    assert spec.compare is not None
+    budget = spec.fairness.budget if notion.name == spec.fairness.notion else None
+    runs = []
+    for seed, piece in enumerate(meter.pieces(spec.compare.seeds), start=spec.seed):
+        fitted = method.fit(Trial(bench, notion, budget, seed, piece, calibrated=False))
+        runs.append(_run(bench, fitted.classifier, fitted.rows, notion, seed, fitted.settings))
+        if spec.compare.search == "once":
+            method = method.narrowed(fitted)
+    return runs
+
+
+def _run(
+    bench: Workbench,
+    classifier: Classifier,
+    fit_rows: Ints,
+    notion: Notion,
+    seed: int,
+    settings: dict[str, Any],
+) -> Run:
+    fit, test = (
+        point_metrics(bench.population, rows, bench.logits(classifier, rows), notion)
+        for rows in (fit_rows, bench.population.rows_in(Part.TEST))
+    )
+    return Run(seed, settings, fit, test)

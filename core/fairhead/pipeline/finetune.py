@@ -1,0 +1,90 @@
+"""The last stages of a `finetune` job: one method, then its model and report."""
+
+from typing import Any
+
+import numpy as np
+
+from fairhead.arrays import Ints
+from fairhead.bundle.manifest import Manifest
+from fairhead.bundle.model import Model
+from fairhead.bundle.predictions import Predictions, log_odds
+from fairhead.metrics.calibration import Calibration
+from fairhead.notions import NOTIONS
+from fairhead.pipeline.data_warnings import data_warnings
+from fairhead.pipeline.prepare import Prepared
+from fairhead.pipeline.result import Result, predictions_table
+from fairhead.population import Part, Population
+from fairhead.progress import Stages
+from fairhead.report.build import Scored, build_report
+from fairhead.workbench import Classifier, Fitted, Trial, Workbench
+
+
+def finetune(
+    prepared: Prepared, bench: Workbench, provenance: dict[str, Any], stages: Stages
+) -> Result:
+    spec, population = prepared.plan.spec, bench.population
+    with stages.run("fit", until=0.95) as meter:
+        baseline = Classifier(bench.baseline.head)
+        notion = NOTIONS[spec.fairness.notion]
+        fitted = spec.method.fit(Trial(bench, notion, spec.fairness.budget, spec.seed, meter))
+        calibration = _calibrate(fitted, population)
+
+    with stages.run("evaluate", until=1.0) as meter:
+        logits = bench.logits(fitted.classifier, np.arange(len(population.labels)), meter)
+
+        def scored(rows: Ints) -> Scored:
+            return Scored(rows, bench.logits(baseline, rows), logits[rows])
+
+        report = build_report(
+            spec,
+            population,
+            test=scored(population.rows_in(Part.TEST)),
+            fit=scored(fitted.rows),
+            warnings=[*data_warnings(prepared), *fitted.warnings],
+        )
+        report.update(
+            kind=spec.kind,
+            method={"name": spec.method.name, "settings": fitted.settings},
+            frontier=fitted.frontier,
+            training={"fit": fitted.classifier.history},
+            **spec.method.report_sections(bench, fitted, report),
+        )
+        predictions = Predictions.from_logits(
+            logits, population.classes, population.positive, calibration
+        )
+        return Result(
+            report,
+            _package(prepared, bench, fitted.classifier, calibration, provenance),
+            predictions_table(prepared.plan, predictions),
+        )
+
+
+def _calibrate(fitted: Fitted, population: Population) -> Calibration | None:
+    if fitted.held_out is None or population.positive is None or len(population.classes) > 2:
+        return None
+    rows, logits = fitted.held_out
+    is_positive = population.labels[rows] == population.positive
+    return Calibration.fit(log_odds(logits, population.positive), is_positive)
+
+
+def _package(
+    prepared: Prepared,
+    bench: Workbench,
+    classifier: Classifier,
+    calibration: Calibration | None,
+    provenance: dict[str, Any],
+) -> Model:
+    plan, fitted_rows = prepared.plan, prepared.fitted_rows
+    repeated, test_rows = prepared.test_rows_among(fitted_rows)
+    manifest = Manifest(
+        kind=plan.kind,
+        label=plan.spec.label,
+        classes=list(plan.population.classes),
+        positive=plan.population.positive,
+        backbone=prepared.architecture,
+        encoder=prepared.encoder.to_json() if prepared.encoder else None,
+        calibration=calibration.to_json() if calibration else None,
+        provenance={**provenance, "repeated_test_share": repeated / test_rows},
+    )
+    backbone = bench.backbone if classifier.backbone is None else classifier.backbone
+    return Model(manifest, backbone, classifier.head, fitted_rows, bench.runtime.device)

@@ -1,0 +1,52 @@
+"""Plain (ERM) training of the backbone."""
+
+from copy import deepcopy
+
+from fairhead.backbones.base import Backbone
+from fairhead.pipeline.prepare import Prepared
+from fairhead.population import Part
+from fairhead.progress import Meter
+from fairhead.sampling import balanced_sample
+from fairhead.training.checkpoint import History
+from fairhead.training.loop import Schedule
+from fairhead.training.losses import CrossEntropy
+from fairhead.training.network import Network
+from fairhead.training.trainer import Trainer
+
+
+def initial_backbone(prepared: Prepared, trainer: Trainer) -> Backbone:
+    if prepared.stored:
+        return prepared.stored.backbone.to(trainer.runtime.device)
+    spec = prepared.plan.spec
+    return trainer.new_backbone(prepared.architecture, bool(spec.backbone.pretrained), spec.seed)
+
+
+def pretrain(
+    prepared: Prepared, trainer: Trainer, initial: Backbone, meter: Meter
+) -> tuple[Backbone, History]:
+    spec, population = prepared.plan.spec, prepared.plan.population
+    settings = spec.backbone
+    if not (settings.epochs and settings.learning_rate and settings.batch_size):
+        return initial, []
+    schedule = Schedule(
+        settings.epochs,
+        settings.learning_rate,
+        settings.batch_size,
+        spec.seed,
+        settings.patience or 0,
+    )
+    rows, validation_rows = population.rows_in(Part.TRAIN), population.rows_in(Part.VALIDATION)
+    if settings.balanced:
+        rows = balanced_sample(population, rows, spec.seed)
+        validation_rows = balanced_sample(population, validation_rows, spec.seed)
+    with trainer.runtime.seeded(spec.seed):
+        network = Network(deepcopy(initial), len(population.classes), trainer.runtime)
+    history = trainer.train(
+        network,
+        rows,
+        CrossEntropy(population.labels),
+        schedule,
+        meter,
+        validation_rows=validation_rows,
+    )
+    return network.backbone, history

@@ -1,0 +1,65 @@
+"""What a job hands back."""
+
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from fairhead.bundle.model import Model
+from fairhead.bundle.predictions import Predictions
+from fairhead.cache import writing
+from fairhead.planning.plan import Plan
+from fairhead.population import Part
+
+_FORMULA = r"^[=+\-@\t\r][\s\S]"
+_NUMBER = r"^[+-]?\d+(\.\d+)?$"
+
+
+@dataclass(frozen=True)
+class Result:
+    report: dict[str, Any]
+    model: Model | None
+    """None for a `compare` job, and so are its predictions."""
+    predictions: pa.Table | None
+
+    def save_predictions(self, path: str | PathLike[str]) -> None:
+        if self.predictions is None:
+            raise ValueError("a compare job makes no predictions")
+        names = _as_spreadsheet_text(pa.array(self.predictions.column_names)).to_pylist()
+        table = pa.table(list(map(_as_spreadsheet_text, self.predictions.columns)), names=names)
+        with writing(Path(path)) as draft:
+            pyarrow.csv.write_csv(table, str(draft))
+
+
+def _as_spreadsheet_text(column: pa.Array) -> pa.Array:
+    """Puts an apostrophe before text that a spreadsheet would run as a formula."""
+    if not (pa.types.is_string(column.type) or pa.types.is_large_string(column.type)):
+        return column
+    runs = pc.and_not(
+        pc.match_substring_regex(column, _FORMULA), pc.match_substring_regex(column, _NUMBER)
+    )
+    return pc.if_else(runs, pc.utf8_replace_slice(column, 0, 0, "'"), column)
+
+
+def predictions_table(plan: Plan, predictions: Predictions) -> pa.Table:
+    population, counts = plan.population, plan.dataset_rows
+    columns: dict[str, Any] = {}
+    if len(counts) > 1:
+        columns["dataset"] = np.repeat(plan.spec.dataset_ids, counts)
+    columns["row"] = np.concatenate([np.arange(count) for count in counts])
+    columns["split"] = pa.array([part.name.lower() for part in Part]).take(population.parts)
+    columns["prediction"] = predictions.prediction
+    columns["score"] = predictions.score
+    if predictions.probability is not None:
+        columns["probability"] = predictions.probability
+    if len(population.classes) > 2:
+        for value, scores in zip(population.classes, predictions.class_scores.T, strict=True):
+            columns[f"score_{value}"] = scores
+    if name := plan.spec.id_column:
+        columns[f"id_{name}" if name in columns else name] = plan.ids()
+    return pa.table(columns)

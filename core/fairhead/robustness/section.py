@@ -1,0 +1,95 @@
+"""The `fair_n` section of a report: the poster's indices, checked in input space."""
+
+import math
+
+import numpy as np
+import torch
+
+from fairhead.arrays import Ints
+from fairhead.metrics.groups import GroupFigure
+from fairhead.metrics.layout import Layout, Units
+from fairhead.metrics.measure import Undefined
+from fairhead.metrics.table import means, shares
+from fairhead.population import UNKNOWN, Part
+from fairhead.report.figures import Json, figure, group_figure
+from fairhead.report.wording import key_of
+from fairhead.robustness.input_space import boundary_distances, survives_attack
+from fairhead.runtime import Runtime
+from fairhead.training.network import Network
+from fairhead.workbench import Classifier, Workbench
+
+ATTACK_SIZE = 0.1
+"""In standard deviations of each numeric input."""
+
+_NO_NUMBERS = Undefined("The model has no numeric input that may move.")
+_NO_BOUNDARY = Undefined("No change of the numeric inputs was found that flips a prediction.")
+
+
+def robustness_section(bench: Workbench, model: Classifier, test: Json) -> Json:
+    section: Json = {"attack_size": ATTACK_SIZE}
+    for side, classifier in (("baseline", Classifier(bench.baseline.head)), ("model", model)):
+        metrics = test[side]["metrics"]
+        section[side] = {
+            "i_fair": _fairness_index(metrics["margin_gap"]),
+            "i_robust": metrics["robustness"],
+            **_in_input_space(bench, classifier),
+        }
+    return section
+
+
+def _fairness_index(gap: Json) -> Json:
+    if gap["value"] is None:
+        return gap
+    value, low, high = (math.exp(-gap[end]) for end in ("value", "high", "low"))
+    return {"value": value, "low": low, "high": high}
+
+
+def _in_input_space(bench: Workbench, classifier: Classifier) -> Json:
+    if bench.movable_inputs is None or not bench.movable_inputs.any():
+        return {"attacked_accuracy": figure(_NO_NUMBERS), "groups": []}
+    population, runtime = bench.population, Runtime(bench.runtime.device)
+    backbone = bench.backbone if classifier.backbone is None else classifier.backbone
+    with runtime.seeded(0):
+        network = Network(backbone, len(population.classes), runtime, classifier.head).eval()
+    movable = runtime.tensor(bench.movable_inputs)
+    rows, found, survived = population.rows_in(Part.TEST), [], []
+    for batch in bench.trainer.inputs.batches(rows):
+        inputs = runtime.tensor(bench.trainer.inputs.read(batch))
+        found.append(boundary_distances(network, inputs, movable))
+        survived.append(
+            survives_attack(network, inputs, bench.labels_of(batch), movable, ATTACK_SIZE)
+        )
+    distances = torch.cat(found).double().numpy(force=True)
+    reached, distances = ~np.isnan(distances), np.nan_to_num(distances)
+
+    grouping, units = population.grouping, Units.of(population.clusters, rows)
+    count = len(grouping.keys)
+    groups = np.where(grouping.codes[rows] == UNKNOWN, count, grouping.codes[rows])
+    by_group = _layout(groups, count + 1, units)
+    everyone = shares(
+        _layout(np.zeros_like(groups), 1, units), torch.cat(survived).numpy(force=True)
+    )
+    members = {"distance": reached}
+    if population.favourable is not None:
+        refused = bench.logits(classifier, rows).argmax(axis=1) != population.favourable
+        members["unfavourable_distance"] = reached & refused
+    intervals = {
+        name: GroupFigure(means(by_group, distances, mask), _NO_BOUNDARY, np.inf).intervals()
+        for name, mask in members.items()
+    }
+    return {
+        "attacked_accuracy": group_figure(GroupFigure(everyone, _NO_NUMBERS).intervals(), 0),
+        "groups": [
+            {
+                "key": key_of(grouping, group),
+                "rows": int((groups == group).sum()),
+                "unreached_rows": int((~reached & (groups == group)).sum()),
+                **{name: group_figure(each, group) for name, each in intervals.items()},
+            }
+            for group in range(count)
+        ],
+    }
+
+
+def _layout(groups: Ints, count: int, units: Units) -> Layout:
+    return Layout((1, count), groups, units.codes, units.count, units.clustered)

@@ -1,0 +1,61 @@
+"""Where the tensors live, and in which precision the backbone runs."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from fairhead.errors import InputError
+
+Precision = Literal["float32", "bfloat16"]
+
+
+@dataclass(frozen=True)
+class Runtime:
+    device: torch.device
+    precision: Precision = "float32"
+
+    def tensor(self, array: NDArray[Any], dtype: torch.dtype | None = None) -> Tensor:
+        return torch.tensor(array, dtype=dtype, device=self.device)
+
+    @contextmanager
+    def numerics(self) -> Iterator[None]:
+        """Makes cuDNN repeatable, and keeps it from taking float32 for the coarser TF32."""
+        with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
+            yield
+
+    def autocast(self) -> torch.autocast:
+        reduced = self.precision == "bfloat16"
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=reduced)
+
+    @contextmanager
+    def seeded(self, seed: int) -> Iterator[None]:
+        """Seeds torch's global generators, and leaves them to the caller as they were."""
+        with torch.random.fork_rng([self.device] if self.device.type == "cuda" else []):
+            torch.manual_seed(seed)
+            yield
+
+
+def pick_device(name: str = "auto") -> torch.device:
+    if name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    kind, _, index = name.partition(":")
+    gpus = [str(number) for number in range(torch.cuda.device_count())]
+    if name != "cpu" and (kind != "cuda" or (index or "0") not in gpus):
+        raise InputError(
+            "device_unavailable", f"There is no device {name!r} here.", hint="Use 'auto' or 'cpu'."
+        )
+    return torch.device(name)
+
+
+def fastest_precision(device: torch.device) -> Precision:
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        capabilities = torch.cpu.get_capabilities()
+        native = any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
+    return "bfloat16" if native else "float32"

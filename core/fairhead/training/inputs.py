@@ -1,0 +1,62 @@
+"""A job's rows in the form that a backbone takes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairhead.arrays import Ints
+from fairhead.cache import Cache, writing
+from fairhead.progress import Meter
+
+_TABLE_BATCH_ROWS = 8192
+_IMAGE_BATCH_PIXELS = 128 * 64 * 64
+
+
+@dataclass(frozen=True)
+class Inputs:
+    read: Callable[[Ints], NDArray[Any]]
+    count: int
+    identity: str
+    """Changes whenever any row would read differently."""
+    image_size: int | None = None
+
+    def batches(self, rows: Ints) -> list[Ints]:
+        """The rows in pieces that suit a forward pass."""
+        size = batch_rows(self.image_size)
+        return [rows[start : start + size] for start in range(0, len(rows), size)]
+
+    def for_many_passes(self, cache: Cache, meter: Meter) -> "Inputs":
+        """Decodes images once, into a file that is mapped and so takes no memory of its own."""
+        if self.image_size is None:
+            return self
+        path = cache.path("pixels.npy", self.identity)
+        if not path.exists():
+            shape = (self.count, self.image_size, self.image_size, 3)
+            write_rows(path, self, shape, np.uint8, self.read, meter)
+        return replace(self, read=np.load(path, mmap_mode="r").__getitem__)
+
+
+def batch_rows(image_size: int | None) -> int:
+    return max(16, _IMAGE_BATCH_PIXELS // image_size**2) if image_size else _TABLE_BATCH_ROWS
+
+
+def write_rows(
+    path: Path,
+    inputs: Inputs,
+    shape: tuple[int, ...],
+    dtype: type[np.generic],
+    compute: Callable[[Ints], NDArray[Any]],
+    meter: Meter,
+) -> None:
+    """Streams a value for every row into a `.npy` file."""
+    header = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": shape}
+    # Written, not mapped: a full disk is then an error that names itself, not a SIGBUS.
+    with writing(path) as draft, draft.open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, header)
+        for rows in inputs.batches(np.arange(inputs.count)):
+            file.write(np.ascontiguousarray(compute(rows), dtype=dtype).data)
+            meter((int(rows[-1]) + 1) / inputs.count)

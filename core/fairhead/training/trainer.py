@@ -1,0 +1,92 @@
+"""Training and embedding on one job's inputs, with every slow result cached."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from fairhead.arrays import Floats, Ints
+from fairhead.backbones.architecture import Architecture
+from fairhead.backbones.base import Backbone, build_backbone
+from fairhead.cache import Cache
+from fairhead.progress import Meter
+from fairhead.runtime import Runtime
+from fairhead.training.checkpoint import History, load_sections, save_sections
+from fairhead.training.inputs import Inputs, write_rows
+from fairhead.training.loop import BatchLoss, RateScales, Schedule, train
+from fairhead.training.network import Network, embed_batch, weight_arrays, weights_of
+
+
+@dataclass(frozen=True)
+class Trainer:
+    inputs: Inputs
+    runtime: Runtime
+    cache: Cache
+
+    def new_backbone(self, architecture: Architecture, pretrained: bool, seed: int) -> Backbone:
+        """Published weights are cached too, so that a later job needs no model hub."""
+        path = self.cache.path("published.safetensors", architecture)
+        download = pretrained and not path.exists()
+        with self.runtime.seeded(seed):
+            backbone = build_backbone(architecture, pretrained=download)
+        if download:
+            save_sections(path, {"network": weights_of(backbone)}, [])
+        elif pretrained:
+            backbone.load_state_dict(load_sections(path)[0]["network"])
+        return backbone.to(self.runtime.device)
+
+    def train(
+        self,
+        network: Network,
+        rows: Ints,
+        loss: BatchLoss,
+        schedule: Schedule,
+        meter: Meter,
+        *,
+        validation_rows: Ints | None = None,
+        rate_scales: RateScales | None = None,
+    ) -> History:
+        """Trains the network in place. The loss must be a dataclass: it is part of the key."""
+        moving = [name for name, weight in network.named_parameters() if weight.requires_grad]
+        scaling = rate_scales and rate_scales.__name__
+        key = (*self._identify(network), moving, rows, validation_rows, loss, schedule, scaling)
+        finished = self.cache.path("trained.safetensors", *key)
+        if not finished.exists():
+            checkpoint = self.cache.path("checkpoint.safetensors", *key)
+            decoding, training = meter.split(0.2 if self.inputs.image_size else 0, schedule.epochs)
+            history = train(
+                network,
+                self.inputs.for_many_passes(self.cache, decoding),
+                rows,
+                loss,
+                schedule,
+                checkpoint=checkpoint,
+                meter=training,
+                validation_rows=validation_rows,
+                rate_scales=rate_scales,
+            )
+            save_sections(finished, {"network": weights_of(network)}, history)
+            checkpoint.unlink(missing_ok=True)
+        sections, history = load_sections(finished)
+        network.load_state_dict(sections["network"])
+        network.eval()
+        return history
+
+    def embed_all(self, backbone: Backbone, meter: Meter) -> Floats:
+        """Every row's features, mapped from the cache."""
+        path = self.cache.path("features.npy", *self._identify(backbone))
+        if not path.exists():
+            shape = (self.inputs.count, backbone.width)
+            write_rows(
+                path, self.inputs, shape, np.float32, lambda rows: self.embed(backbone, rows), meter
+            )
+        features: Floats = np.load(path, mmap_mode="r")
+        return features
+
+    def embed(self, backbone: Backbone, rows: Ints) -> Floats:
+        return embed_batch(backbone, self.inputs.read(rows), self.runtime)
+
+    def _identify(self, module: Backbone | Network) -> tuple[object, ...]:
+        backbone = module.backbone if isinstance(module, Network) else module
+        numerics = (torch.__version__, self.runtime.device.type, self.runtime.precision)
+        return (self.inputs.identity, backbone.architecture, weight_arrays(module), numerics)

@@ -1,0 +1,124 @@
+"""What a method works with: a job's rows, its pretrained backbone and their features."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fairhead.arrays import Floats, Ints, Mask
+from fairhead.backbones.base import Backbone
+from fairhead.heads.baseline import Baseline, fit_baseline
+from fairhead.heads.cells import Cells, Constraint
+from fairhead.heads.linear import Head
+from fairhead.notices import Notice
+from fairhead.notions import Notion
+from fairhead.population import Objective, Part, Population
+from fairhead.progress import Meter
+from fairhead.runtime import Runtime
+from fairhead.sampling import class_weights
+from fairhead.training.checkpoint import History
+from fairhead.training.trainer import Trainer
+
+
+@dataclass(frozen=True)
+class Classifier:
+    head: Head
+    backbone: Backbone | None = None
+    """Set by a method that has trained the backbone too."""
+    history: History = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Workbench:
+    population: Population
+    objective: Objective
+    trainer: Trainer
+    initial: Backbone
+    """The backbone before pretraining."""
+    backbone: Backbone
+    features: Floats
+    movable_inputs: Mask | None = None
+    """Which of a table's encoded inputs are quantities, and not sensitive."""
+
+    @property
+    def runtime(self) -> Runtime:
+        return self.trainer.runtime
+
+    @property
+    def constraint(self) -> Constraint:
+        population = self.population
+        sizes = population.grouping.constrained
+        return Constraint(sizes, population.positive, population.favourable)
+
+    @cached_property
+    def class_shares(self) -> Floats:
+        """How much each class counts in the objective."""
+        rows = self.population.rows_in(Part.TRAIN, Part.VALIDATION)
+        counts = np.bincount(self.population.labels[rows], minlength=len(self.population.classes))
+        shares: Floats = counts / len(rows)
+        return shares if self.objective == "accuracy" else np.full_like(shares, 1 / len(shares))
+
+    @cached_property
+    def baseline(self) -> Baseline:
+        rows = self.population.rows_in(Part.TRAIN, Part.VALIDATION)
+        return fit_baseline(
+            self.features_of(rows),
+            self.labels_of(rows),
+            self.runtime.tensor(self.class_weights(rows), torch.float32),
+            self.runtime.tensor(self.population.parts[rows] == Part.TRAIN),
+        )
+
+    def class_weights(self, rows: Ints) -> Floats:
+        return class_weights(self.population, rows, self.class_shares)
+
+    def features_of(self, rows: Ints) -> Tensor:
+        return torch.from_numpy(np.asarray(self.features[rows])).to(self.runtime.device)
+
+    def labels_of(self, rows: Ints) -> Tensor:
+        return self.runtime.tensor(self.population.labels[rows], torch.long)
+
+    def cells_of(self, rows: Ints) -> Cells:
+        groups = self.runtime.tensor(self.population.grouping.codes[rows], torch.long)
+        return Cells(groups, self.labels_of(rows), self.constraint)
+
+    def logits(self, classifier: Classifier, rows: Ints, meter: Meter | None = None) -> Floats:
+        batches = self.trainer.inputs.batches(rows)
+        pieces = []
+        for batch in batches:
+            if classifier.backbone is None:
+                features = self.features[batch]
+            else:
+                features = self.trainer.embed(classifier.backbone, batch)
+            pieces.append(classifier.head.logits(features))
+            if meter:
+                meter(len(pieces) / len(batches))
+        return np.concatenate(pieces)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One run of one method."""
+
+    bench: Workbench
+    notion: Notion
+    budget: float | None
+    seed: int
+    meter: Meter = field(default_factory=Meter)
+    calibrated: bool = True
+    """Whether held-out logits are wanted even if there is nothing to choose between."""
+
+
+@dataclass(frozen=True)
+class Fitted:
+    classifier: Classifier
+    rows: Ints
+    """Those that the classifier was fitted on."""
+    settings: dict[str, Any]
+    """What the search chose."""
+    frontier: list[dict[str, Any]] = field(default_factory=list)
+    held_out: tuple[Ints, Floats] | None = None
+    """The rows that the winner was scored on, and its logits there before any refit."""
+    warnings: tuple[Notice, ...] = ()
