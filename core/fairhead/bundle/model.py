@@ -102,7 +102,7 @@ def _is_one_image(data: object) -> bool:
 
 
 def load(path: str | PathLike[str], *, device: str = "cpu") -> Model:
-    """Opens a model bundle. It holds only JSON and tensors, so loading one runs none of its code."""
+    """Opens a model bundle. It holds only JSON and tensors, so it can run no code."""
     path, chosen = Path(path), pick_device(device)
     manifest = read_manifest(path)
     with Runtime(chosen).seeded(0):

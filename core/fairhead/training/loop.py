@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.utils import clip_grad_norm_
 
 from fairhead.arrays import Ints
 from fairhead.errors import InputError
@@ -20,6 +21,8 @@ from fairhead.training.network import Network, weights_of
 
 WEIGHT_DECAY = 0.01
 WARM_UP_SHARE = 0.03
+LONGEST_GRADIENT = 1.0
+"""Penalties such as FaiR-N's 1 / distance are huge at first, and Adam would remember that."""
 
 BatchLoss = Callable[[Network, Tensor, Ints], Tensor]
 """Takes the network, a batch of its inputs and the numbers of their rows."""
@@ -78,6 +81,7 @@ def train(
                 optimizer.zero_grad()
                 batch_loss = loss_on(batch)
                 batch_loss.backward()
+                clip_grad_norm_(network.parameters(), LONGEST_GRADIENT)
                 optimizer.step()
                 total += batch_loss.detach()
                 meter(done)
