@@ -1,9 +1,12 @@
+import gzip
 import os
+from itertools import islice
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+from tests.servers import Postgres
 from tests.support import ROOT, skip_or_fail
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -26,3 +29,26 @@ def real_data():
         return folder / name
 
     return find
+
+
+@pytest.fixture(scope="session")
+def small_adult_path(adult_path, tmp_path_factory):
+    """Adult's first 4,000 rows."""
+    path = tmp_path_factory.mktemp("data") / "adult.csv"
+    with gzip.open(adult_path) as lines:
+        path.write_bytes(b"".join(islice(lines, 4001)))
+    return path
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres.running() as server:
+        yield server
+
+
+@pytest.fixture(scope="session", params=["sqlite", "postgres"])
+def new_database(request, tmp_path_factory):
+    """Makes an empty database of either kind, and returns its URL."""
+    if request.param == "postgres":
+        return request.getfixturevalue("postgres").new_database
+    return lambda: f"sqlite:///{tmp_path_factory.mktemp('database')}/fairhead.db"

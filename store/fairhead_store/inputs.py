@@ -1,0 +1,73 @@
+"""From the ids in a spec to the files that the library reads."""
+
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict
+from sqlalchemy.orm import Session
+
+from fairhead.data.dataset import Dataset, DatasetProfile
+from fairhead.errors import InputError
+from fairhead.planning.plan import Sources
+from fairhead.spec import JobSpec
+from fairhead_store.blobs import Blobs
+from fairhead_store.records import NotFoundError, find
+from fairhead_store.tables import DatasetRecord, ModelRecord, Resource
+
+
+def find_inputs(session: Session, spec: JobSpec) -> list[Resource]:
+    """The records that a spec names, its main dataset first."""
+    named: list[tuple[str, type[Resource], object]] = [
+        ("dataset", DatasetRecord, spec.dataset),
+        ("split.validation", DatasetRecord, spec.split.validation),
+        ("split.test", DatasetRecord, spec.split.test),
+        ("backbone.model", ModelRecord, spec.backbone.model),
+    ]
+    records = []
+    for field, table, value in named:
+        if isinstance(value, str):
+            try:
+                records.append(find(session, table, value))
+            except NotFoundError as error:
+                raise InputError(error.code, str(error), field=field, hint=error.hint) from None
+    return records
+
+
+class StoredDataset(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+    profile: DatasetProfile
+    table_key: str
+    archive_key: str | None
+
+    def fetch(self, blobs: Blobs) -> Dataset:
+        return Dataset(
+            profile=self.profile,
+            table_path=blobs.fetch(self.table_key),
+            archive_path=blobs.fetch(self.archive_key) if self.archive_key else None,
+        )
+
+
+class Inputs(BaseModel):
+    """All that a process without the database needs to fetch a job's inputs."""
+
+    datasets: dict[str, StoredDataset]
+    bundle_keys: dict[str, str]
+
+    @classmethod
+    def of(cls, records: list[Resource]) -> Self:
+        datasets = [record for record in records if isinstance(record, DatasetRecord)]
+        models = [record for record in records if isinstance(record, ModelRecord)]
+        return cls(
+            datasets={dataset.id: StoredDataset.model_validate(dataset) for dataset in datasets},
+            bundle_keys={model.id: model.bundle_key for model in models},
+        )
+
+    @property
+    def digests(self) -> list[str]:
+        return [dataset.profile.digest for dataset in self.datasets.values()]
+
+    def fetch(self, blobs: Blobs) -> Sources:
+        return Sources(
+            datasets={name: dataset.fetch(blobs) for name, dataset in self.datasets.items()},
+            models={name: blobs.fetch(key) for name, key in self.bundle_keys.items()},
+        )

@@ -1,0 +1,55 @@
+"""The `FAIRHEAD_*` variables. With none set, everything lives in one folder."""
+
+from pathlib import Path
+from typing import Self
+from urllib.parse import unquote, urlsplit
+
+from pydantic import Field, field_validator, model_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+from sqlalchemy import URL
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="FAIRHEAD_",
+        env_ignore_empty=True,
+        allow_inf_nan=False,
+        # The URLs may hold passwords.
+        hide_input_in_errors=True,
+    )
+
+    data_dir: Path = Path("fairhead-data")
+    database_url: str = Field("", repr=False, pattern=r"^($|(sqlite|postgresql)(\+\w+)?://)")
+    broker_url: str = Field("", repr=False, pattern=r"^($|rediss?://)")
+    storage_url: str = ""
+    device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
+    lease_seconds: float = Field(30, ge=2)
+    republish_seconds: float = Field(10, gt=0)
+    max_upload_bytes: int = Field(20 * 2**30, gt=0)
+
+    @property
+    def embedded_broker_path(self) -> Path | None:
+        return None if self.broker_url else self.data_dir / "broker.db"
+
+    @property
+    def storage_folder(self) -> Path:
+        url = urlsplit(self.storage_url)
+        return Path(unquote(url.path) if url.scheme == "file" else self.storage_url).absolute()
+
+    @field_validator("storage_url")
+    @classmethod
+    def _check_storage(cls, url: str) -> str:
+        if "://" in url and not url.startswith("file:///"):
+            raise ValueError("give a folder, as a path or as file:///path")
+        return url
+
+    @model_validator(mode="after")
+    def _default_to_data_dir(self) -> Self:
+        self.data_dir = self.data_dir.absolute()
+        self.database_url = self.database_url or sqlite_url(self.data_dir / "fairhead.db")
+        self.storage_url = self.storage_url or str(self.data_dir / "storage")
+        return self
+
+
+def sqlite_url(path: Path) -> str:
+    return URL.create("sqlite", database=str(path)).render_as_string()

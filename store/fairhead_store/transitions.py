@@ -1,0 +1,229 @@
+"""Every change of a job's status.
+
+    queued -> running -> succeeded | failed | cancelled
+    queued -> cancelled
+    running -> queued, after a crash or an interruption
+
+A worker's writes hold only while the job is running under its attempt number. A job may thus run
+twice, but it commits once.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Literal
+
+from sqlalchemy import select, update
+from sqlalchemy.orm import Session
+
+from fairhead.progress import Progress
+from fairhead_store.database import Database, now
+from fairhead_store.ids import new_id
+from fairhead_store.outcomes import Crashed, Outcome, Refused, Succeeded
+from fairhead_store.records import ConflictError, find
+from fairhead_store.tables import (
+    EventRecord,
+    JobInput,
+    JobRecord,
+    Json,
+    ModelRecord,
+    Resource,
+    Status,
+)
+
+MAX_CRASHES = 3
+
+Order = Literal["continue", "cancel", "lost"]
+
+
+@dataclass(frozen=True)
+class Lease:
+    job_id: str
+    attempt: int
+    seconds: float
+
+
+def submit(
+    database: Database,
+    *,
+    submitted_spec: Json,
+    resolved_spec: Json,
+    warnings: list[Json],
+    inputs: Sequence[Resource],
+) -> JobRecord:
+    with database.write() as session:
+        for record in inputs:
+            find(session, type(record), record.id, lock="keep")
+        moment = now(session)
+        job = JobRecord(
+            id=new_id("job"),
+            created_at=moment,
+            status=Status.QUEUED,
+            submitted_spec=submitted_spec,
+            resolved_spec=resolved_spec,
+            warnings=warnings,
+            publish_at=moment,
+        )
+        session.add(job)
+        session.flush()
+        for input_id in {record.id for record in inputs}:
+            session.add(JobInput(job_id=job.id, input_id=input_id))
+        _log(session, job, moment, "status", status=job.status)
+    return job
+
+
+def claim(database: Database, job_id: str, *, worker: str, lease_seconds: float) -> Lease | None:
+    """None if the job is not queued: the message was a duplicate, or the job was cancelled."""
+    with database.write() as session:
+        moment = now(session)
+        job = session.scalar(
+            update(JobRecord)
+            .where(JobRecord.id == job_id, JobRecord.status == Status.QUEUED)
+            .values(
+                status=Status.RUNNING,
+                attempt=JobRecord.attempt + 1,
+                worker=worker,
+                lease_expires_at=moment + timedelta(seconds=lease_seconds),
+            )
+            .returning(JobRecord)
+        )
+        if job is None:
+            return None
+        job.started_at = job.started_at or moment
+        _log(session, job, moment, "status", status=job.status)
+        return Lease(job.id, job.attempt, lease_seconds)
+
+
+def heartbeat(database: Database, lease: Lease, updates: Sequence[Progress] = ()) -> Order:
+    """Renews the lease, records progress, and tells the worker what to do."""
+    with database.write() as session:
+        job = _lock_attempt(session, lease)
+        if job is None or job.status != Status.RUNNING:
+            return "lost"
+        moment = now(session)
+        job.lease_expires_at = moment + timedelta(seconds=lease.seconds)
+        for progress in updates:
+            _record(session, job, moment, progress)
+        return "cancel" if job.cancel_requested else "continue"
+
+
+def finish(database: Database, lease: Lease, outcome: Outcome) -> bool:
+    """Ends an attempt, and tells whether the job's results are this attempt's.
+
+    Safe to repeat when the answer to the commit was lost.
+    """
+    with database.write() as session:
+        job = _lock_attempt(session, lease)
+        if job is None:
+            return False
+        if job.status == Status.RUNNING:
+            _settle(session, job, outcome)
+        return job.status == Status.SUCCEEDED
+
+
+def cancel(database: Database, job_id: str) -> None:
+    """Ends a queued job. A running one ends when its worker has stopped the training."""
+    with database.write() as session:
+        job = find(session, JobRecord, job_id, lock="change")
+        if job.status in (Status.SUCCEEDED, Status.FAILED):
+            raise ConflictError(
+                "job_finished",
+                f"The job has already {job.status}.",
+                hint="Only a queued or running job can be cancelled.",
+            )
+        job.cancel_requested = True
+        if job.status == Status.QUEUED:
+            _end(session, job, Status.CANCELLED)
+
+
+def expire_leases(database: Database) -> list[str]:
+    """Takes back the jobs of workers that have gone silent. Each counts as a crash."""
+    with database.write() as session:
+        jobs = session.scalars(
+            select(JobRecord)
+            .where(JobRecord.status == Status.RUNNING, JobRecord.lease_expires_at < now(session))
+            .with_for_update(skip_locked=True)
+        ).all()
+        for job in jobs:
+            _settle(session, job, Crashed(cause=f"The worker {job.worker} stopped answering."))
+        return [job.id for job in jobs]
+
+
+def _lock_attempt(session: Session, lease: Lease) -> JobRecord | None:
+    return session.scalar(
+        select(JobRecord)
+        .where(JobRecord.id == lease.job_id, JobRecord.attempt == lease.attempt)
+        .with_for_update()
+    )
+
+
+def _settle(session: Session, job: JobRecord, outcome: Outcome) -> None:
+    if job.cancel_requested:
+        _end(session, job, Status.CANCELLED)
+    elif isinstance(outcome, Succeeded):
+        _keep_results(session, job, outcome)
+        _end(session, job, Status.SUCCEEDED)
+    elif isinstance(outcome, Refused):
+        job.error = outcome.model_dump(exclude={"type"})
+        _end(session, job, Status.FAILED)
+    elif isinstance(outcome, Crashed):
+        _count_crash(session, job, outcome.cause)
+    else:
+        _requeue(session, job, "The worker handed the job back.")
+
+
+def _keep_results(session: Session, job: JobRecord, results: Succeeded) -> None:
+    if results.model:
+        model = ModelRecord(
+            id=new_id("mdl"), created_at=now(session), job_id=job.id, **results.model.model_dump()
+        )
+        session.add(model)
+        session.flush()
+        job.model_id = model.id
+    job.report, job.predictions_key, job.fraction = results.report, results.predictions_key, 1.0
+
+
+def _count_crash(session: Session, job: JobRecord, cause: str) -> None:
+    job.crashes += 1
+    if job.crashes < MAX_CRASHES:
+        _requeue(session, job, cause, delay_seconds=job.crashes)
+        return
+    job.error = {
+        "code": "crashed",
+        "detail": f"The job crashed {job.crashes} times. The last time: {cause}",
+        "hint": "The worker's log has the details.",
+    }
+    _end(session, job, Status.FAILED)
+
+
+def _requeue(session: Session, job: JobRecord, reason: str, delay_seconds: float = 0) -> None:
+    moment = now(session)
+    job.status, job.lease_expires_at = Status.QUEUED, None
+    job.publish_at, job.publishes = moment + timedelta(seconds=delay_seconds), 0
+    job.stage, job.fraction, job.seconds_left = None, 0.0, None
+    _log(session, job, moment, "status", status=job.status, reason=reason)
+
+
+def _end(session: Session, job: JobRecord, status: Status) -> None:
+    moment = now(session)
+    job.status, job.finished_at = status, moment
+    job.lease_expires_at = job.seconds_left = None
+    _log(session, job, moment, "status", status=status, reason=job.error and job.error["detail"])
+
+
+def _record(session: Session, job: JobRecord, moment: datetime, progress: Progress) -> None:
+    place = {"stage": progress.stage, "fraction": progress.fraction}
+    if progress.stage != job.stage:
+        _log(session, job, moment, "stage", **place)
+    if progress.figures:
+        _log(session, job, moment, "figures", **place, figures=dict(progress.figures))
+    job.stage, job.fraction = progress.stage, progress.fraction
+    job.seconds_left = progress.seconds_left
+
+
+def _log(session: Session, job: JobRecord, moment: datetime, kind: str, **details: object) -> None:
+    session.add(
+        EventRecord(
+            job_id=job.id, created_at=moment, attempt=job.attempt, type=kind, details=details
+        )
+    )

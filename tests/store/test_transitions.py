@@ -1,0 +1,138 @@
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import pytest
+
+from fairhead.progress import Progress
+from fairhead_store.outcomes import Crashed, Interrupted, Refused
+from fairhead_store.records import ConflictError
+from fairhead_store.tables import EventRecord, ModelRecord
+from fairhead_store.transitions import cancel, expire_leases, finish, heartbeat
+from tests.store.jobs import EXPIRED, RESULTS, all_of, claim, read, statuses, submit
+
+
+def test_a_job_succeeds_with_its_report_and_model(database):
+    job_id = submit(database)
+    assert finish(database, claim(database, job_id), RESULTS)
+
+    job, [model] = read(database, job_id), all_of(database, ModelRecord)
+    assert (job.report, job.model_id, job.fraction) == (RESULTS.report, model.id, 1)
+    assert (model.job_id, model.size_bytes) == (job_id, 3 * 2**30)
+    assert job.created_at <= job.started_at <= job.finished_at
+    assert statuses(database) == ["queued", "running", "succeeded"]
+
+
+def test_of_many_workers_one_claims_the_job(database):
+    job_id = submit(database)
+    with ThreadPoolExecutor(8) as pool:
+        leases = list(pool.map(lambda _: claim(database, job_id), range(16)))
+    assert [lease.attempt for lease in leases if lease] == [1]
+
+
+def test_a_repeated_commit_gives_the_same_answer_and_no_second_model(database):
+    lease = claim(database, submit(database))
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(lambda _: finish(database, lease, RESULTS), range(4)))
+    assert len(all_of(database, ModelRecord)) == 1
+
+
+@pytest.mark.parametrize("successor", ["none", "running", "succeeded"])
+def test_a_stale_attempt_writes_nothing(database, successor):
+    job_id = submit(database)
+    stale = claim(database, job_id, EXPIRED)
+    assert expire_leases(database) == [job_id]
+    if successor != "none":
+        current = claim(database, job_id)
+    if successor == "succeeded":
+        finish(database, current, RESULTS)
+    events = len(all_of(database, EventRecord))
+
+    assert heartbeat(database, stale, [Progress("fit", 0.5)]) == "lost"
+    assert not finish(database, stale, RESULTS.model_copy(update={"report": {"stale": True}}))
+    assert read(database, job_id).report == (RESULTS.report if successor == "succeeded" else None)
+    assert len(all_of(database, EventRecord)) == events
+
+
+def test_a_heartbeat_renews_the_lease(database):
+    lease = claim(database, submit(database), EXPIRED)
+    assert heartbeat(database, replace(lease, seconds=600)) == "continue"
+    assert expire_leases(database) == []
+
+
+def test_stage_changes_and_figures_become_events(database):
+    job_id = submit(database)
+    updates = [
+        Progress("prepare", 0.0),
+        Progress("prepare", 0.1),
+        Progress("pretrain", 0.2, figures={"loss": 0.5}),
+        Progress("pretrain", 0.3, seconds_left=7),
+    ]
+    heartbeat(database, claim(database, job_id), updates)
+
+    job, events = read(database, job_id), all_of(database, EventRecord)[2:]
+    assert (job.stage, job.fraction, job.seconds_left) == ("pretrain", 0.3, 7)
+    assert [event.type for event in events] == ["stage", "stage", "figures"]
+    assert events[-1].details["figures"] == {"loss": 0.5}
+
+
+def test_the_third_crash_fails_the_job_with_its_cause(database):
+    job_id = submit(database)
+    finish(database, claim(database, job_id), Crashed(cause="first"))
+    claim(database, job_id, EXPIRED)
+    expire_leases(database)
+    assert read(database, job_id).status == "queued"
+
+    finish(database, claim(database, job_id), Crashed.by(OSError("no \0 space in \udc80")))
+    job = read(database, job_id)
+    assert (job.status, job.error["code"]) == ("failed", "crashed")
+    assert "OSError: no \0 space" in job.error["detail"]
+
+
+def test_handing_a_job_back_is_no_crash(database):
+    job_id = submit(database)
+    for _ in range(5):
+        finish(database, claim(database, job_id), Interrupted())
+    job = read(database, job_id)
+    assert (job.status, job.attempt, job.crashes) == ("queued", 5, 0)
+
+
+def test_bad_input_fails_the_job_at_once(database):
+    job_id = submit(database)
+    finish(database, claim(database, job_id), Refused(code="bad", detail="No.", field="label"))
+    job = read(database, job_id)
+    assert job.status == "failed"
+    assert job.error == {"code": "bad", "detail": "No.", "field": "label", "hint": None}
+
+
+def test_a_cancelled_job_cannot_be_claimed(database):
+    job_id = submit(database)
+    cancel(database, job_id)
+    cancel(database, job_id)
+    assert claim(database, job_id) is None
+    assert statuses(database) == ["queued", "cancelled"]
+
+
+@pytest.mark.parametrize("outcome", [Interrupted(), Crashed(cause="killed"), RESULTS])
+def test_a_cancel_outranks_however_the_attempt_ends(database, outcome):
+    job_id = submit(database)
+    lease = claim(database, job_id)
+    cancel(database, job_id)
+    assert heartbeat(database, lease) == "cancel"
+    assert not finish(database, lease, outcome)
+    assert read(database, job_id).status == "cancelled"
+    assert all_of(database, ModelRecord) == []
+
+
+def test_a_cancel_outlives_a_dead_worker(database):
+    job_id = submit(database)
+    claim(database, job_id, EXPIRED)
+    cancel(database, job_id)
+    expire_leases(database)
+    assert read(database, job_id).status == "cancelled"
+
+
+def test_a_finished_job_cannot_be_cancelled(database):
+    job_id = submit(database)
+    finish(database, claim(database, job_id), RESULTS)
+    with pytest.raises(ConflictError, match="already succeeded"):
+        cancel(database, job_id)
