@@ -1,0 +1,57 @@
+"""The application: its routes, and what lives as long as it does."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI
+
+from fairhead_api.body_limit import BodyLimit
+from fairhead_api.problems import PROBLEM_RESPONSES, answer_errors_as_problems, problem_schemas
+from fairhead_api.routes import datasets, events, jobs, models, operations, results
+from fairhead_store.blobs import Blobs
+from fairhead_store.database import Database
+from fairhead_store.publisher import Publisher
+from fairhead_store.settings import Settings
+from fairhead_store.sweeper import Sweeper
+
+_DESCRIPTION = """
+Upload a dataset, post a job that names it, then fetch the report and the model.
+The examples use `examples/adult.csv.gz`: upload it, and put its `id` in place of `ds_...`.
+"""
+
+
+class _Api(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        # FastAPI lists a model only under a route's own media type, which problems do not share.
+        document = super().openapi()
+        document["components"]["schemas"] |= problem_schemas()
+        return document
+
+
+def create_app(settings: Settings) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(_app: FastAPI) -> AsyncIterator[dict[str, object]]:
+        with (
+            closing(Database(settings.database_url)) as database,
+            closing(Publisher(settings, database)) as publisher,
+            Sweeper(database, publisher, grace_seconds=settings.lease_seconds).running(),
+        ):
+            blobs = Blobs(settings.storage_folder)
+            yield {"database": database, "blobs": blobs, "publisher": publisher}
+
+    app = _Api(
+        title="Fairhead",
+        version=version("fairhead"),
+        description=_DESCRIPTION,
+        lifespan=lifespan,
+        responses=PROBLEM_RESPONSES,
+        redoc_url=None,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.add_middleware(BodyLimit, uploads={"/v1/datasets": settings.max_upload_bytes})
+    answer_errors_as_problems(app)
+    for module in (datasets, jobs, events, results, models, operations):
+        app.include_router(module.router)
+    return app

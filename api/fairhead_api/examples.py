@@ -1,0 +1,39 @@
+"""The job specs that OpenAPI offers. The tests post each of them."""
+
+from fastapi.openapi.models import Example
+
+_ADULT = {"dataset": "ds_...", "label": "income", "positive": ">50K", "sensitive": ["sex"]}
+
+JOB_EXAMPLES: dict[str, Example] = {
+    "budget": {
+        "summary": "The most accurate model within a budget",
+        "value": _ADULT | {"exclude": ["fnlwgt"], "fairness": {"max_gap": 0.1}},
+    },
+    "minimal": {"summary": "Only what is required", "value": _ADULT},
+    "intersection": {
+        "summary": "Sex by age band, with a floor on accuracy",
+        "value": _ADULT
+        | {
+            "sensitive": [
+                "sex",
+                {"column": "age", "bins": [25, 61], "names": ["other", "25-60", "other"]},
+            ],
+            "exclude": ["fnlwgt"],
+            "fairness": {"notion": "equal_opportunity", "max_gap": 0.1},
+            "require": {"balanced_accuracy": {"min": 0.75}},
+            "metadata": {"team": "credit"},
+        },
+    },
+    "compare": {
+        "summary": "FDR under two notions",
+        "value": _ADULT
+        | {
+            "kind": "compare",
+            "compare": {
+                "methods": [{"name": "fdr"}],
+                "notions": ["equalized_odds", "max_min"],
+                "seeds": 2,
+            },
+        },
+    },
+}

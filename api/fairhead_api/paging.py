@@ -1,0 +1,52 @@
+"""Lists, a page at a time."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Generic, Self, TypeVar
+
+from fastapi import Depends, Query
+from pydantic import BaseModel
+from sqlalchemy import ColumnElement, select
+
+from fairhead_store.database import Database
+from fairhead_store.ids import ID_PATTERN
+from fairhead_store.records import R
+
+View = TypeVar("View")
+
+Limit = Annotated[int, Query(ge=1, le=1000)]
+
+
+class Page(BaseModel, Generic[View]):
+    data: list[View]
+    has_more: bool
+
+    @classmethod
+    def of(cls, items: Sequence[View], limit: int) -> Self:
+        """`items` were fetched with a limit of one more, to see whether more follow."""
+        return cls(data=list(items[:limit]), has_more=len(items) > limit)
+
+
+@dataclass(frozen=True)
+class _Paging:
+    after: Annotated[
+        str | None, Query(pattern=ID_PATTERN, description="The last `id` of the page before.")
+    ] = None
+    limit: Limit = 100
+
+    def newest_first(
+        self,
+        database: Database,
+        table: type[R],
+        view: Callable[[R], View],
+        *conditions: ColumnElement[bool],
+    ) -> Page[View]:
+        query = select(table).where(*conditions).order_by(table.id.desc()).limit(self.limit + 1)
+        if self.after:
+            query = query.where(table.id < self.after)
+        with database.read() as session:
+            records = session.scalars(query).all()
+        return Page.of([view(record) for record in records], self.limit)
+
+
+Paging = Annotated[_Paging, Depends()]

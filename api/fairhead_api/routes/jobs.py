@@ -1,0 +1,107 @@
+import asyncio
+import time
+from dataclasses import asdict
+from typing import Annotated
+
+from fastapi import APIRouter, BackgroundTasks, Body, Query, Response
+from fastapi.concurrency import run_in_threadpool
+
+from fairhead.planning.plan import make_plan
+from fairhead.report.preview import preview
+from fairhead.spec import JobSpec
+from fairhead_api.dependencies import BlobsDep, DatabaseDep, PublisherDep
+from fairhead_api.examples import JOB_EXAMPLES
+from fairhead_api.json_body import JsonBody
+from fairhead_api.paging import Page, Paging
+from fairhead_api.views import DryRun, Job
+from fairhead_store import transitions
+from fairhead_store.database import Database
+from fairhead_store.erasure import erase_job
+from fairhead_store.inputs import Inputs, find_inputs
+from fairhead_store.records import find
+from fairhead_store.tables import LIVE, JobRecord, Status
+
+router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
+
+POLL_SECONDS = 0.2
+_CANCEL_SECONDS = 2
+
+
+@router.post(
+    "",
+    status_code=202,
+    response_model=None,
+    responses={202: {"model": Job}, 200: {"model": DryRun, "description": "A dry run"}},
+)
+def create_job(
+    spec: Annotated[JobSpec, Body(openapi_examples=JOB_EXAMPLES)],
+    submitted: JsonBody,
+    response: Response,
+    afterwards: BackgroundTasks,
+    database: DatabaseDep,
+    blobs: BlobsDep,
+    publisher: PublisherDep,
+    dry_run: Annotated[bool, Query(description="Only check, and count the rows.")] = False,
+) -> Job | DryRun:
+    """Checks the spec against its dataset, and queues the job."""
+    with database.read() as session:
+        inputs = find_inputs(session, spec)
+    plan = make_plan(spec, Inputs.of(inputs).fetch(blobs))
+    resolved = plan.spec.model_dump(mode="json")
+    if dry_run:
+        response.status_code = 200
+        counts = preview(plan.spec, plan.population)
+        return DryRun(spec=resolved, warnings=list(plan.warnings), **dict(counts))
+    job = transitions.submit(
+        database,
+        submitted_spec=submitted,
+        resolved_spec=resolved,
+        warnings=[asdict(warning) for warning in plan.warnings],
+        inputs=inputs,
+    )
+    afterwards.add_task(publisher.publish, job)
+    response.headers["Location"] = f"{router.prefix}/{job.id}"
+    return Job.of(job)
+
+
+@router.get("")
+def list_jobs(database: DatabaseDep, paging: Paging, status: Status | None = None) -> Page[Job]:
+    conditions = [JobRecord.status == status] if status else []
+    return paging.newest_first(database, JobRecord, Job.of, *conditions)
+
+
+@router.get("/{job_id}")
+async def get_job(
+    job_id: str,
+    database: DatabaseDep,
+    wait: Annotated[
+        float, Query(ge=0, le=600, description="Answer when the job ends, or after these seconds.")
+    ] = 0,
+) -> Job:
+    return await _wait_for_end(database, job_id, wait)
+
+
+@router.post("/{job_id}/cancel")
+async def cancel_job(job_id: str, database: DatabaseDep) -> Job:
+    """Answers once the job has stopped, or after 2 s with `cancel_requested` set."""
+    await run_in_threadpool(transitions.cancel, database, job_id)
+    return await _wait_for_end(database, job_id, _CANCEL_SECONDS)
+
+
+@router.delete("/{job_id}", status_code=204)
+def delete_job(job_id: str, database: DatabaseDep, blobs: BlobsDep) -> None:
+    """Erases a finished job with its events, report and predictions. Its model stays."""
+    erase_job(database, blobs, job_id)
+
+
+async def _wait_for_end(database: Database, job_id: str, seconds: float) -> Job:
+    """Holds neither a thread nor a connection between looks."""
+
+    def look() -> Job:
+        with database.read() as session:
+            return Job.of(find(session, JobRecord, job_id))
+
+    deadline = time.monotonic() + seconds
+    while (job := await run_in_threadpool(look)).status in LIVE and time.monotonic() < deadline:
+        await asyncio.sleep(POLL_SECONDS)
+    return job

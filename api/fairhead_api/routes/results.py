@@ -1,0 +1,66 @@
+from typing import Any
+
+from fastapi import APIRouter
+from fastapi.responses import FileResponse, PlainTextResponse
+from sqlalchemy.orm import Session
+
+from fairhead.report.markdown import comparison_markdown
+from fairhead_api.dependencies import BlobsDep, DatabaseDep
+from fairhead_api.problems import ProblemError
+from fairhead_store.records import ConflictError, find
+from fairhead_store.tables import LIVE, JobRecord, Status
+
+router = APIRouter(prefix="/v1/jobs", tags=["results"])
+
+
+class MarkdownResponse(PlainTextResponse):
+    media_type = "text/markdown"
+
+
+class CsvResponse(FileResponse):
+    media_type = "text/csv"
+
+
+@router.get("/{job_id}/report")
+def get_report(job_id: str, database: DatabaseDep) -> dict[str, Any]:
+    with database.read() as session:
+        return _succeeded_job(session, job_id).report or {}
+
+
+@router.get("/{job_id}/report.md", response_class=MarkdownResponse)
+def get_comparison_table(job_id: str, database: DatabaseDep) -> str:
+    """A `compare` job's report as Markdown tables."""
+    with database.read() as session:
+        job = _succeeded_job(session, job_id)
+        kind, report = job.resolved_spec["kind"], job.report or {}
+    if kind != "compare":
+        detail = "Only a compare job has a report in Markdown."
+        raise ProblemError(404, "not_a_comparison", detail, hint="Fetch /report for the JSON.")
+    return comparison_markdown(report)
+
+
+@router.get("/{job_id}/predictions", response_class=CsvResponse, status_code=200)
+def get_predictions(job_id: str, database: DatabaseDep, blobs: BlobsDep) -> CsvResponse:
+    """A line per row of the dataset: `row`, `split`, `prediction` and `score`."""
+    with database.read() as session:
+        job = _succeeded_job(session, job_id)
+    if job.resolved_spec["kind"] == "compare":
+        detail = "A compare job keeps no model and no predictions."
+        hint = "Run the method that you chose as a finetune job."
+        raise ProblemError(404, "no_predictions", detail, hint=hint)
+    if job.predictions_key is None:
+        detail = "The predictions were erased with their dataset."
+        raise ProblemError(410, "predictions_erased", detail, hint="Upload it and run a new job.")
+    file = blobs.fetch(job.predictions_key)
+    return CsvResponse(file, media_type=CsvResponse.media_type, filename=f"{job.id}.csv")
+
+
+def _succeeded_job(session: Session, job_id: str) -> JobRecord:
+    job = find(session, JobRecord, job_id)
+    if job.status in LIVE:
+        hint = f"GET /v1/jobs/{job.id}?wait=60 waits for it."
+        raise ConflictError("job_not_finished", f"The job is {job.status}.", hint=hint)
+    if job.status != Status.SUCCEEDED:
+        hint = f"GET /v1/jobs/{job.id} says why."
+        raise ConflictError(f"job_{job.status}", "The job ended without results.", hint=hint)
+    return job

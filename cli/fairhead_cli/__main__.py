@@ -1,0 +1,3 @@
+from fairhead_cli.main import app
+
+app(prog_name="fairhead")

@@ -1,0 +1,36 @@
+"""The API on a port."""
+
+import socket
+from contextlib import suppress
+
+import uvicorn
+
+from fairhead_api.app import create_app
+from fairhead_cli.startup import fail
+from fairhead_store.settings import Settings
+
+# Event streams and ?wait never end by themselves.
+_SHUTDOWN_SECONDS = 3
+
+
+def listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family)
+    except OSError as error:
+        fail(f"Cannot listen on {host} port {port}: {error.strerror}. Try another --port.")
+    # Connections inherit this. Without it, each answer on a kept-alive one waits 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def serve_api(settings: Settings, listener: socket.socket) -> None:
+    """Answers requests until SIGTERM or SIGINT."""
+    host, port = listener.getsockname()[:2]
+    url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    config = uvicorn.Config(
+        create_app(settings), log_config=None, timeout_graceful_shutdown=_SHUTDOWN_SECONDS
+    )
+    print(f"Fairhead is listening on {url} (API reference: {url}/docs)", flush=True)
+    with suppress(KeyboardInterrupt):
+        uvicorn.Server(config).run(sockets=[listener])

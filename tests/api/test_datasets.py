@@ -1,0 +1,83 @@
+import socket
+
+import pytest
+
+from tests.processes import wait_until
+from tests.services import body, problem
+
+CSV = b"sex,score\nf,1\nm,\nf,3\n"
+
+
+def post(api, content=CSV, filename="rows.csv"):
+    return api.post("/v1/datasets", content=content, params={"filename": filename})
+
+
+def test_a_form_and_a_streamed_body_give_the_same_dataset(api):
+    response = api.post("/v1/datasets", files={"file": ("rows.csv", CSV)})
+    form, streamed = body(response, 201), body(post(api, iter([CSV[:5], CSV[5:]])), 201)
+
+    assert (form["status"], form["kind"], form["rows"]) == ("ready", "table", 3)
+    sex, score = form["columns"]
+    assert (sex["name"], sex["type"], sex["frequent"][0]) == (
+        "sex",
+        "text",
+        {"value": "f", "count": 2},
+    )
+    assert score["missing"] == 1
+    assert (streamed["digest"], streamed["columns"]) == (form["digest"], form["columns"])
+    assert body(api.get(response.headers["location"])) == form
+
+
+def test_a_file_name_is_only_text(api, deployment):
+    name = '../../résumé "1"; $(x).csv'
+    assert body(post(api, filename=name), 201)["filename"] == name
+    assert not list(deployment.folder.rglob("résumé*"))
+
+
+@pytest.mark.parametrize(
+    ("request_parts", "code", "field"),
+    [
+        ({"content": CSV}, "missing_field", "filename"),
+        ({"files": {"data": ("rows.csv", CSV)}}, "missing_field", "file"),
+        ({"content": CSV, "params": {"filename": "a\0.csv"}}, "invalid_text", "filename"),
+        ({"content": CSV, "params": {"filename": "a" * 256}}, "invalid_value", "filename"),
+    ],
+)
+def test_a_malformed_upload_names_its_fault(api, request_parts, code, field):
+    assert problem(api.post("/v1/datasets", **request_parts), 422, code)["field"] == field
+
+
+@pytest.mark.parametrize("content", [b"", b"a,b\n", b"PK\x03\x04 not a zip", b"\x1f\x8b not gzip"])
+def test_an_unreadable_file_is_refused_and_leaves_nothing(api, deployment, content):
+    before = set(deployment.storage.rglob("*/*"))
+    refusal = body(post(api, content), 422)
+    assert "rows.csv" in refusal["detail"]
+    assert set(deployment.storage.rglob("*/*")) == before
+
+
+@pytest.mark.parametrize("declares_length", [True, False])
+def test_an_upload_over_the_limit_is_refused(api, declares_length):
+    content = CSV + b"f,1\n" * 2**18
+    response = post(api, content if declares_length else iter([content]))
+    assert "1,048,576" in problem(response, 413, "body_too_large")["detail"]
+
+
+def test_an_upload_that_is_cut_off_leaves_nothing(api, deployment):
+    before = body(api.get("/v1/datasets"))
+    head = b"POST /v1/datasets?filename=a.csv HTTP/1.1\r\nHost: a\r\nContent-Length: 999\r\n\r\n"
+    with socket.create_connection((api.base_url.host, api.base_url.port)) as connection:
+        connection.sendall(head + CSV)
+        wait_until(lambda: list(deployment.storage.glob("scratch/*")))
+    wait_until(lambda: not list(deployment.storage.glob("scratch/*")))
+    assert body(api.get("/v1/datasets")) == before
+
+
+def test_pages_run_from_the_newest_and_survive_a_deleted_cursor(api):
+    oldest, middle, newest = (body(post(api), 201)["id"] for _ in range(3))
+    page = body(api.get("/v1/datasets", params={"limit": 2}))
+    assert ([item["id"] for item in page["data"]], page["has_more"]) == ([newest, middle], True)
+
+    assert api.delete(f"/v1/datasets/{middle}").status_code == 204
+    page = body(api.get("/v1/datasets", params={"after": middle}))
+    assert (page["data"][0]["id"], page["has_more"]) == (oldest, False)
+    problem(api.get(f"/v1/datasets/{middle}"), 404, "dataset_not_found")

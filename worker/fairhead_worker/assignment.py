@@ -1,0 +1,51 @@
+"""One attempt's work, inside the training process: fetch, train, store."""
+
+import traceback
+
+from fairhead.bundle.manifest import read_manifest
+from fairhead.errors import InputError
+from fairhead.pipeline import run_job
+from fairhead.progress import OnProgress
+from fairhead.spec import JobSpec
+from fairhead_store import keys
+from fairhead_store.blobs import Blobs
+from fairhead_store.outcomes import Crashed, Outcome, Refused, StoredModel, Succeeded
+from fairhead_worker.protocol import Assignment
+
+_SUMMARY_FIELDS = {"kind", "label", "classes", "backbone", "provenance"}
+
+
+def carry_out(assignment: Assignment, on_progress: OnProgress) -> Outcome:
+    try:
+        return _train_and_store(assignment, on_progress)
+    except InputError as error:
+        return Refused.by(error)
+    except Exception as error:
+        traceback.print_exc()
+        return Crashed.by(error)
+
+
+def _train_and_store(assignment: Assignment, on_progress: OnProgress) -> Succeeded:
+    blobs = Blobs(assignment.storage)
+    result = run_job(
+        JobSpec.model_validate(assignment.spec),
+        assignment.inputs.fetch(blobs),
+        cache=blobs.cache_folder(assignment.inputs.digests),
+        device=assignment.device,
+        on_progress=on_progress,
+    )
+    if result.model is None:
+        return Succeeded(report=result.report)
+
+    predictions, bundle = assignment.scratch / "predictions.csv", assignment.scratch / "bundle.zip"
+    result.save_predictions(predictions)
+    result.model.save(bundle)
+    predictions_key = keys.predictions_key(assignment.job_id, assignment.attempt)
+    model = StoredModel(
+        bundle_key=keys.bundle_key(assignment.job_id, assignment.attempt),
+        size_bytes=bundle.stat().st_size,
+        summary=read_manifest(bundle).model_dump(mode="json", include=_SUMMARY_FIELDS),
+    )
+    blobs.put(predictions_key, predictions)
+    blobs.put(model.bundle_key, bundle)
+    return Succeeded(report=result.report, predictions_key=predictions_key, model=model)
