@@ -1,9 +1,12 @@
 """The public datasets that the benchmarks run on, each with its job spec."""
 
+import atexit
 import os
+import shutil
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
+from tempfile import mkdtemp
 from typing import Any
 
 from fairhead.data.dataset import Dataset, read_dataset
@@ -15,7 +18,7 @@ from fairhead.spec import JobSpec
 from fairhead.workbench import Workbench
 
 DATA = Path(os.environ.get("FAIRHEAD_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
-CACHE = Path(__file__).parent / ".cache"
+CACHE = Path(os.environ.get("FAIRHEAD_BENCHMARK_CACHE", Path(__file__).parent / ".cache"))
 
 
 @dataclass(frozen=True)
@@ -26,8 +29,8 @@ class Case:
     def but(self, **fields: Any) -> "Case":
         return replace(self, fields={**self.fields, **fields})
 
-    def run(self, models: dict[str, Path] | None = None) -> Result:
-        sources = Sources({"data": _read(self.path)}, models or {})
+    def run(self) -> Result:
+        sources = Sources({"data": _read(self.path)})
         return run_job(self._spec(), sources, cache=CACHE)
 
     def bench(self) -> Workbench:
@@ -41,14 +44,14 @@ class Case:
 
 @cache
 def _read(path: Path) -> Dataset:
-    folder = CACHE / "datasets" / f"{path.name}-{os.getpid()}"
-    folder.mkdir(parents=True, exist_ok=True)
-    return read_dataset(path, folder)
+    folder = mkdtemp(prefix="fairhead-")
+    atexit.register(shutil.rmtree, folder)
+    return read_dataset(path, Path(folder))
 
 
 RESNET = {"name": "resnet18", "image_size": 64}
 # As in Mao et al., it trains until it has all but memorised its rows.
-RESNET_FROM_SCRATCH = {**RESNET, "pretrained": False, "epochs": 8, "patience": 0}
+RESNET_FROM_SCRATCH: dict[str, Any] = {**RESNET, "pretrained": False, "epochs": 8, "patience": 0}
 
 ADULT = Case(
     DATA / "adult.csv.gz",

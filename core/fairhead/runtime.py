@@ -1,4 +1,4 @@
-"""Where the tensors live, and in which precision the backbone runs."""
+"""Where the tensors live, and in which precision large products run."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +18,10 @@ Precision = Literal["float32", "bfloat16"]
 class Runtime:
     device: torch.device
     precision: Precision = "float32"
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return torch.bfloat16 if self.precision == "bfloat16" else torch.float32
 
     def tensor(self, array: NDArray[Any], dtype: torch.dtype | None = None) -> Tensor:
         return torch.tensor(array, dtype=dtype, device=self.device)

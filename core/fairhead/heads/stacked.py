@@ -43,32 +43,36 @@ def fit_stacked(
     seed: int,
     on_step: Callable[[float], None] = lambda done: None,
 ) -> list[Head]:
-    """One head for each of the grid's settings, all from the same initial weights."""
+    """One head for each of the grid's settings, all from the same initial weights.
+
+    With bfloat16 features only the two products are that coarse: weights and loss stay in the
+    precision of `class_weights`.
+    """
     runs = list(dict.fromkeys((settings.learning_rate, settings.alpha) for settings in grid))
-    learning_rate, alpha = features.new_tensor(runs).T
+    learning_rate, alpha = class_weights.new_tensor(runs).T
     loss = FairLoss.build(cells, notion, alpha.contiguous(), class_weights)
     row_count, width = features.shape
     class_count = len(class_weights)
 
     # Only differences between logits matter, so the first class's weights are subtracted from the
     # others' and never stored. With two classes that halves both products.
-    start = initial_weights(class_count, width, seed).to(features)
+    start = initial_weights(class_count, width, seed).to(class_weights)
     weights = (start[1:] - start[0]).repeat(len(runs), 1, 1)
     weight, bias = weights[..., :-1], weights[..., -1:]
     velocity = torch.zeros_like(weights)
-    logits = features.new_zeros(len(runs), class_count, row_count)
+    logits = class_weights.new_zeros(len(runs), class_count, row_count)
     columns = features.T
 
     wanted_epochs = {settings.epochs for settings in grid}
     last_epoch = max(wanted_epochs)
     snapshots = {}
     for epoch in range(1, last_epoch + 1):
-        products = (weight.flatten(0, 1) @ columns).view(len(runs), -1, row_count)
+        products = (weight.flatten(0, 1).to(features) @ columns).view(len(runs), -1, row_count)
         torch.add(products, bias, out=logits[:, 1:])
         by_class = loss.gradient(logits)
         by_difference = by_class[:, 1:] - by_class[:, :1]
         velocity.mul_(MOMENTUM).add_(weights, alpha=WEIGHT_DECAY)
-        velocity[..., :-1] += (by_difference.flatten(0, 1) @ features).view_as(weight)
+        velocity[..., :-1] += (by_difference.flatten(0, 1).to(features) @ features).view_as(weight)
         velocity[..., -1] += by_difference.sum(2)
         weights.addcmul_(velocity, learning_rate[:, None, None], value=-1)
         if epoch in wanted_epochs:

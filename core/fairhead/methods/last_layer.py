@@ -40,7 +40,7 @@ class LastLayer(GridMethod):
         bench = trial.bench
         features = bench.features_of(rows)
         heads = fit_stacked(
-            features,
+            features.to(bench.runtime.dtype),
             bench.cells_of(rows),
             trial.notion if "alpha" in self.axes else None,
             features.new_tensor(bench.class_weights(rows)),

@@ -67,7 +67,7 @@ def prepare(plan: Plan, stored: Model | None) -> Prepared:
     name, count = str(backbone.name), len(plan.population.labels)
     if size := backbone.image_size:
         images = plan.images()
-        identity = digest(plan.digest, size)
+        identity = digest(images.fingerprints, size)
         inputs = Inputs(lambda rows: images.read(rows, size), count, identity, size)
         architecture = Architecture(name, image_size=size)
         return Prepared(plan, stored, None, inputs, architecture, images.fingerprints)

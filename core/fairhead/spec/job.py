@@ -53,7 +53,7 @@ class JobSpec(Schema):
     """Further checks on test rows, for the verdict."""
     compare: Comparison | None = None
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    """Of the backbone. `auto` is bfloat16 for images where the hardware has it, else float32."""
+    """Of large matrix products. `auto` is bfloat16 for images where the hardware has it."""
     seed: Seed = 0
     metadata: dict[str, JsonValue] = {}
     """Kept with the job and otherwise unused."""
