@@ -8,7 +8,7 @@ corrected to hold all together.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Self
 
 import numpy as np
@@ -86,7 +86,7 @@ class Contrasts(ABC):
             self.value,
             self.table.layout.by_unit(self.table.influence, weights),
             float(terms.variance[place]),
-            lambda z: float(self.terms(rates, z).margin[place]),
+            cache(lambda z: float(self.terms(rates, z).margin[place])),
         )
 
     def bound(self, z: float, offset: Estimate | None = None) -> float:

@@ -44,7 +44,7 @@ class Evaluation:
             "accuracy": _smooth(self.overall.accuracy, NO_ROWS),
             "balanced_accuracy": _smooth(self.overall.balanced_accuracy, ONE_LABEL),
             "auc": _smooth(self.overall.auc, ONE_LABEL),
-            **{notion.metric: self._fairness(notion) for notion in NOTIONS.values()},
+            **{notion.metric: self.fairness(notion) for notion in NOTIONS.values()},
             "impact_ratio": self._impact_ratio(),
             "margin_gap": _gap(self.by_group.margin, self.large_groups, UNBOUNDED),
             "robustness": _smooth(self.overall.margin, NO_ROWS, UNBOUNDED),
@@ -67,13 +67,13 @@ class Evaluation:
         positive, count = self.population.positive, len(self.population.classes)
         return None if positive is None else self.by_group.share(rates.selection(positive, count))
 
-    def _fairness(self, notion: Notion) -> Measure | Undefined:
+    def fairness(self, notion: Notion) -> Measure | Undefined:
         wanted = confusion.rates_of(notion, len(self.population.classes), self.population.positive)
         if wanted is None:
             return NO_POSITIVE
         qualifying = wanted.qualifying(self.grouping.judged)
         if notion.form == "distance":
-            return self._relative_gap(qualifying.all(axis=0, keepdims=True))
+            return self._relative_gap(np.asarray(qualifying.all(axis=0, keepdims=True)))
         table = self.by_group.shares(wanted)
         return _gap(table, qualifying) if notion.form == "gap" else _floor(table, qualifying)
 

@@ -43,10 +43,15 @@ class Layout:
 
     def total_of_squares(self, values: Floats | Mask) -> Floats:
         """Values are summed within each unit before they are squared."""
-        if not self.clustered:
-            return self.total(values * values)
-        slots, _, entries = self._slots
-        return self._by_entry(entries, np.bincount(slots, values) ** 2)
+        entries, sums = self._pooled(values)
+        return self._by_entry(entries, sums * sums)
+
+    def contributors(self, values: Floats) -> Floats:
+        """How many units the total of squares in effect rests on: 1 if one outlier makes it."""
+        entries, sums = self._pooled(values)
+        squares = sums * sums
+        fourths = self._by_entry(entries, squares * squares)
+        return self._by_entry(entries, squares) ** 2 / np.where(fourths > 0, fourths, np.nan)
 
     def independent(self, members: Mask) -> Floats:
         """How many rows the members are worth if each cluster's rows are alike (Kish's formula)."""
@@ -60,20 +65,20 @@ class Layout:
         weighted = values * weights.ravel()[self.entries]
         return np.bincount(self.units, weighted, self.unit_count).astype(np.float64, copy=False)
 
-    def products_between_groups(self, values: Floats, rates: Ints) -> Floats | None:
-        """[rate, group, group], or None if no unit has rows in two groups for one rate."""
-        if not self._spans_groups:
-            return None
+    def products_between_groups(self, values: Floats, rate: int) -> Floats:
+        """[group, group]: the sum over units of the product of their totals in two groups."""
         from scipy.sparse import csr_array  # slow to import, and seldom needed
 
-        group_count = self.shape[1]
-        products = []
-        for rate in rates:
-            links = self._links_by_rate[rate]
-            place = (self.units[links], self.entries[links] % group_count)
-            sums = csr_array((values[links], place), shape=(self.unit_count, group_count))
-            products.append((sums.T @ sums).toarray())
-        return np.stack(products)
+        group_count, links = self.shape[1], self._links_by_rate[rate]
+        place = (self.units[links], self.entries[links] % group_count)
+        sums = csr_array((values[links], place), shape=(self.unit_count, group_count))
+        return np.asarray((sums.T @ sums).toarray())
+
+    def _pooled(self, values: Floats | Mask) -> tuple[Ints, Floats]:
+        if not self.clustered:
+            return self.entries, values.astype(np.float64, copy=False)
+        slots, _, entries = self._slots
+        return entries, np.bincount(slots, values).astype(np.float64, copy=False)
 
     def _by_entry(self, entries: Ints, values: Floats | Ints | Mask | None) -> Floats:
         totals = np.bincount(entries, values, self.shape[0] * self.shape[1])
@@ -87,7 +92,8 @@ class Layout:
         return slots, pairs // size, pairs % size
 
     @cached_property
-    def _spans_groups(self) -> bool:
+    def spans_groups(self) -> bool:
+        """Whether some unit has rows in two groups for one rate."""
         if not self.clustered:
             return False
         _, units, entries = self._slots

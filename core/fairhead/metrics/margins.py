@@ -20,9 +20,11 @@ def bonferroni(z: float, comparisons: int) -> float:
     return float(np.copysign(ndtri(ndtr(-abs(z)) / comparisons), z))
 
 
-def student(z: float, degrees: Floats) -> Floats:
+def small_sample_factor(degrees: Floats) -> Floats:
+    """Inflates a variance by Bessel's correction, and so that normal bounds match Student's."""
     distinct, index = np.unique(degrees, return_inverse=True)
-    return np.asarray(stdtrit(distinct, ndtr(abs(z)))[index].reshape(degrees.shape))
+    factor = (1 + 1 / distinct) * (stdtrit(distinct, ndtr(TWO_SIDED)) / TWO_SIDED) ** 2
+    return np.asarray(factor[index].reshape(degrees.shape))
 
 
 def wilson(share: Real, size: Real, z: float) -> Floats:
@@ -35,8 +37,10 @@ def wilson(share: Real, size: Real, z: float) -> Floats:
 
 
 def combine(first: Real, second: Real, correlation: Real) -> Floats:
-    """The margin of a sum, from its terms' margins (MOVER: Zou and Donner, 2008)."""
-    square = first * first + second * second + 2 * correlation * first * second
+    """The margin of a sum, from its terms' margins (the MOVER rule)."""
+    square = first * first + second * second
+    if isinstance(correlation, np.ndarray) or correlation:
+        square = square + 2 * correlation * first * second
     return np.asarray(np.sqrt(np.maximum(square, 0)))
 
 

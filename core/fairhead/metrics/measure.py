@@ -8,6 +8,8 @@ from fairhead.metrics.contrasts import Contrasts
 from fairhead.metrics.estimate import Estimate, add, times
 from fairhead.metrics.margins import bonferroni
 
+FEW_CONTRASTS = 4
+
 
 class Bounded(Protocol):
     @property
@@ -72,17 +74,28 @@ class Change:
 
     def bound(self, z: float) -> float:
         after, before = self.after, self.before
-        smooth = add(after.smooth, times(before.smooth, -1))
         if not (after.complete and before.complete):
+            bound = self._apart(z)
+        elif after.contrasts and after.contrasts.count > FEW_CONTRASTS:
+            # Among many contrasts the noisiest can spoil the paired bound, so both are tried.
             each = bonferroni(z, 2)
-            bound = after.bound(each) - before.bound(-each)
-        elif after.contrasts and before.contrasts:
-            side = 1 if z > 0 else -1
-            order = (after.contrasts, before.contrasts)[:: side * after.sign]
-            bound = side * _most_excess(order[0], order[1], times(smooth, side), abs(z))
+            bound = (min if z > 0 else max)(self._paired(each), self._apart(each))
         else:
-            bound = smooth.bound(z) if smooth else 0.0
+            bound = self._paired(z)
         return _between(bound, self.value, after.limits[z > 0] - before.limits[z < 0])
+
+    def _apart(self, z: float) -> float:
+        each = bonferroni(z, 2)
+        return self.after.bound(each) - self.before.bound(-each)
+
+    def _paired(self, z: float) -> float:
+        after, before = self.after, self.before
+        smooth = add(after.smooth, times(before.smooth, -1))
+        if not (after.contrasts and before.contrasts):
+            return smooth.bound(z) if smooth else 0.0
+        side = 1 if z > 0 else -1
+        first, second = (after.contrasts, before.contrasts)[:: side * after.sign]
+        return side * _most_excess(first, second, times(smooth, side), abs(z))
 
 
 def change(after: Measure | Undefined, before: Measure | Undefined) -> Change | Undefined:

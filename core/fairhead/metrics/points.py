@@ -109,7 +109,7 @@ class NotionScorer:
         if self._rates is None or self._qualifying is None:
             return np.nan
         if self._form == "distance":
-            return self._relative_range(logits, counts, self._qualifying.all(axis=0))
+            return self._relative_range(logits, counts, np.asarray(self._qualifying.all(axis=0)))
         values = self._rates.values(counts)
         if self._form == "gap":
             return largest_range(values, self._qualifying)

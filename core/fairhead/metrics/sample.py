@@ -63,7 +63,9 @@ class Outputs:
         self.logits = logits.astype(np.float64, copy=False)
         self.predictions = confusion.predict(self.logits)
         self.margins = distances.margins(self.logits)
+        self._scored_classes = auc.scored_classes(labels, class_count)
+
+    @cached_property
+    def rankings(self) -> dict[int, auc.Ranking]:
         scores = auc.log_odds(self.logits)
-        self.rankings = {
-            k: auc.Ranking.of(scores[k]) for k in auc.scored_classes(labels, class_count)
-        }
+        return {label: auc.Ranking.of(scores[label]) for label in self._scored_classes}

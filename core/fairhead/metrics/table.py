@@ -4,12 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from scipy.special import ndtr, stdtrit
 
 from fairhead.arrays import Floats, Ints, Mask
 from fairhead.metrics.confusion import divide
 from fairhead.metrics.estimate import Estimate
 from fairhead.metrics.layout import Layout
-from fairhead.metrics.margins import TWO_SIDED, Real, combine, correlate, student, wilson
+from fairhead.metrics.margins import Real, combine, correlate, small_sample_factor, wilson
 
 # Variances are padded as if by this many unseen rows. Two models that agree on a few rows then
 # do not look perfectly correlated, and a few like distances do not look free of spread.
@@ -29,6 +30,7 @@ class Table:
     reach: Callable[[float, Real], Floats]
     """The margin at a quantile, had each entry so many times its rows."""
     _margins: dict[float, Floats] = field(default_factory=dict, init=False)
+    _correlations: dict[int, Floats] = field(default_factory=dict, init=False)
 
     def margin(self, z: float) -> Floats:
         if z not in self._margins:
@@ -43,11 +45,13 @@ class Table:
 
     def correlation_between_groups(self, rates: Ints) -> Real:
         """[rate, group, group]. Only clusters that span groups make it other than 0."""
-        products = self.layout.products_between_groups(self.influence, rates)
-        if products is None:
+        if not self.layout.spans_groups:
             return 0.0
-        variance = self.variance[rates]
-        return correlate(products, variance[:, :, None], variance[:, None, :])
+        for rate in set(rates.tolist()) - self._correlations.keys():
+            products = self.layout.products_between_groups(self.influence, rate)
+            variance = self.variance[rate]
+            self._correlations[rate] = correlate(products, variance[:, None], variance)
+        return np.stack([self._correlations[rate] for rate in rates.tolist()])
 
     def only(self) -> Estimate:
         """The entry of a table that has just one."""
@@ -69,7 +73,9 @@ class Table:
 
     def grown(self, factor: Floats) -> "Table":
         """With the margins that more rows of the same kind would give."""
-        return replace(self, reach=lambda z, growth: self.reach(z, growth * factor))
+        grown = replace(self, reach=lambda z, growth: self.reach(z, growth * factor))
+        grown._correlations.update(self._correlations)
+        return grown
 
     def minus(self, other: "Table") -> "Table":
         """The paired difference from another model's table on the same layout."""
@@ -109,8 +115,7 @@ def bounded(
     size = independent
     if (independent < rows).any():
         variance = layout.total_of_squares(influence)
-        degrees = np.fmax(independent - 1, 1)
-        few_units = (1 + 1 / degrees) * (student(TWO_SIDED, degrees) / TWO_SIDED) ** 2
+        few_units = small_sample_factor(np.fmax(independent - 1, 1))
         prior = 0.5 / independent
         estimated = (spread + prior) / (variance * few_units + prior / independent)
         least = np.fmin(independent, divide(spread, variance))
@@ -131,9 +136,11 @@ def means(layout: Layout, values: Floats, members: Mask) -> Table:
     variance = layout.total_of_squares(influence) * (1 + 1 / np.maximum(independent - 1, 1))
     variance = variance + UNSEEN_ROWS * (value / independent) ** 2
     relative_error = np.sqrt(variance) / np.where(value > 0, value, 1)
+    # Satterthwaite's idea: a variance that a few outliers dominate has few degrees of freedom.
+    degrees = np.fmin(independent + UNSEEN_ROWS - 1, layout.contributors(influence) + UNSEEN_ROWS)
 
     def reach(z: float, growth: Real) -> Floats:
-        step = student(z, independent * growth + UNSEEN_ROWS - 1) * relative_error / np.sqrt(growth)
+        step = stdtrit(degrees * growth, ndtr(abs(z))) * relative_error / np.sqrt(growth)
         return np.asarray(value * np.abs(np.expm1(np.copysign(np.minimum(step, 20), z))))
 
     return Table(layout, value, rows, variance, influence, reach)

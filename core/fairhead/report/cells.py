@@ -1,9 +1,10 @@
 """Which cells of group and label are too small to count."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from fairhead.arrays import Mask
-from fairhead.metrics.confusion import rates_of
 from fairhead.notions import Notion
 from fairhead.population import Grouping, Population
 from fairhead.report.wording import group_name
@@ -14,17 +15,15 @@ def small_cells(grouping: Grouping) -> Mask:
     return grouping.judged.rows < grouping.judged.minimum
 
 
-def left_out_of(notion: Notion, population: Population) -> list[str]:
-    """The names of the cells, or whole groups, that the notion's metric passes over."""
-    grouping = population.grouping
-    rates = rates_of(notion, len(population.classes), population.positive)
-    if rates is None:
-        return []
-    names: dict[str, None] = {}
+def left_out_of(notions: Iterable[Notion], population: Population) -> list[str]:
+    """The names of the cells, or whole groups, that the notions' metrics pass over."""
+    grouping, classes = population.grouping, population.classes
+    rates = [rate for notion in notions for rate in notion.rates(len(classes), population.positive)]
     occurs = grouping.judged.rows.sum(axis=1) > 0
-    for given, qualifying in zip(rates.given, rates.qualifying(grouping.judged), strict=True):
-        labels = " or ".join(str(population.classes[k]) for k in np.flatnonzero(given))
-        suffix = "" if given.all() else f" with label {labels}"
-        for group in np.flatnonzero(occurs & ~qualifying[:-1]):
-            names[group_name(grouping, int(group)) + suffix] = None
-    return list(names)
+    names = []
+    for rate in {rate.given.tobytes(): rate for rate in rates}.values():
+        labels = " or ".join(str(classes[label]) for label in np.flatnonzero(rate.given))
+        suffix = "" if rate.given.all() else f" with label {labels}"
+        groups = np.flatnonzero(occurs & ~rate.qualifying(grouping.judged))
+        names += [group_name(grouping, int(group)) + suffix for group in groups]
+    return names

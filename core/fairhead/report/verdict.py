@@ -9,6 +9,7 @@ from fairhead.metrics.evaluation import Evaluation
 from fairhead.metrics.margins import ONE_SIDED
 from fairhead.metrics.measure import Measure, Undefined
 from fairhead.metrics.sample_size import rows_to_settle
+from fairhead.notions import NOTIONS
 from fairhead.report.cells import left_out_of
 from fairhead.report.figures import Json
 from fairhead.report.wording import about, group_name, key_of, listed, round_outward
@@ -35,10 +36,11 @@ def verdict(spec: JobSpec, model: Evaluation) -> Json | None:
     if constant_prediction(model.overall.counts[0]) is not None:
         message = "The model gives nearly every row the same prediction."
         checks.append({"kind": "nearly_constant", "status": "missed", "message": message})
-    left_out = left_out_of(model.notion, model.population)
+    notions = [n for n in NOTIONS.values() if n is model.notion or n.metric in spec.require]
+    left_out = left_out_of(notions, model.population)
     if left_out and not spec.fairness.ignore_small_cells:
         message = (
-            f"{model.notion.metric} says nothing about these, which have fewer than "
+            "The checks between groups say nothing about these, which have fewer than "
             f"{model.grouping.judged.minimum} rows in the dataset: {listed(left_out)}. Add rows, "
             "or set fairness.ignore_small_cells to judge the rest alone."
         )
@@ -60,7 +62,10 @@ def check(name: str, metric: Measure | Undefined, side: Side, limit: float) -> J
     unseen = not metric.complete and (side == "max") == (metric.sign > 0)
     claim = f"{'at most' if side == 'max' else 'at least'} {limit:g}"
     if broken and (metric.complete or unseen):
-        status, finding = "missed", f"show that it is not {claim}"
+        status, finding = (
+            "missed",
+            f"show that it is {'above' if side == 'max' else 'below'} {limit:g}",
+        )
     elif kept and not unseen:
         status, finding = "met", f"confirm that it is {claim}"
     else:
@@ -81,9 +86,12 @@ def _budget_check(model: Evaluation, budget: float) -> Json:
     if isinstance(metric, Undefined) or not metric.complete:
         return result
     confirmed = round_outward(result["high" if is_gap else "low"], upward=is_gap)
-    result["confirmed_budget"] = confirmed
-    if result["status"] != "met":
-        result["message"] += f" They do confirm a budget of {confirmed:g}."
+    if result["status"] == "met":
+        confirmed = min(confirmed, budget) if is_gap else max(confirmed, budget)
+    if confirmed != metric.limits[is_gap]:
+        result["confirmed_budget"] = confirmed
+        if result["status"] != "met":
+            result["message"] += f" They do confirm a budget of {confirmed:g}."
     if result["status"] == "inconclusive":
         result["rows_needed"], advice = _rows_needed(model, metric, budget)
         result["message"] += f" {advice}"

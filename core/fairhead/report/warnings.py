@@ -80,7 +80,7 @@ def _levelling_down(pair: Pair, objective: str) -> Iterator[Notice]:
     that deserve the favourable outcome get it."""
     model, notion = pair.model, pair.model.notion
     moved = _change(pair, notion.metric)
-    if notion.form == "floor" or moved is None or moved.value >= 0:
+    if notion.form == "floor" or moved is None or moved.bound(ONE_SIDED) >= 0:
         return
     population = model.population
     tables: dict[str, tuple[Table, Table]] = {
