@@ -2,8 +2,10 @@
 
 import posixpath
 import unicodedata
+import weakref
 import zlib
 from collections.abc import Iterable
+from lzma import LZMAError
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile, ZipInfo
 
@@ -11,28 +13,40 @@ from fairhead.errors import InputError
 
 METADATA = "metadata.csv"
 FILE_NAME = "file_name"
-ZIP_ERRORS = (BadZipFile, EOFError, zlib.error, RuntimeError)
-"""What `zipfile` raises for damage, a password or an unknown compression method."""
+_LARGEST_MEMBER = 1 << 30
+# What zipfile raises for damage, a password or an unknown compression method.
+_ZIP_ERRORS = (BadZipFile, EOFError, LZMAError, OSError, RuntimeError, ValueError, zlib.error)
 
 
 class Archive:
     def __init__(self, path: Path) -> None:
+        self._file = path.open("rb")
+        weakref.finalize(self, self._file.close)
         try:
-            self.zip = ZipFile(path)
-        except (*ZIP_ERRORS, UnicodeDecodeError) as error:
-            raise unreadable_zip() from error
+            self._zip = ZipFile(self._file)
+        except _ZIP_ERRORS as error:
+            raise _unreadable("The zip file") from error
         self._members = {
             name: member
-            for member in self.zip.infolist()
-            if not member.is_dir() and not _is_litter(name := _normal(_member_name(member)))
+            for member in self._zip.infolist()
+            if not member.filename.endswith("/")
+            and not _is_litter(name := _normal(_member_name(member)))
         }
-        try:
-            metadata = _find_metadata(self._members)
-        except InputError:
-            self.zip.close()
-            raise
+        metadata = _find_metadata(self._members)
         self.metadata = self._members[metadata]
         self._folder = posixpath.dirname(metadata)
+
+    def read(self, member: ZipInfo) -> bytes:
+        if member.file_size > _LARGEST_MEMBER:
+            raise InputError(
+                "file_too_large",
+                f"{member.filename!r} in the zip is over 1 GiB when unpacked.",
+                hint="Make it smaller.",
+            )
+        try:
+            return self._zip.read(member)
+        except _ZIP_ERRORS as error:
+            raise _unreadable(f"{member.filename!r} in the zip") from error
 
     def find(self, file_names: Iterable[str | None]) -> list[ZipInfo]:
         """The members that `file_name` values name, relative to the metadata table."""
@@ -58,10 +72,10 @@ class Archive:
         return members
 
 
-def unreadable_zip() -> InputError:
+def _unreadable(what: str) -> InputError:
     return InputError(
         "corrupt_file",
-        "The zip file is damaged, cut short, locked by a password or compressed in an unusual way.",
+        f"{what} is damaged, cut short, locked by a password or compressed in an unusual way.",
         hint="Write or send it again, as a plain zip.",
     )
 

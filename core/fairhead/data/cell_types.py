@@ -11,6 +11,7 @@ from fairhead.data.values import (
     BOOLEAN,
     EXPONENT,
     INTEGER,
+    MINUS,
     NUMBER,
     WHOLE,
     matches,
@@ -29,6 +30,7 @@ _FORMS = {
     ".": rf"{NUMBER}|[+-]?[1-9]\d{{0,2}}([,{_SPACES}]\d{{3}}){{1,5}}(\.\d+)?",
     ",": rf"[+-]?({WHOLE}(,\d+)?{EXPONENT}|[1-9]\d{{0,2}}([.{_SPACES}]\d{{3}}){{1,5}}(,\d+)?)",
 }
+_WIDER = {"integer": ("plain", ".", ","), "plain": (".",)}
 
 
 @dataclass
@@ -45,13 +47,23 @@ class Survey:
         self.has_cells |= cells.null_count < len(cells)
         if not self.forms:
             return
-        values = without_markers(pc.unique(cells)).drop_null()
+        values = _values(pc.unique(cells)).drop_null()
         self.has_values |= len(values) > 0
-        # Each form is tried on a few cells first, which settles most of them at no cost.
-        for some in (values[:32], values):
-            self.forms = {form for form in self.forms if matches(some, _FORMS[form]).all()}
-        if self.marked is None and len(marked := values.filter(matches(values, ".*[.,].*"))):
-            self.marked = marked[0].as_py()
+        self._narrow(values)
+        if self.marked is None and self.marks and "integer" not in self.forms:
+            marked = values.filter(matches(values, ".*[.,].*"))
+            self.marked = marked[0].as_py() if len(marked) else None
+
+    def _narrow(self, values: pa.Array) -> None:
+        proven: set[str] = set()
+        for form, pattern in _FORMS.items():
+            if form not in self.forms or form in proven:
+                continue
+            # A few cells rule most forms out at no cost.
+            if matches(values[:32], pattern).all() and matches(values, pattern).all():
+                proven.update(_WIDER.get(form, ()))
+            else:
+                self.forms.remove(form)
 
     @property
     def marks(self) -> set[str]:
@@ -95,15 +107,19 @@ def _decimal_mark(name: str, survey: Survey, proven: set[str], separator: str) -
     )
 
 
+def _values(cells: pa.Array) -> pa.Array:
+    return pc.replace_substring(without_markers(cells), MINUS, "-")
+
+
 def _cast(cells: pa.Array, kind: pa.DataType) -> pa.Array:
-    return without_markers(cells).cast(kind)
+    return _values(cells).cast(kind)
 
 
 def _integers(cells: pa.Array) -> pa.Array:
-    return pc.ascii_ltrim(without_markers(cells), "+").cast(pa.int64())
+    return pc.ascii_ltrim(_values(cells), "+").cast(pa.int64())
 
 
 def _decimals(cells: pa.Array, mark: str) -> pa.Array:
     thousands = "," if mark == "." else "."
-    digits = pc.replace_substring_regex(without_markers(cells), f"[{thousands}{_SPACES}]", "")
+    digits = pc.replace_substring_regex(_values(cells), f"[{thousands}{_SPACES}]", "")
     return pc.replace_substring(digits, mark, ".").cast(pa.float64())

@@ -1,6 +1,7 @@
 """A dataset: an upload read once into a typed Parquet table, with a profile of its columns."""
 
 import hashlib
+import io
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fairhead.data.archive import FILE_NAME, METADATA, ZIP_ERRORS, Archive, unreadable_zip
+from fairhead.data.archive import FILE_NAME, METADATA, Archive
 from fairhead.data.columns import batch_rows
 from fairhead.data.delimited import read_delimited
 from fairhead.data.formats import file_format, read_batches, simplify_batch
@@ -28,6 +29,10 @@ class Dataset:
     profile: DatasetProfile
     table_path: Path
     archive_path: Path | None = None
+
+    @property
+    def schema(self) -> pa.Schema:
+        return pq.read_schema(self.table_path)
 
     def table(self, columns: Sequence[str] | None = None, *, compact: bool = False) -> pa.Table:
         """With `compact`, text comes dictionary-encoded, which is much faster to read and count."""
@@ -70,11 +75,8 @@ def dataset_from_table(data: Any, folder: Path) -> Dataset:
 
 def _read_images(source: Path, folder: Path) -> Dataset:
     archive = Archive(source)
-    try:
-        with archive.zip, archive.zip.open(archive.metadata) as stream:
-            _write(read_delimited(stream, folder, as_text=[FILE_NAME]), folder / _TABLE)
-    except ZIP_ERRORS as error:
-        raise unreadable_zip() from error
+    metadata = io.BytesIO(archive.read(archive.metadata))
+    _write(read_delimited(metadata, folder, as_text=[FILE_NAME]), folder / _TABLE)
     dataset = _describe(folder / _TABLE, source)
     names = [column.name for column in dataset.profile.columns]
     if FILE_NAME not in names:

@@ -4,10 +4,9 @@ import csv
 import glob
 import io
 import re
-import shutil
 from collections.abc import Collection, Iterator
 from functools import reduce
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO
@@ -55,12 +54,10 @@ def _copy_rows(stream: IO[bytes], body: Path) -> Header:
             io.TextIOWrapper(stream, encoding="utf-8-sig") as text,
             body.open("w", encoding="utf-8", newline="") as copy,
         ):
-            lines = list(islice(iter(lambda: text.readline(_LONGEST_LINE), ""), SAMPLE_LINES))
-            if any("\0" in line for line in lines):
-                raise _not_text()
-            header = find_header(lines)
-            copy.writelines(lines[header.lines :])
-            shutil.copyfileobj(text, copy)
+            lines = _lines(text)
+            sample = list(islice(lines, SAMPLE_LINES))
+            header = find_header(sample)
+            copy.writelines(chain(sample[header.lines :], lines))
     except UnicodeDecodeError as error:
         raise _not_text() from error
     except csv.Error as error:
@@ -72,10 +69,17 @@ def _copy_rows(stream: IO[bytes], body: Path) -> Header:
     return header
 
 
-def _not_text() -> InputError:
+def _lines(text: IO[str]) -> Iterator[str]:
+    while line := text.readline(_LONGEST_LINE):
+        if "\0" in line:
+            raise _not_text(": it holds NUL bytes")
+        yield "\n" if line.isspace() else line
+
+
+def _not_text(detail: str = "") -> InputError:
     return InputError(
         "not_utf8",
-        "The file is not UTF-8 text.",
+        f"The file is not UTF-8 text{detail}.",
         hint='Save it as UTF-8 (in Excel, "CSV UTF-8"), or as Parquet.',
     )
 
@@ -98,7 +102,7 @@ def _cells(body: Path, header: Header) -> Iterator[list[pa.Array]]:
                 max_line_size=_LONGEST_LINE,
             )
             for batch in rows.to_arrow_reader(batch_rows(width)):
-                cells = [trim(column) for column in batch.columns]
+                cells = [trim(_unquote(column)) for column in batch.columns]
                 _refuse_second_header(cells, header)
                 if all(column.null_count for column in cells):
                     filled = reduce(pc.or_, (column.is_valid() for column in cells))
@@ -109,6 +113,13 @@ def _cells(body: Path, header: Header) -> Iterator[list[pa.Array]]:
             if line := re.search(r"CSV Error on Line: (\d+)", str(error)):
                 raise _malformed(str(error), int(line[1]) + header.lines, header) from error
             raise
+
+
+def _unquote(cells: pa.Array) -> pa.Array:
+    """DuckDB sees no opening quote after two spaces, as in a file with aligned columns."""
+    if not pc.any(pc.starts_with(cells, "  ")).as_py():
+        return cells
+    return pc.replace_substring_regex(cells, r'^  +"([^"]*)" *$', r"\1")
 
 
 def _malformed(error: str, line: int, header: Header) -> InputError:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from fairhead.data.hashing import Hashes, hash_text, mix
 from fairhead.data.values import (
     Categories,
     Column,
+    as_text,
     categories,
     numbers,
     recode,
@@ -109,18 +111,18 @@ class _Categorical:
         return np.append(hash_text(self._respell(found.keys)), np.uint64(0))[found.codes]
 
     def _respell(self, keys: pa.Array) -> pa.Array:
-        """Takes 7 for `007` and 1 for `true`, as other readers write them, where that is clear."""
+        if not self._aliases:
+            return keys
+        places = pc.index_in(keys, pa.array(list(self._aliases)))
+        return pc.coalesce(pa.array(list(self._aliases.values())).take(places), keys)
+
+    @cached_property
+    def _aliases(self) -> dict[str, str]:
+        """7 for `007` and 1 for `true`, as other readers deliver them, where that is clear."""
         numeric = [_as_number(value) for value in self.values]
         uses = Counter(numeric)
-        aliases = {
-            number: value
-            for number, value in zip(numeric, self.values, strict=True)
-            if number != value and uses[number] == 1
-        }
-        if not aliases:
-            return keys
-        places = pc.index_in(keys, pa.array(list(aliases)))
-        return pc.coalesce(pa.array(list(aliases.values())).take(places), keys)
+        pairs = zip(numeric, self.values, strict=True)
+        return {number: value for number, value in pairs if number != value and uses[number] == 1}
 
 
 @dataclass(frozen=True)
@@ -229,6 +231,9 @@ def _categories(column: Column, name: str) -> Categories:
 
 
 def _as_number(value: str) -> str:
-    if re.fullmatch(r"0[0-9]+", value):
-        return value.lstrip("0") or "0"
+    """The key that a value gets where its column is read as numbers."""
+    if re.fullmatch(r"[1-9][0-9]{0,2}(,[0-9]{3})+", value):
+        return value.replace(",", "")
+    if re.fullmatch(r"[0-9]{1,15}([.,][0-9]+)?([eE][0-9]{1,2})?", value):
+        return str(as_text(pa.array([float(value.replace(",", "."))]))[0].as_py())
     return {"true": "1", "false": "0"}.get(value, value)

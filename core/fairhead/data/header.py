@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from fairhead.data.values import NUMBER, show_some
+from fairhead.data.values import BLANKS, MARKERS, NUMBER, show_some
 from fairhead.errors import InputError
 
 SAMPLE_LINES = 100
@@ -77,21 +77,30 @@ def _is_title(row: _Row, widest: int) -> bool:
 
 
 def _looks_like_data(header: _Row, below: Sequence[_Row]) -> bool:
-    names = [name for name in header.cells if name]
-    numbered = [name for name in names if re.fullmatch(rf"{NUMBER}|-?\d+,\d+", name)]
-    if numbered and not _are_positions_or_years(numbered):
+    named = [(i, name) for i, name in enumerate(header.cells) if name]
+    rows = [r.cells for r in below if len(r.cells) == len(header.cells) and r.cells != header.cells]
+    for i, name in named:
+        is_word = not _is_number(name) and name.lower() not in (*BLANKS, *MARKERS)
+        if is_word and sum(_is_number(row[i]) for row in rows) > 0.9 * len(rows):
+            return False
+    numbered = [name for _, name in named if _is_number(name)]
+    if numbered and not _are_a_series(numbered):
         return True
-    recurring = sum(
-        any(row.cells[i : i + 1] == [name] for row in below if row.cells != header.cells)
-        for i, name in enumerate(header.cells)
-        if name
-    )
-    return recurring * 2 > len(names)
+    if len(numbered) > 2:
+        return False
+    recurring = sum(any(row[i] == name for row in rows) for i, name in named)
+    return recurring * 2 > len(named)
 
 
-def _are_positions_or_years(names: Sequence[str]) -> bool:
-    if not all(name.isdecimal() for name in names):
+def _is_number(cell: str) -> bool:
+    return bool(re.fullmatch(rf"{NUMBER}|-?[\d,.]*\d", cell))
+
+
+def _are_a_series(names: Sequence[str]) -> bool:
+    """Numbers that do serve as names: positions, years, wavelengths."""
+    if not all(name.isdecimal() and len(name) < 10 for name in names):
         return False
     values = [int(name) for name in names]
-    counting = values[0] <= 1 and all(b == a + 1 for a, b in pairwise(values))
-    return counting or all(1900 <= value <= 2100 for value in values)
+    steps = {b - a for a, b in pairwise(values)}
+    even = len(values) > 3 and len(steps) == 1 and min(steps) > 0
+    return even or (values[0] <= 1 and steps <= {1}) or all(1900 <= v <= 2100 for v in values)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from fairhead.arrays import Ints
-from fairhead.data.archive import ZIP_ERRORS, Archive
+from fairhead.data.archive import Archive
 from fairhead.errors import InputError
 
 Pixels = NDArray[np.uint8]
@@ -19,8 +19,7 @@ ImageLike = Image.Image | bytes | Path | str | Pixels
 
 # Pillow's other formats include EPS, which it hands to Ghostscript.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM")
-_DECODE_ERRORS = (OSError, ValueError, SyntaxError, Image.DecompressionBombError, *ZIP_ERRORS)
-_LARGEST_FILE = 256 << 20
+_DECODE_ERRORS = (OSError, ValueError, SyntaxError, Image.DecompressionBombError, EOFError)
 _THREADS = min(os.cpu_count() or 1, 16)
 _FILES_AT_ONCE = 16 * _THREADS
 
@@ -39,7 +38,7 @@ class ImageSource:
 
     def __init__(self, archives: Sequence[tuple[Path, Sequence[str]]]) -> None:
         self._files = [
-            (archive.zip, member)
+            (archive, member)
             for path, file_names in archives
             for archive in [Archive(path)]
             for member in archive.find(file_names)
@@ -72,12 +71,7 @@ class ImageSource:
 
     def _content(self, row: int) -> bytes:
         archive, member = self._files[row]
-        if member.file_size > _LARGEST_FILE:
-            raise self._unreadable(row)
-        try:
-            return archive.read(member)
-        except ZIP_ERRORS as error:
-            raise self._unreadable(row) from error
+        return archive.read(member)
 
     def _unreadable(self, row: int) -> InputError:
         return _unreadable(f"{self._files[row][1].filename!r} (row {row})")

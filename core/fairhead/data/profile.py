@@ -32,6 +32,8 @@ class ColumnProfile(Schema):
     """0 for type `other`, whose values are not compared."""
     frequent: list[ValueCount]
     infinite: int = 0
+    fractional: int = 0
+    """Cells that are not whole numbers."""
 
 
 class DatasetProfile(Schema):
@@ -53,6 +55,7 @@ def _profile(name: str, column: pa.ChunkedArray) -> ColumnProfile:
     if not is_plain(column.type):
         return ColumnProfile(name=name, type="other", missing=missing, distinct=0, frequent=[])
     values, counts = pc.value_counts(column.drop_null()).flatten()
+    floats = np.asarray(column.drop_null() if pa.types.is_floating(column.type) else [])
     commonest = np.argsort(-np.asarray(counts), kind="stable")[:_FREQUENT]
     return ColumnProfile(
         name=name,
@@ -63,9 +66,8 @@ def _profile(name: str, column: pa.ChunkedArray) -> ColumnProfile:
             ValueCount(value=_storable(values[i].as_py()), count=counts[i].as_py())
             for i in commonest
         ],
-        infinite=int(np.sum(pc.is_inf(column).drop_null().to_numpy()))
-        if pa.types.is_floating(column.type)
-        else 0,
+        infinite=int(np.isinf(floats).sum()),
+        fractional=int((floats != np.floor(floats)).sum()),
     )
 
 
@@ -80,7 +82,7 @@ def _type(values: pa.Array) -> ColumnType:
 
 
 def _storable(value: object) -> bool | int | float | str:
-    """JSON has no infinity, and Postgres takes no NUL."""
+    """JSON has no infinity."""
     if isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
         return value
-    return str(value)[:_LONGEST_VALUE].replace("\0", "\ufffd")
+    return str(value)[:_LONGEST_VALUE]

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from fairhead.data.cell_types import Survey, choose_converters
 from fairhead.data.columns import check_names
@@ -81,7 +80,7 @@ def _mixed(name: str, values: Any) -> pa.Array:
     text = [value if isinstance(value, str) else _spell(value) for value in values]
     cells = trim(pa.array(text, pa.string()))
     survey = Survey()
-    survey.see(pc.unique(cells))
+    survey.see(cells)
     convert = choose_converters({name: survey}, ",").get(name)
     return convert(cells) if convert else cells
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +12,7 @@ from fairhead.arrays import Floats, Ints, Mask
 from fairhead.errors import InputError
 from fairhead.population import UNKNOWN
 
-Column = pa.Array | pa.ChunkedArray
+Column: TypeAlias = pa.Array | pa.ChunkedArray
 
 BLANKS = ("", "?")
 """Missing in any column."""
@@ -23,8 +24,10 @@ WHOLE = r"(0|[1-9]\d{0,17})"
 INTEGER = rf"[+-]?{WHOLE}"
 EXPONENT = r"([eE][+-]?\d{1,3})?"
 NUMBER = rf"[+-]?(({WHOLE}(\.\d*)?|\.\d+){EXPONENT}|(?i:inf|infinity))"
+MINUS = "\N{MINUS SIGN}"
 BOOLEAN = r"(?i:true|false)"
 _ANY_NUMBER = rf"{NUMBER}|[+-]?\d+(\.\d*)?"
+_TICKS = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 DATE = (
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/]\d\d(\d\d)?|\d\d?\.\d\d?\.\d{4}"
@@ -78,11 +81,9 @@ def simplify(column: Column) -> Column:
         too_wide = kind == pa.uint64() or (pa.types.is_decimal(kind) and kind.precision > 18)
         return column if too_wide else column.cast(pa.int64())
     if is_text(kind) or pa.types.is_temporal(kind) or pa.types.is_null(kind):
-        return trim(column.cast(pa.string()))
+        # Values end up in reports, and Postgres stores no NUL.
+        return trim(pc.replace_substring(column.cast(pa.string()), "\0", "\ufffd"))
     return column
-
-
-_TICKS = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
 def is_plain(kind: pa.DataType) -> bool:
@@ -147,7 +148,7 @@ def numbers(column: Column, name: str, *, field: str | None = None) -> Floats:
     """As float64, with NaN for missing."""
     column = _plain(column, name, field)
     if is_text(column.type):
-        text = without_markers(column)
+        text = pc.replace_substring(without_markers(column), MINUS, "-")
         text = pc.replace_substring_regex(text, "^(?i:true)$", "1")
         text = pc.replace_substring_regex(text, "^(?i:false)$", "0")
         stray = np.asarray(text.is_valid()) & ~matches(text, _ANY_NUMBER)

@@ -99,7 +99,9 @@ def _left_out(grouping: Grouping, rates: Sequence[Rate], labels: Labels) -> list
         label = f" with label {labels.classes[given[0]]!r}" if len(given) == 1 else ""
         for group in np.flatnonzero(~rate.qualifying(sizes)):
             rows = sizes.rows[group, given].sum()
-            small[f"{' & '.join(grouping.keys[group])}{label} ({rows:,.0f})"] = None
+            values = zip(grouping.attributes, grouping.keys[group], strict=True)
+            name = ", ".join(f"{attribute} {value!r}" for attribute, value in values)
+            small[f"{name}{label} ({rows:,.0f} rows)"] = None
     if not small:
         return []
     more = f"; and {len(small) - 8:,} more" if len(small) > 8 else ""

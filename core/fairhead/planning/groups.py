@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
+import pyarrow as pa
 
 from fairhead.arrays import Ints, Mask
 from fairhead.data.values import MARKERS, recode, show_some
@@ -82,7 +83,7 @@ def _binned(attribute: SensitiveColumn, edges: Sequence[float], rows: Rows, fiel
     names = attribute.names or [f"<{shown[0]}", *between, f">={shown[-1]}"]
     distinct = list(dict.fromkeys(names))
     # In float32, 0.7 lies just below the edge 0.7 unless that is rounded the same way.
-    single = rows.datasets[0].table([column])[column].type == "float"
+    single = rows.datasets[0].schema.field(column).type == pa.float32()
     cuts = np.array(edges, dtype=np.float32 if single else np.float64)
     bins = np.where(np.isnan(values), UNKNOWN, np.searchsorted(cuts, values, side="right"))
     codes = recode(bins, np.array([distinct.index(name) for name in names]))

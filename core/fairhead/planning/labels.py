@@ -26,6 +26,7 @@ from fairhead.population import UNKNOWN, LabelValue
 from fairhead.spec import JobSpec
 
 MAX_CLASSES = 100
+_RARE_BELOW = 10
 _PLAIN_PAIRS = (("0", "1"), ("false", "true"), ("no", "yes"))
 _TRUTH = {word: bool(place) for pair in _PLAIN_PAIRS for place, word in enumerate(pair)}
 _METRIC_NEEDS = {
@@ -47,7 +48,7 @@ def read_labels(spec: JobSpec, rows: Rows, open_rows: Mask) -> Labels:
     """`open_rows` are those that the user has not set aside for testing."""
     found = rows.categories(spec.label, "label")
     counts = found.counts(open_rows)
-    _check_class_count(spec, rows, np.count_nonzero(counts))
+    _check_class_count(spec, rows, int(np.count_nonzero(counts)))
     keys, names = found.keys.to_pylist(), found.names.to_pylist()
 
     # R writes NA for a missing label. "None", as in a scale of severity, is more often a class.
@@ -81,13 +82,21 @@ def read_labels(spec: JobSpec, rows: Rows, open_rows: Mask) -> Labels:
     classes = tuple(_typed(keys[i], names[i], kind) for i in order)
     positive, favourable = _outcomes(spec, [keys[i] for i in order], classes)
     warnings = near_duplicates(spec.label, [names[i] for i in order])
+    if rare := [names[i] for i in order if counts[i] < _RARE_BELOW]:
+        warnings.append(
+            Notice(
+                "rare_class",
+                f"Fewer than {_RARE_BELOW} rows have the label {show_some(rare)}. Check that it is "
+                "no slip: in balanced accuracy it weighs as much as any other class.",
+            )
+        )
     if unlabelled := np.count_nonzero(codes == UNKNOWN):
-        marked = f" ({show_some(sorted(gaps))} counts as none; rename a class)" if gaps else ""
+        marked = f" {show_some(sorted(gaps))} counts as no label: rename it if it is a class."
         warnings.append(
             Notice(
                 "unlabelled_rows",
-                f"{unlabelled:,} of {len(codes):,} rows have no label{marked}. They get "
-                "predictions, but are neither trained on nor evaluated.",
+                f"{unlabelled:,} of {len(codes):,} rows have no label. They get "
+                f"predictions, but are neither trained on nor evaluated.{marked if gaps else ''}",
             )
         )
     return Labels(classes, codes, positive, favourable, warnings)

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
 from fairhead.backbones.catalog import resolve_backbone
@@ -85,9 +86,8 @@ def make_plan(spec: JobSpec, sources: Sources) -> Plan:
     if rows.kind == "table" and backbone.model is not None:
         features = stored_features(spec, rows, sources.models[backbone.model])
     elif rows.kind == "table":
-        features, about_features = choose_features(
-            spec, rows, parts.codes < Part.TEST, test_is_given=not layout.draws_test
-        )
+        seen = np.isin(parts.codes, (Part.TRAIN, Part.VALIDATION))
+        features, about_features = choose_features(spec, rows, seen)
         warnings += about_features
 
     minimum = grouping.constrained.minimum

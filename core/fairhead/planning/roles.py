@@ -64,7 +64,7 @@ def check_roles(spec: JobSpec, rows: Rows) -> None:
             )
     for field, columns in (("exclude", spec.exclude), ("categorical", spec.categorical)):
         for index, column in enumerate(columns):
-            rows.require(column, f"{field}.{index}", everywhere=False)
+            rows.require_known(column, f"{field}.{index}")
     if not any(attribute.constrain for attribute in spec.attributes):
         raise InputError(
             "nothing_constrained",

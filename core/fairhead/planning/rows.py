@@ -54,7 +54,11 @@ class Rows:
             ]
         )
 
-    def require(self, name: str, field: str, *, everywhere: bool = True) -> None:
+    def without_test_dataset(self) -> "Rows":
+        count = len(self.fields) - ("split.test" in self.fields)
+        return Rows(self.datasets[:count], self.fields[:count])
+
+    def require_known(self, name: str, field: str) -> None:
         if name not in self.columns:
             raise InputError(
                 "unknown_column",
@@ -62,13 +66,24 @@ class Rows:
                 field=field,
                 hint=suggest(name, self.columns),
             )
+
+    def require(self, name: str, field: str) -> None:
+        """Refuses a column that cannot be read from every dataset."""
+        self.require_known(name, field)
         for columns, other in zip(self.profiles, self.fields, strict=True):
-            if everywhere and name not in columns:
+            if name not in columns:
                 raise InputError(
                     "missing_column",
                     f"The {other.removeprefix('split.')} dataset has no column {name!r}.",
                     field=other,
                     hint="Every dataset of a job needs the columns that the job uses.",
+                )
+            if columns[name].type == "other":
+                raise InputError(
+                    "unsupported_column",
+                    f"Column {name!r} holds lists, records or bytes.",
+                    field=field,
+                    hint="Use a column with one number or word in each cell.",
                 )
 
     def table(self, columns: Sequence[str]) -> pa.Table:
