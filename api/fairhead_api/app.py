@@ -1,6 +1,6 @@
 """The application: its routes, and what lives as long as it does."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, closing
 from importlib.metadata import version
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 from fastapi import FastAPI
 
 from fairhead_api.body_limit import BodyLimit
+from fairhead_api.polling import Poller
 from fairhead_api.problems import PROBLEM_RESPONSES, answer_errors_as_problems, problem_schemas
 from fairhead_api.routes import datasets, events, jobs, models, operations, results
 from fairhead_store.blobs import Blobs
@@ -30,7 +31,9 @@ class _Api(FastAPI):
         return document
 
 
-def create_app(settings: Settings) -> FastAPI:
+def create_app(settings: Settings, is_stopping: Callable[[], bool] = lambda: False) -> FastAPI:
+    """Held answers and event streams end early once the server `is_stopping`."""
+
     @asynccontextmanager
     async def lifespan(_app: FastAPI) -> AsyncIterator[dict[str, object]]:
         with (
@@ -38,8 +41,12 @@ def create_app(settings: Settings) -> FastAPI:
             closing(Publisher(settings, database)) as publisher,
             Sweeper(database, publisher, grace_seconds=settings.lease_seconds).running(),
         ):
-            blobs = Blobs(settings.storage_folder)
-            yield {"database": database, "blobs": blobs, "publisher": publisher}
+            yield {
+                "database": database,
+                "blobs": Blobs(settings.storage_folder),
+                "publisher": publisher,
+                "poller": Poller(is_stopping),
+            }
 
     app = _Api(
         title="Fairhead",

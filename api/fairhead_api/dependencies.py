@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from fastapi import Depends, Request
 
+from fairhead_api.polling import Poller
 from fairhead_store.blobs import Blobs
 from fairhead_store.database import Database
 from fairhead_store.publisher import Publisher
@@ -18,4 +19,5 @@ def _from_state(name: str) -> Any:
 
 DatabaseDep = Annotated[Database, _from_state("database")]
 BlobsDep = Annotated[Blobs, _from_state("blobs")]
+PollerDep = Annotated[Poller, _from_state("poller")]
 PublisherDep = Annotated[Publisher, _from_state("publisher")]

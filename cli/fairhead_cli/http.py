@@ -9,8 +9,8 @@ from fairhead_api.app import create_app
 from fairhead_cli.startup import fail
 from fairhead_store.settings import Settings
 
-# Event streams and ?wait never end by themselves.
-_SHUTDOWN_SECONDS = 3
+# A stalled upload or download would otherwise block the shutdown.
+_SHUTDOWN_SECONDS = 5
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -28,9 +28,10 @@ def serve_api(settings: Settings, listener: socket.socket) -> None:
     """Answers requests until SIGTERM or SIGINT."""
     host, port = listener.getsockname()[:2]
     url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-    config = uvicorn.Config(
-        create_app(settings), log_config=None, timeout_graceful_shutdown=_SHUTDOWN_SECONDS
+    app = create_app(settings, is_stopping=lambda: server.should_exit)
+    server: uvicorn.Server = uvicorn.Server(
+        uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=_SHUTDOWN_SECONDS)
     )
     print(f"Fairhead is listening on {url} (API reference: {url}/docs)", flush=True)
     with suppress(KeyboardInterrupt):
-        uvicorn.Server(config).run(sockets=[listener])
+        server.run(sockets=[listener])

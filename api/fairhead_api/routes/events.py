@@ -1,17 +1,15 @@
-import asyncio
 import time
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import Annotated
 
 from fastapi import APIRouter, Header, Query, Request
-from fastapi.concurrency import run_in_threadpool
 from fastapi.sse import KEEPALIVE_COMMENT, EventSourceResponse, format_sse_event
 from sqlalchemy import select
 
-from fairhead_api.dependencies import DatabaseDep
+from fairhead_api.dependencies import DatabaseDep, PollerDep
 from fairhead_api.paging import Limit, Page
-from fairhead_api.routes.jobs import POLL_SECONDS
+from fairhead_api.polling import Poller
 from fairhead_api.views import Event
 from fairhead_store.database import UNAVAILABLE, Database
 from fairhead_store.records import NotFoundError, find
@@ -21,6 +19,7 @@ router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
 
 _STREAM_TYPE = "text/event-stream"
 _KEEPALIVE_SECONDS = 15
+_BATCH = 1000
 _MAX_ID = 2**53
 
 
@@ -33,8 +32,9 @@ def list_events(
     job_id: str,
     request: Request,
     database: DatabaseDep,
+    poller: PollerDep,
     after: Annotated[int, Query(ge=0, le=_MAX_ID)] = 0,
-    limit: Limit = 1000,
+    limit: Limit = _BATCH,
     last_event_id: Annotated[int, Header(ge=0, le=_MAX_ID)] = 0,
 ) -> Page[Event] | EventSourceResponse:
     """Changes of status, stages and losses, oldest first.
@@ -46,7 +46,7 @@ def list_events(
     if _STREAM_TYPE not in request.headers.get("accept", ""):
         return page
     unbuffered = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
-    return EventSourceResponse(_stream(database, job_id, after, limit), headers=unbuffered)
+    return EventSourceResponse(_stream(database, poller, job_id, after), headers=unbuffered)
 
 
 def _read(database: Database, job_id: str, after: int, limit: int) -> tuple[Page[Event], bool]:
@@ -62,20 +62,22 @@ def _read(database: Database, job_id: str, after: int, limit: int) -> tuple[Page
         return Page.of([Event.of(event) for event in events], limit), was_live
 
 
-async def _stream(database: Database, job_id: str, after: int, limit: int) -> AsyncIterator[bytes]:
+async def _stream(
+    database: Database, poller: Poller, job_id: str, after: int
+) -> AsyncIterator[bytes]:
+    def look() -> tuple[Page[Event], bool]:
+        return _read(database, job_id, after, _BATCH)
+
     kept_alive_at = time.monotonic()
     # It is too late for a status code. A client that reconnects gets one.
     with suppress(NotFoundError, *UNAVAILABLE):
-        while True:
-            page, was_live = await run_in_threadpool(_read, database, job_id, after, limit)
+        async for page, was_live in poller.watch(look):
             for event in page.data:
-                after, data = event.id, event.model_dump_json()
+                data = event.model_dump_json()
                 yield format_sse_event(data_str=data, event=event.type, id=str(event.id))
-            if page.has_more:
-                continue
-            if not was_live:
+            if not was_live and not page.has_more:
                 return
+            after = page.data[-1].id if page.data else after
             if time.monotonic() - kept_alive_at >= _KEEPALIVE_SECONDS:
                 kept_alive_at = time.monotonic()
                 yield KEEPALIVE_COMMENT
-            await asyncio.sleep(POLL_SECONDS)

@@ -1,5 +1,3 @@
-import asyncio
-import time
 from dataclasses import asdict
 from typing import Annotated
 
@@ -9,10 +7,11 @@ from fastapi.concurrency import run_in_threadpool
 from fairhead.planning.plan import make_plan
 from fairhead.report.preview import preview
 from fairhead.spec import JobSpec
-from fairhead_api.dependencies import BlobsDep, DatabaseDep, PublisherDep
+from fairhead_api.dependencies import BlobsDep, DatabaseDep, PollerDep, PublisherDep
 from fairhead_api.examples import JOB_EXAMPLES
 from fairhead_api.json_body import JsonBody
 from fairhead_api.paging import Page, Paging
+from fairhead_api.polling import Poller
 from fairhead_api.views import DryRun, Job
 from fairhead_store import transitions
 from fairhead_store.database import Database
@@ -23,7 +22,6 @@ from fairhead_store.tables import LIVE, JobRecord, Status
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
 
-POLL_SECONDS = 0.2
 _CANCEL_SECONDS = 2
 
 
@@ -74,18 +72,19 @@ def list_jobs(database: DatabaseDep, paging: Paging, status: Status | None = Non
 async def get_job(
     job_id: str,
     database: DatabaseDep,
+    poller: PollerDep,
     wait: Annotated[
         float, Query(ge=0, le=600, description="Answer when the job ends, or after these seconds.")
     ] = 0,
 ) -> Job:
-    return await _wait_for_end(database, job_id, wait)
+    return await _wait_for_end(database, poller, job_id, wait)
 
 
 @router.post("/{job_id}/cancel")
-async def cancel_job(job_id: str, database: DatabaseDep) -> Job:
+async def cancel_job(job_id: str, database: DatabaseDep, poller: PollerDep) -> Job:
     """Answers once the job has stopped, or after 2 s with `cancel_requested` set."""
     await run_in_threadpool(transitions.cancel, database, job_id)
-    return await _wait_for_end(database, job_id, _CANCEL_SECONDS)
+    return await _wait_for_end(database, poller, job_id, _CANCEL_SECONDS)
 
 
 @router.delete("/{job_id}", status_code=204)
@@ -94,14 +93,12 @@ def delete_job(job_id: str, database: DatabaseDep, blobs: BlobsDep) -> None:
     erase_job(database, blobs, job_id)
 
 
-async def _wait_for_end(database: Database, job_id: str, seconds: float) -> Job:
-    """Holds neither a thread nor a connection between looks."""
-
+async def _wait_for_end(database: Database, poller: Poller, job_id: str, seconds: float) -> Job:
     def look() -> Job:
         with database.read() as session:
             return Job.of(find(session, JobRecord, job_id))
 
-    deadline = time.monotonic() + seconds
-    while (job := await run_in_threadpool(look)).status in LIVE and time.monotonic() < deadline:
-        await asyncio.sleep(POLL_SECONDS)
+    async for job in poller.watch(look, seconds):
+        if job.status not in LIVE:
+            break
     return job
