@@ -1,0 +1,27 @@
+import io
+
+from fairhead.progress import Progress
+from fairhead_store.outcomes import Refused
+from fairhead_worker.protocol import MESSAGE
+from fairhead_worker.reporter import Reporter
+
+
+def test_plain_updates_are_thinned_and_events_are_not(monkeypatch):
+    clock = iter([0.0, 0.01, 0.02, 0.03, 0.04, 5.0])
+    monkeypatch.setattr("fairhead_worker.reporter.monotonic", lambda: next(clock))
+    updates = [
+        Progress("prepare", 0.0),
+        Progress("prepare", 0.1),
+        Progress("pretrain", 0.2),
+        Progress("pretrain", 0.3, figures={"loss": 0.5}),
+        Progress("pretrain", 0.4),
+        Progress("pretrain", 0.5, seconds_left=3),
+    ]
+    pipe, outcome = io.BytesIO(), Refused(code="bad", detail="Two\nlines.")
+    reporter = Reporter(pipe)
+    for progress in updates:
+        reporter.update(progress)
+    reporter.finish(outcome)
+
+    received = [MESSAGE.validate_json(line) for line in pipe.getvalue().splitlines()]
+    assert received == [*(updates[index] for index in (0, 2, 3, 5)), outcome]
