@@ -1,0 +1,103 @@
+# Needs POSTGRES_PASSWORD, in the environment or in a file named .env. See docs/deployment.md.
+
+x-settings: &settings
+  FAIRHEAD_DATABASE_URL: postgresql://fairhead@postgres:5432/fairhead
+  # Kept out of the URL, where it would need escaping.
+  PGPASSWORD: ${POSTGRES_PASSWORD:?choose a password for Postgres}
+  FAIRHEAD_BROKER_URL: redis://redis:6379/0
+  FAIRHEAD_STORAGE_URL: /data/storage
+
+x-fairhead: &fairhead
+  build: .
+  init: true
+  restart: unless-stopped
+  environment: *settings
+  volumes:
+    - data:/data
+  depends_on:
+    migrate:
+      condition: service_completed_successfully
+    redis:
+      condition: service_healthy
+
+x-worker: &worker
+  <<: *fairhead
+  command: ["fairhead", "worker"]
+  # Data loaders pass batches through shared memory.
+  shm_size: 2gb
+  stop_grace_period: 30s
+
+services:
+  postgres:
+    image: postgres:17
+    restart: unless-stopped
+    environment:
+      POSTGRES_USER: fairhead
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?choose a password for Postgres}
+    volumes:
+      - postgres:/var/lib/postgresql/data
+    healthcheck:
+      # Over TCP, because the server that creates the database listens only on a socket.
+      test: ["CMD", "pg_isready", "-h", "127.0.0.1", "-U", "fairhead"]
+      interval: 2s
+      retries: 30
+
+  redis:
+    image: redis:7
+    restart: unless-stopped
+    # Nothing to keep: a lost message is published again from the database.
+    command: ["redis-server", "--save", ""]
+    healthcheck:
+      test: ["CMD", "redis-cli", "ping"]
+      interval: 2s
+      retries: 30
+
+  migrate:
+    <<: *fairhead
+    command: ["fairhead", "migrate"]
+    restart: "no"
+    depends_on:
+      postgres:
+        condition: service_healthy
+
+  api:
+    <<: *fairhead
+    command: ["fairhead", "api"]
+    environment:
+      <<: *settings
+      FAIRHEAD_LISTEN_HOST: 0.0.0.0
+      FAIRHEAD_LISTEN_PORT: "8000"
+    ports:
+      # The API has no authentication, so only this machine may reach it.
+      - "127.0.0.1:${API_PORT:-8000}:8000"
+    healthcheck:
+      test:
+        - CMD
+        - python
+        - -c
+        - >-
+          import os, urllib.request;
+          urllib.request.urlopen('http://127.0.0.1:%s/readyz' % os.environ['FAIRHEAD_LISTEN_PORT'])
+      interval: 10s
+      timeout: 10s
+      start_period: 30s
+
+  worker: *worker
+
+  worker-gpu:
+    <<: *worker
+    profiles: ["gpu"]
+    environment:
+      <<: *settings
+      FAIRHEAD_DEVICE: cuda
+    deploy:
+      resources:
+        reservations:
+          devices:
+            - driver: nvidia
+              count: 1
+              capabilities: ["gpu"]
+
+volumes:
+  data:
+  postgres:

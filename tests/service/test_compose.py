@@ -1,0 +1,82 @@
+"""docker-compose.yml without a Docker engine: its own commands, as plain processes."""
+
+import subprocess
+from contextlib import ExitStack
+
+import pytest
+import yaml
+from sqlalchemy import make_url
+
+from tests.processes import PATIENCE_SECONDS, Program, free_port
+from tests.servers import Redis, find_program
+from tests.services import FAIRHEAD, Api, environment
+from tests.support import ROOT
+
+PASSWORD = "p@ss/w:rd #1"
+
+
+def compose_config(password):
+    command = [find_program("docker-compose"), "--profile", "gpu"]
+    env = environment() | {"POSTGRES_PASSWORD": password}
+    return subprocess.run([*command, "config"], cwd=ROOT, env=env, capture_output=True, text=True)
+
+
+@pytest.fixture(scope="module")
+def services():
+    result = compose_config(PASSWORD)
+    assert result.returncode == 0, result.stderr
+    return yaml.safe_load(result.stdout)["services"]
+
+
+def test_there_is_no_default_password():
+    result = compose_config("")
+    assert result.returncode != 0
+    assert "POSTGRES_PASSWORD" in result.stderr
+
+
+def test_only_the_api_is_published_and_only_on_loopback(services):
+    assert [name for name, service in services.items() if "ports" in service] == ["api"]
+    assert "127.0.0.1" in str(services["api"]["ports"])
+
+
+def test_the_gpu_worker_is_the_worker_with_a_gpu(services):
+    worker, on_gpu = services["worker"], services["worker-gpu"]
+    assert (on_gpu["command"], on_gpu["volumes"]) == (worker["command"], worker["volumes"])
+    assert on_gpu["environment"] == worker["environment"] | {"FAIRHEAD_DEVICE": "cuda"}
+    [device] = on_gpu["deploy"]["resources"]["reservations"]["devices"]
+    assert device["capabilities"] == ["gpu"]
+
+
+def test_the_commands_complete_a_job(services, postgres, tmp_path, small_adult_path):
+    with Redis.running() as redis, ExitStack() as stack:
+        database = make_url(postgres.new_database())
+        port = free_port()
+
+        def start(name, command):
+            """Only the addresses differ from the file's."""
+            given = services[name]["environment"]
+            url = make_url(given["FAIRHEAD_DATABASE_URL"])
+            assert (url.host, given["PGPASSWORD"]) == ("postgres", PASSWORD)
+            url = url.set(host=database.host, port=database.port, database=database.database)
+            assert given["FAIRHEAD_BROKER_URL"] == "redis://redis:6379/0"
+            local = {
+                "FAIRHEAD_DATABASE_URL": url.render_as_string(),
+                "FAIRHEAD_BROKER_URL": redis.url,
+                "FAIRHEAD_STORAGE_URL": f"{tmp_path}{given['FAIRHEAD_STORAGE_URL']}",
+                "FAIRHEAD_LISTEN_HOST": "127.0.0.1",
+                "FAIRHEAD_LISTEN_PORT": str(port),
+                "PATH": str(FAIRHEAD.parent),
+            }
+            log = tmp_path / f"{name}-{command[0]}.log"
+            env = environment() | given | local
+            return stack.enter_context(Program(command, log, cwd=tmp_path, env=env))
+
+        assert start("migrate", services["migrate"]["command"]).wait(PATIENCE_SECONDS) == 0
+        start("worker", services["worker"]["command"])
+        api = Api(start("api", services["api"]["command"]))
+        stack.callback(api.close)
+
+        form, *check = services["api"]["healthcheck"]["test"]
+        assert (form, start("api", check).wait(PATIENCE_SECONDS)) == ("CMD", 0)
+        assert api.succeeded(api.submit(api.upload(small_adult_path)))["model"]
+        assert not (tmp_path / "fairhead-data").exists()
