@@ -106,7 +106,8 @@ def _judge_categories(name: str, evidence: Evidence, is_code: bool) -> tuple[Kin
             return "identifier", []
         if np.average(matches(values, DATE), weights=counts[commonest]) > 0.9:
             return "date", []
-        if np.average(_like_numbers(values), weights=counts[commonest]) > 0.9:
+        numeric = matches(values, f"{NUMBER}|{_DRESSED_NUMBER}")
+        if max(numeric.mean(), np.average(numeric, weights=counts[commonest])) > 0.9:
             remarks += _check_numbers(name, values, found.names.filter(real), many, evidence)
         words = np.mean(np.asarray(pc.count_substring(values, " "))) + 1
         if words >= _PROSE_WORDS and (mostly_distinct or len(present) > MAX_CATEGORIES):
@@ -129,10 +130,6 @@ def _commonest(names: pa.Array, present: Ints, counts: Ints) -> Ints:
         table, _SAMPLE_VALUES, [("count", "descending"), ("name", "ascending")]
     )
     return present[np.asarray(best, dtype=np.int64)]
-
-
-def _like_numbers(values: pa.Array) -> Mask:
-    return matches(values, f"{NUMBER}|{_DRESSED_NUMBER}")
 
 
 def _check_numbers(

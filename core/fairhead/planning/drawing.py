@@ -9,7 +9,7 @@ from fairhead.data.hashing import Hashes, mix
 def draw_stratified(strata: Ints, clusters: Ints | None, shares: Floats, seed: int) -> Ints:
     """`shares` has a row for each stratum. Without clusters, each is met to within one row."""
     if clusters is None:
-        return _draw(strata, np.ones(len(strata)), shares, seed)
+        return _draw(strata, None, shares, seed)
     # A cluster of mixed rows is drawn with its rarest stratum, which can least afford bad luck.
     by_rarity = np.argsort(np.bincount(strata), kind="stable")
     rarest = np.full(clusters.max() + 1, len(by_rarity))
@@ -27,7 +27,7 @@ def draw_hashed(hashes: Hashes, clusters: Ints | None, shares: Floats, seed: int
     return _parts_at((salted >> np.uint64(11)) / 2**53, shares)
 
 
-def _draw(strata: Ints, sizes: Floats, shares: Floats, seed: int) -> Ints:
+def _draw(strata: Ints, sizes: Floats | None, shares: Floats, seed: int) -> Ints:
     """Lays each stratum's units end to end in random order, and cuts the line at the shares."""
     random = np.random.default_rng(seed)
     shuffled = random.permutation(len(strata))
@@ -35,12 +35,13 @@ def _draw(strata: Ints, sizes: Floats, shares: Floats, seed: int) -> Ints:
     narrow = strata.astype(np.min_scalar_type(len(shares)))
     order = shuffled[np.argsort(narrow[shuffled], kind="stable")]
     counts = np.bincount(strata)
-    parts = np.empty(len(strata), dtype=np.int64)
+    parts = np.empty(len(strata), dtype=np.int8)
     for stratum, units in enumerate(np.split(order, counts.cumsum()[:-1])):
         if len(units):
-            ends = sizes[units].cumsum()
+            lengths = np.ones(len(units)) if sizes is None else sizes[units]
+            ends = lengths.cumsum()
             # A random offset, or every stratum of one row would land in the same part.
-            places = (ends - sizes[units] * (1 - random.random())) / ends[-1]
+            places = (ends - lengths * (1 - random.random())) / ends[-1]
             parts[units] = _parts_at(places, shares[stratum])
     return parts
 

@@ -113,6 +113,9 @@ CASES = [
     ({"x": [1.0, np.inf]}, {}, "infinite_value", "dataset", "'x'"),
     ({"x": [*map(str, range(99)), "#DIV/0!"]}, {}, "mixed_column", "dataset", "'#DIV/0!'"),
     ({"x": [f"${i},000" for i in range(1, 99)]}, {}, "mixed_column", "dataset", "'$"),
+    ({"x": [*map(str, range(40)), *["secret"] * 40]}, {}, "mixed_column", "dataset", "'secret'"),
+    ({"x": [f"({i}.5)" for i in range(40)]}, {}, "mixed_column", "dataset", "'(0.5)'"),
+    ({"x": [f"{i}.5-" for i in range(40)]}, {}, "mixed_column", "dataset", "'0.5-'"),
     ({}, {"backbone": {"name": "resnet18"}}, "backbone_mismatch", "backbone.name", "images"),
 ]
 
