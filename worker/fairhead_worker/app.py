@@ -1,7 +1,9 @@
 """The Celery worker: one task, run inline, one job at a time."""
 
+import warnings
 from contextlib import closing
 
+from celery.exceptions import SecurityWarning
 from celery.signals import worker_shutting_down
 
 from fairhead_store.broker import TASK, consumer_app
@@ -11,6 +13,8 @@ from fairhead_worker.supervisor import Supervisor
 
 def run_worker(settings: Settings) -> int:
     """Works until SIGTERM or SIGINT, hands back the job in hand, and returns the exit status."""
+    # As root, Celery advises a --uid option that this command does not have.
+    warnings.filterwarnings("ignore", "You're running the worker with superuser", SecurityWarning)
     with closing(Supervisor(settings)) as supervisor, consumer_app(settings) as app:
 
         def run_job(job_id: str) -> None:

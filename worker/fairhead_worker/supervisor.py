@@ -117,12 +117,13 @@ class Supervisor:
 
     def _finish(self, lease: Lease, outcome: Outcome) -> None:
         kept = self._outlast_outage(lambda: transitions.finish(self._database, lease, outcome))
+        # Earlier attempts can no longer commit, and their workers may be dead.
+        for attempt in range(1, lease.attempt if kept else lease.attempt + 1):
+            erase_attempt(self._blobs, lease.job_id, attempt)
         cause = f": {outcome.cause}" if isinstance(outcome, Crashed) else ""
         logger.info(
             "%s: attempt %d ended as %s%s", lease.job_id, lease.attempt, outcome.type, cause
         )
-        for attempt in range(1, lease.attempt if kept else lease.attempt + 1):
-            erase_attempt(self._blobs, lease.job_id, attempt)
 
     def _outlast_outage(self, call: Callable[[], T]) -> T:
         """Holds on to the message or the result. Giving up would drain the queue for nothing."""

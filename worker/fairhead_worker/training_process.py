@@ -20,6 +20,8 @@ class TrainingProcess:
         self._process = subprocess.Popen(
             # -P keeps files in the working directory from shadowing modules.
             [sys.executable, "-P", "-m", "fairhead_worker.child"],
+            # Threads that spin as they wait slow training several times over on shared cores.
+            env={"OMP_WAIT_POLICY": "PASSIVE", **os.environ},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             start_new_session=True,
