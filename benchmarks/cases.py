@@ -72,7 +72,7 @@ ACS = Case(
     DATA / "acs-income.parquet",
     {
         "label": "PINCP",
-        "sensitive": ["RAC1P"],
+        "sensitive": ["SEX"],
         "categorical": ["POBP", "OCCP", "RELP", "COW", "MAR"],
         "backbone": {"batch_size": 1024, "patience": 1},
     },

@@ -35,7 +35,7 @@ def capped_sample(population: Population, rows: Ints, most: int, seed: int) -> I
 
 def deal_folds(population: Population, rows: Ints, count: int, seed: int) -> Ints:
     """A fold for each of the rows. Cells are spread evenly, and a cluster stays in one fold."""
-    folds = (_rank_in_cell(population, rows, seed) + _cells(population, rows)) % count
+    folds = (_rank_in_cell(population, rows, seed) + cell_codes(population, rows)) % count
     if population.clusters is None:
         return folds
     _, first, cluster = np.unique(population.clusters[rows], return_index=True, return_inverse=True)
@@ -48,13 +48,14 @@ def class_weights(population: Population, rows: Ints, target_shares: Floats) -> 
     return np.divide(target_shares * len(rows), counts, out=np.zeros(len(counts)), where=counts > 0)
 
 
-def _cells(population: Population, rows: Ints) -> Ints:
+def cell_codes(population: Population, rows: Ints) -> Ints:
+    """Each row's cell. Those of the unknown group come first."""
     groups = population.grouping.codes[rows].astype(np.int64) - UNKNOWN
     return groups * len(population.classes) + population.labels[rows]
 
 
 def _rank_in_cell(population: Population, rows: Ints, seed: int) -> Ints:
-    cells = _cells(population, rows)
+    cells = cell_codes(population, rows)
     order = np.lexsort((np.random.default_rng(seed).random(len(rows)), cells))
     ranks = np.empty(len(rows), dtype=np.int64)
     ranks[order] = np.arange(len(rows)) - np.searchsorted(cells[order], cells[order])

@@ -28,7 +28,7 @@ def search_grid(
     final_rows: Ints,
     train: Train,
 ) -> Fitted:
-    if len(grid) == 1 and not trial.calibrated:
+    if len(grid) == 1 and not trial.needs_held_out:
         (only,) = train(trial, final_rows, grid, trial.meter)
         return Fitted(_finite(only), final_rows, grid[0])
     if not all(len(rows) for fold in folds for rows in fold):

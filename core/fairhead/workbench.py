@@ -107,8 +107,8 @@ class Trial:
     budget: float | None
     seed: int
     meter: Meter = field(default_factory=Meter)
-    calibrated: bool = True
-    """Whether held-out logits are wanted even if there is nothing to choose between."""
+    needs_held_out: bool = True
+    """Whether a frontier and held-out logits are wanted, beyond what choosing takes."""
 
 
 @dataclass(frozen=True)

@@ -76,7 +76,7 @@ class Cells:
         """The range over the compared groups (axis 1), or 0 where there are fewer than two."""
         highest = values.where(compared, -torch.inf).amax(1)
         lowest = values.where(compared, torch.inf).amin(1)
-        return (highest - lowest).where(compared.any(0), 0.0)
+        return (highest - lowest).where(highest > -torch.inf, 0.0)
 
 
 def _shares(rows: Tensor) -> Tensor:

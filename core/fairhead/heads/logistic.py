@@ -43,11 +43,14 @@ class Basis:
         curvature = _TYPICAL_CURVATURE * self.variances + l2[:, None]
         return pad(curvature, (0, 1), value=_TYPICAL_CURVATURE).rsqrt()[:, None]
 
-    def head(self, differences: Tensor) -> Head:
-        """Folds the basis into weights on coordinates, leaving one linear layer on features."""
+    def unfold(self, differences: Tensor) -> Tensor:
+        """Turns weights on coordinates into weights on features. The last column is the bias."""
         weight = differences[:, :-1].double() @ self.axes.double().T
         bias = differences[:, -1] - weight @ self.mean.double()
-        return head_from_differences(torch.cat([weight, bias[:, None]], dim=1))
+        return torch.cat([weight, bias[:, None]], dim=1)
+
+    def head(self, differences: Tensor) -> Head:
+        return head_from_differences(self.unfold(differences))
 
 
 def logits_of(differences: Tensor, coordinates: Tensor) -> Tensor:

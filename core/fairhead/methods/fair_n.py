@@ -51,7 +51,9 @@ class FairN(NetworkMethod):
         return on_train(population, seed)
 
     def start(self, trial: Trial) -> Network:
-        return network_on(trial, trial.bench.initial)
+        # From random weights, the cheapest way to be far from the boundary is to predict one
+        # class for everyone, and the penalties then keep the network there.
+        return network_on(trial, trial.bench.backbone, trial.bench.baseline.train_only)
 
     def loss(self, trial: Trial, rows: Ints, settings: Settings) -> BatchLoss:
         from fairhead.training.fair_n_loss import FairNLoss, attribute_codes

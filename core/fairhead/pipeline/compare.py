@@ -49,7 +49,7 @@ def _runs(
     budget = spec.fairness.budget if notion.name == spec.fairness.notion else None
     runs = []
     for seed, piece in enumerate(meter.pieces(spec.compare.seeds), start=spec.seed):
-        fitted = method.fit(Trial(bench, notion, budget, seed, piece, calibrated=False))
+        fitted = method.fit(Trial(bench, notion, budget, seed, piece, needs_held_out=False))
         runs.append(_run(bench, fitted.classifier, fitted.rows, notion, seed, fitted.settings))
         if spec.compare.search == "once":
             method = method.narrowed(fitted)

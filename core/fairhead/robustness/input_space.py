@@ -10,6 +10,7 @@ from torch.nn.functional import cross_entropy
 _PROJECTIONS = 40
 _BISECTIONS = 20
 _OVERSHOOT = 1.02
+_MOMENTUM = 0.5
 _LONGEST_STEP = 2.0
 """A ReLU network is only locally linear, and a nearly flat piece points absurdly far."""
 
@@ -23,6 +24,7 @@ def boundary_distances(network: nn.Module, inputs: Tensor, movable: Tensor) -> T
     with torch.no_grad():
         predicted = network(inputs).argmax(1)
     reached, crossed = inputs.clone(), torch.zeros_like(predicted, dtype=torch.bool)
+    directions = torch.zeros_like(inputs)
     for _ in range(_PROJECTIONS):
         (open_rows,) = (~crossed).nonzero(as_tuple=True)
         if not len(open_rows):
@@ -31,7 +33,10 @@ def boundary_distances(network: nn.Module, inputs: Tensor, movable: Tensor) -> T
         first, second = network(points).topk(2).values.T
         (slopes,) = torch.autograd.grad((first - second).sum(), points)
         with torch.no_grad():
-            slopes = slopes * movable
+            # Some of the last direction is kept, or the walk would zigzag across a ReLU's crease.
+            slopes = slopes * movable + _MOMENTUM * directions[open_rows]
+            directions[open_rows] = slopes
+            slopes = slopes * (1 - _MOMENTUM)
             lengths = slopes.norm(dim=1)
             steps = (_OVERSHOOT * (first - second) / lengths + 1e-4).clamp(max=_LONGEST_STEP)
             reached[open_rows] -= slopes * (steps / lengths).where(lengths > 0, 0.0)[:, None]

@@ -1,0 +1,96 @@
+"""Each contender turns one workbench's features into predictions for its test rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+from fairlearn.reductions import EqualizedOdds, ErrorRate, ExponentiatedGradient
+from oxonfair import DeepDataDict, DeepFairPredictor, group_metrics
+from sklearn.linear_model import LogisticRegression, Ridge
+
+from fairhead.arrays import Floats, Ints
+from fairhead.methods.auto import Auto
+from fairhead.methods.base import Method
+from fairhead.methods.last_layer import Fdr
+from fairhead.notions import NOTIONS
+from fairhead.population import Part
+from fairhead.workbench import Trial, Workbench
+
+NOTION = NOTIONS["equalized_odds"]
+L2_GRID = (3e-2, 3e-3, 3e-4)
+"""The strengths that `auto` blends."""
+
+
+@dataclass(frozen=True)
+class Contender:
+    predict: Callable[..., Ints]
+    grid: list[dict[str, Any]]
+    """Settings to choose from on a development split. Fairhead's methods run on their defaults."""
+
+
+def _ours(method: Method) -> Contender:
+    def predict(bench: Workbench, seed: int) -> Ints:
+        fitted = method.fit(Trial(bench, NOTION, None, seed, needs_held_out=False))
+        return bench.logits(fitted.classifier, bench.population.rows_in(Part.TEST)).argmax(axis=1)
+
+    return Contender(predict, [{}])
+
+
+def _fairlearn(bench: Workbench, seed: int, l2: float, bound: float, memorised: bool) -> Ints:
+    population, features = bench.population, _standardised(bench)
+    parts = (Part.VALIDATION,) if memorised else (Part.TRAIN, Part.VALIDATION)
+    rows = population.rows_in(*parts)
+    labels = population.labels[rows]
+    costs = {"fp": 0.5 / np.mean(labels == 0), "fn": 0.5 / np.mean(labels == 1)}
+    reduction = ExponentiatedGradient(
+        _logistic(l2, len(rows), features.shape[1]),
+        EqualizedOdds(difference_bound=bound),
+        objective=ErrorRate(costs=costs),
+    )
+    reduction.fit(features[rows], labels, sensitive_features=population.grouping.codes[rows])
+    return np.asarray(reduction.predict(features[population.rows_in(Part.TEST)], random_state=seed))
+
+
+def _oxonfair(bench: Workbench, seed: int, l2: float, bound: float) -> Ints:
+    population, features = bench.population, _standardised(bench)
+    labels, groups = population.labels, population.grouping.codes
+    train, validation, test = map(population.rows_in, (Part.TRAIN, Part.VALIDATION, Part.TEST))
+    label_head = _logistic(l2, len(train), features.shape[1]).set_params(class_weight="balanced")
+    label_head.fit(features[train], labels[train])
+    group_head = Ridge(alpha=l2 * len(train)).fit(features[train], groups[train])
+    scores = np.stack([label_head.decision_function(features), group_head.predict(features)], 1)
+    fair = DeepFairPredictor(labels[validation], scores[validation], groups[validation])
+    fair.fit(group_metrics.balanced_accuracy, group_metrics.equalized_odds_max, bound)
+    return np.asarray(fair.predict(DeepDataDict(labels[test], scores[test], groups[test])))
+
+
+def _standardised(bench: Workbench) -> Floats:
+    train = bench.features[bench.population.rows_in(Part.TRAIN)]
+    variances = train.var(axis=0)
+    return (bench.features - train.mean(axis=0)) / np.sqrt(variances + 0.1 * variances.mean())
+
+
+def _logistic(l2: float, rows: int, width: int) -> LogisticRegression:
+    solver = "newton-cholesky" if width <= 128 else "lbfgs"
+    return LogisticRegression(C=1 / (l2 * rows), solver=solver, max_iter=500)
+
+
+def contenders(memorised: bool) -> dict[str, Contender]:
+    """On a backbone that has `memorised` its rows, Fairlearn is given the validation rows alone."""
+    return {
+        "auto": _ours(Auto()),
+        "fdr": _ours(Fdr()),
+        "fairlearn": Contender(
+            _fairlearn,
+            [
+                {"l2": l2, "bound": bound, "memorised": memorised}
+                for l2, bound in product(L2_GRID, (0.005, 0.02))
+            ],
+        ),
+        "oxonfair": Contender(
+            _oxonfair,
+            [{"l2": l2, "bound": bound} for l2, bound in product(L2_GRID, (0.01, 0.02, 0.05))],
+        ),
+    }

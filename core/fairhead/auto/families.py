@@ -1,0 +1,116 @@
+"""The families of linear heads that `auto` blends, each fitted once without each fold."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from fairhead.auto.evidence import Evidence
+from fairhead.auto.soft_rates import Reading, SoftRates
+from fairhead.heads.logistic import Basis, cross_entropies, fit_logistic, logits_of, minimise, ridge
+from fairhead.notions import Notion
+from fairhead.population import UNKNOWN
+from fairhead.progress import Meter
+
+_PENALTY = 100.0
+_SOFTNESS = 0.2
+_NOISE_ALLOWANCE = 10.0
+"""Weakens the penalty on a rate by its sampling variance: matching noise costs accuracy."""
+_GROUP_RIDGE = 0.02
+_MOST_GROUP_DIRECTIONS = 24
+
+
+@dataclass(frozen=True)
+class Families:
+    """Scores that are linear in the features. With more than two classes a head gives several."""
+
+    basis: Basis
+    directions: Tensor
+    """[score, coordinate]: the mean over the folds' heads."""
+    held_out: Tensor
+    """[row, score]: each row's scores from the heads that were not fitted on it."""
+    fair_logits: Tensor
+    """[row, class - 1]: the mean of the penalised heads, where a blend starts."""
+    evidence: Evidence
+    """With the trust that its train rows turned out to deserve."""
+
+
+def fit_families(
+    evidence: Evidence, notion: Notion, strengths: Sequence[float], meter: Meter
+) -> Families:
+    """Plain and penalised logistic heads at each L2 strength, and ridge heads for the groups."""
+    bench, fold_count = evidence.bench, evidence.fold_count
+    features, labels = bench.features_of(evidence.rows), bench.labels_of(evidence.rows)
+    basis = Basis.fit(features)
+    coordinates, width = basis.coordinates(features), len(bench.population.classes) - 1
+    folds = bench.runtime.tensor(evidence.folds)
+
+    def by_score(heads: Tensor) -> Tensor:
+        """[strength and fold, class - 1, coordinate] to [score, fold, coordinate]."""
+        return heads.unflatten(0, (-1, fold_count)).transpose(1, 2).flatten(0, 1)
+
+    def held_out(directions: Tensor) -> Tensor:
+        return (directions @ coordinates.T).gather(1, folds.expand(len(directions), 1, -1))[:, 0].T
+
+    def mean_logits(heads: Tensor) -> Tensor:
+        return held_out(by_score(heads)).unflatten(1, (-1, width)).mean(1)
+
+    l2 = features.new_tensor(strengths).repeat_interleave(fold_count)
+    outside = evidence.outside_each_fold.repeat(len(strengths), 1)
+    shares = outside * evidence.tensor(evidence.loss_weights())
+    shares /= shares.sum(1, keepdim=True)
+    start = features.new_zeros(len(l2), width, coordinates.shape[1])
+    plain = fit_logistic(basis, coordinates, labels, shares, l2, start, iterations=30)
+    meter(0.3)
+
+    sharpened = (2 * pad(mean_logits(plain), (1, 0))).softmax(1)
+    correctness = sharpened.gather(1, labels[:, None])[:, 0].double().numpy(force=True)
+    evidence = evidence.doubting_memorised_rows(correctness)
+    rates = SoftRates(evidence, notion, outside * evidence.tensor(evidence.trust))
+
+    def loss(heads: Tensor) -> Tensor:
+        logits = logits_of(heads, coordinates)
+        fit = (cross_entropies(logits, labels) * shares).sum(1) + ridge(heads, l2)
+        return fit + _disparity(rates.read(logits, _SOFTNESS), notion)
+
+    penalised = minimise(loss, plain, basis.step_sizes(l2), iterations=50)
+    meter(1.0)
+
+    groups = _group_directions(evidence, basis, coordinates)
+    directions = torch.cat([by_score(plain), by_score(penalised), groups])
+    scores = held_out(directions)
+    spreads = scores.std(0).clamp(min=1e-6)
+    return Families(
+        basis,
+        directions.mean(1) / spreads[:, None],
+        scores / spreads,
+        mean_logits(penalised),
+        evidence,
+    )
+
+
+def _disparity(reading: Reading, notion: Notion) -> Tensor:
+    """Squared deviations from each rate's mean over groups or, for a floor, from one mean."""
+    weights = reading.compared / (1 / _PENALTY + _NOISE_ALLOWANCE * reading.own_variance)
+    axes = (1, 2) if notion.form == "floor" else (1,)
+    total = weights.sum(axes, keepdim=True)
+    mean = (weights * reading.values).sum(axes, keepdim=True) / total.where(total > 0, 1.0)
+    return (weights * (reading.values - mean) ** 2).sum((1, 2))
+
+
+def _group_directions(evidence: Evidence, basis: Basis, coordinates: Tensor) -> Tensor:
+    """[score, fold, coordinate]: guesses of the group, along which thresholds can be moved apart."""
+    grouping = evidence.population.grouping
+    sizes, codes = grouping.constrained.rows.sum(axis=1), grouping.codes[evidence.rows]
+    # The largest group is whoever is in none of the others.
+    others = np.argsort(-sizes, kind="stable")[1 : 1 + _MOST_GROUP_DIRECTIONS]
+    others = others[sizes[others] >= grouping.constrained.minimum]
+    members = evidence.tensor(codes == others[:, None])[:, None]
+    known = evidence.outside_each_fold * evidence.tensor(codes != UNKNOWN)
+    shares = known / known.sum(1, keepdim=True).clamp(min=1)
+    centred = members - (members * shares).sum(2, keepdim=True)
+    covariances = (centred * shares) @ coordinates
+    return covariances / pad(basis.variances + _GROUP_RIDGE, (0, 1), value=1.0)

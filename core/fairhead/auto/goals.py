@@ -1,0 +1,71 @@
+"""What `auto` makes of a head's estimated rates, allowing for the noise in them."""
+
+import torch
+from torch import Tensor
+
+from fairhead.auto.soft_rates import Reading
+from fairhead.metrics.margins import ONE_SIDED
+from fairhead.notions import Notion
+
+_POWER = 0.8416
+"""The normal quantile of 80%: how often test rows should confirm a budget that was aimed at."""
+_FINEST_AIM = 0.5
+"""In standard errors of a gap's estimate. Pressing it lower only fits noise."""
+_MOST_DRAWS = 128
+_MOST_DRAWN_VALUES = 50_000
+
+
+def draw_noise(reading: Reading, seed: int) -> Tensor:
+    """[draw, 1, group, rate] of standard normal values, in mirrored pairs."""
+    shape = reading.values.shape[1:]
+    count = max(2, min(_MOST_DRAWS, _MOST_DRAWN_VALUES // max(shape.numel(), 1)))
+    noise = torch.randn(count, 1, *shape, generator=torch.Generator().manual_seed(seed))
+    return torch.cat([noise, -noise]).to(reading.values)
+
+
+def expected_unfairness(reading: Reading, notion: Notion, noise: Tensor) -> Tensor:
+    """The mean of the gap, or of minus the floor, that unseen rows would show."""
+    values = reading.values + noise * (reading.own_variance + reading.test_variance).sqrt()
+    lowest = values.where(reading.compared, torch.inf).amin(2)
+    if notion.form == "floor":
+        return -lowest.amin(2).nan_to_num(posinf=0.0).mean(0)
+    highest = values.where(reading.compared, -torch.inf).amax(2)
+    return (highest - lowest).clamp(min=0).amax(2).mean(0)
+
+
+def excesses(reading: Reading, notion: Notion, budget: float) -> Tensor:
+    """[head, comparison]: how far each lies beyond the budget, once its own margin is left.
+
+    The margin is what the verdict's bound will take, plus enough for the luck of both samples. So
+    a rate on few rows is pressed close to parity, and one on many may use most of the budget.
+    """
+    values, own, test, compared = _comparisons(reading, notion)
+    margin = ONE_SIDED * test.sqrt() + _POWER * (own + test).sqrt()
+    if notion.form == "floor":
+        beyond = budget + margin - values
+    else:
+        beyond = values - (budget - margin).maximum(_FINEST_AIM * own.sqrt())
+    return (beyond.relu() * compared).flatten(1)
+
+
+def attainable(reading: Reading, notion: Notion) -> Tensor:
+    """[head]: the metric as estimated, but no finer than these rows can tell."""
+    values, own, _, compared = _comparisons(reading, notion)
+    if notion.form == "floor":
+        return values.where(compared, 1.0).flatten(1).amin(1)
+    return (values.maximum(own.sqrt()) * compared).flatten(1).amax(1)
+
+
+def _comparisons(reading: Reading, notion: Notion) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Values, both variances and a mask: of each cell for a floor, else of each pair of groups."""
+    values, compared = reading.values, reading.compared
+    own, test = reading.own_variance, reading.test_variance
+    if notion.form == "floor":
+        return values, own, test, compared
+    first, second = torch.triu_indices(values.shape[1], values.shape[1], 1, device=values.device)
+    return (
+        (values[:, first] - values[:, second]).abs(),
+        own[:, first] + own[:, second],
+        test[:, first] + test[:, second],
+        compared[:, first] & compared[:, second],
+    )

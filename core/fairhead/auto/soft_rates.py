@@ -1,0 +1,121 @@
+"""A notion's rates as smooth functions of the logits, with their sampling noise."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import one_hot
+
+from fairhead.auto.evidence import Evidence
+from fairhead.notions import Notion
+from fairhead.population import Part
+from fairhead.sampling import cell_codes
+
+_DISTANCE_VARIANCE = 0.5
+"""Of a distance to the boundary over its mean. A half-normal distance has 0.57."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    objective: Tensor
+    """[head]: balanced or plain accuracy."""
+    largest_share: Tensor
+    """[head]: of the most predicted class, with labels weighted equally. 1 is a constant head."""
+    values: Tensor
+    """[head, group, rate], like the variances, for the groups in which some rate is compared."""
+    compared: Tensor
+    own_variance: Tensor
+    """Of the values as estimates, from the rows that they were read on."""
+    test_variance: Tensor
+    """Of the same rates on as many rows as the test part has."""
+
+
+class SoftRates:
+    """Reads a stack of heads, each with its own `weights` [head, row] on the evidence's rows.
+
+    Everything is a mean by cell, scaled to the cell's true size, so large cells may be subsampled.
+    Rows of no known group come first, as a group that counts in the objective only.
+    """
+
+    def __init__(self, evidence: Evidence, notion: Notion, weights: Tensor) -> None:
+        population, tensor = evidence.population, evidence.tensor
+        grouping, class_count = population.grouping, len(population.classes)
+        self._form, self._favourable = notion.form, population.favourable
+        self._shape = (1 + len(grouping.keys), class_count)
+        cell_count = self._shape[0] * class_count
+        cells = evidence.bench.runtime.tensor(cell_codes(population, evidence.rows))
+        self._members = one_hot(cells, cell_count).to(weights)
+        self._weights = weights[:, None]
+        totals, squares = (
+            (w @ self._members).unflatten(1, self._shape) for w in (weights, weights**2)
+        )
+        self._totals = totals.where(totals > 0, 1.0)[..., None]
+
+        known = population.rows_in(Part.TRAIN, Part.VALIDATION)
+        counts = np.bincount(cell_codes(population, known), minlength=cell_count)
+        counts = counts.reshape(self._shape)
+        sizes = tensor(counts.astype(float)) * (totals > 0)
+        self._shares_of_label = (sizes / sizes.sum(1, keepdim=True).clamp(min=1))[..., None]
+        self._class_shares = tensor(evidence.bench.class_shares)
+
+        rates = notion.rates(class_count, population.positive)
+        qualifying = np.stack([rate.qualifying(grouping.constrained) for rate in rates], axis=1)
+        groups = np.flatnonzero(qualifying.any(axis=1))
+        self._groups = evidence.bench.runtime.tensor(1 + groups)
+        given = tensor(np.stack([rate.given for rate in rates])).T
+        self._hits = tensor(np.stack([rate.hits for rate in rates])).flatten(1).T
+        self._sizes = sizes[:, self._groups, :, None]
+        rate_sizes = self._sizes[..., 0] @ given
+        self._compared = (rate_sizes > 0) & tensor(qualifying[groups]).bool()
+        self._rate_sizes = rate_sizes.where(self._compared, 1.0)
+
+        # The test rows' labels must not be looked at, so the other rows' shares stand in.
+        test_groups = 1 + grouping.codes[population.rows_in(Part.TEST)].astype(np.int64)
+        growth = np.bincount(test_groups, minlength=len(counts)) / counts.sum(axis=1).clip(min=1)
+        test_rows = tensor(counts * growth[:, None])[self._groups] @ given
+        own_rows = (totals**2 / squares.where(squares > 0, 1.0))[:, self._groups] @ given
+        independent = 1.0
+        if population.clusters is not None:
+            independent = len(np.unique(population.clusters[known])) / len(known)
+        self._own_rows = (independent * own_rows).clamp(min=1)
+        self._test_rows = (independent * test_rows).where(test_rows >= 1, self._own_rows)
+
+    def read(self, logits: Tensor, softness: float) -> Reading:
+        """`softness` is the width of the blurred boundary, as a share of the logits' spread.
+
+        Tied to the spread, it leaves a head nothing to gain from shrinking its logits.
+        """
+        spread = (logits - logits.mean(1, keepdim=True)).abs().sum(1).mean(1) * 2 / logits.shape[1]
+        scaled = logits / (softness * spread.clamp(min=1e-6))[:, None, None]
+        confusion = self._cell_means(scaled.softmax(1))
+        by_label = (confusion * self._shares_of_label).sum(1)
+        expected = confusion[:, self._groups] * self._sizes
+        if self._form == "distance":
+            values, variance = self._relative_distances(scaled, expected)
+        else:
+            values = expected.flatten(2) @ self._hits / self._rate_sizes
+            # Padded as by two more rows, so that a rate of 0 on few rows does not look certain.
+            padded = (values.detach() * self._own_rows + 1) / (self._own_rows + 2)
+            variance = padded * (1 - padded)
+        return Reading(
+            by_label.diagonal(dim1=1, dim2=2) @ self._class_shares,
+            by_label.mean(1).amax(1),
+            values,
+            self._compared,
+            variance / self._own_rows,
+            variance / self._test_rows,
+        )
+
+    def _relative_distances(self, scaled: Tensor, expected: Tensor) -> tuple[Tensor, Tensor]:
+        shortfall = scaled.amax(1, keepdim=True) - scaled[:, self._favourable, None]
+        totals = (self._cell_means(shortfall)[:, self._groups] * self._sizes).sum(2)
+        refused = (expected.sum(3) - expected[..., self._favourable]).sum(2, keepdim=True)
+        refused = refused.clamp(min=1)
+        overall = (totals.sum(1, keepdim=True) / refused.sum(1, keepdim=True)).clamp(min=1e-6)
+        return totals / refused / overall, _DISTANCE_VARIANCE * self._rate_sizes / refused.detach()
+
+    def _cell_means(self, values: Tensor) -> Tensor:
+        """[head, channel, row] to [head, group, label, channel]."""
+        sums = (values * self._weights) @ self._members
+        return sums.mT.unflatten(1, self._shape) / self._totals
