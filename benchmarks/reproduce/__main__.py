@@ -25,7 +25,7 @@ def main() -> None:
     parser.add_argument("--splits", type=int, default=3)
     parser.add_argument("--head-seeds", type=int, default=20)
     parser.add_argument("--epochs", type=int, default=RESNET_FROM_SCRATCH["epochs"])
-    parser.add_argument("--surgical-epochs", type=int, default=3)
+    parser.add_argument("--surgical-epochs", type=int, default=2)
     parser.add_argument("--network-notions", nargs="+", default=faces.PAPER_NOTIONS[:1])
     options = parser.parse_args()
     if unknown := set(options.tables) - set(TABLES):

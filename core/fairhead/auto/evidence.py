@@ -61,8 +61,8 @@ class Evidence:
         by_row = self.bench.class_weights(known)[population.labels[known]]
         by_cell = np.bincount(cell_codes(population, known), by_row)
         cells = cell_codes(population, self.rows)
-        weights: Floats = by_cell[cells] * self.trust / np.bincount(cells, self.trust)[cells]
-        return weights / weights.sum()
+        weights = by_cell[cells] * self.trust / np.bincount(cells, self.trust)[cells]
+        return np.asarray(weights / weights.sum())
 
     def doubting_memorised_rows(self, correctness: Floats) -> "Evidence":
         """Lowers the trust in train rows if a head that never saw them still does better on them.

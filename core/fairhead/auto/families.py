@@ -50,13 +50,13 @@ def fit_families(
 
     def by_score(heads: Tensor) -> Tensor:
         """[strength and fold, class - 1, coordinate] to [score, fold, coordinate]."""
-        return heads.unflatten(0, (-1, fold_count)).transpose(1, 2).flatten(0, 1)
+        return torch.unflatten(heads, 0, (-1, fold_count)).transpose(1, 2).flatten(0, 1)
 
     def held_out(directions: Tensor) -> Tensor:
         return (directions @ coordinates.T).gather(1, folds.expand(len(directions), 1, -1))[:, 0].T
 
     def mean_logits(heads: Tensor) -> Tensor:
-        return held_out(by_score(heads)).unflatten(1, (-1, width)).mean(1)
+        return torch.unflatten(held_out(by_score(heads)), 1, (-1, width)).mean(1)
 
     l2 = features.new_tensor(strengths).repeat_interleave(fold_count)
     outside = evidence.outside_each_fold.repeat(len(strengths), 1)

@@ -118,4 +118,4 @@ class SoftRates:
     def _cell_means(self, values: Tensor) -> Tensor:
         """[head, channel, row] to [head, group, label, channel]."""
         sums = (values * self._weights) @ self._members
-        return sums.mT.unflatten(1, self._shape) / self._totals
+        return torch.unflatten(sums.mT, 1, self._shape).div(self._totals)

@@ -27,9 +27,11 @@ class TimmBackbone(Backbone):
             raise InputError(
                 "backbone_unavailable", f"timm cannot build {name!r}: {error}", field="backbone"
             ) from error
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
         # Weights trained here see pixels in [-1, 1], as in Mao et al.
-        scaling = self.model.pretrained_cfg if pretrained else {"mean": [0.5] * 3, "std": [0.5] * 3}
+        scaling: Any = (
+            self.model.pretrained_cfg if pretrained else {"mean": [0.5] * 3, "std": [0.5] * 3}
+        )
         self.register_buffer("mean", 255 * torch.tensor(scaling["mean"]).view(3, 1, 1))
         self.register_buffer("deviation", 255 * torch.tensor(scaling["std"]).view(3, 1, 1))
         self.width = self._measure_width(size)

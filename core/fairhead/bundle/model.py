@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from PIL.Image import Image
 from safetensors import SafetensorError
 
-from fairhead.arrays import Ints
+from fairhead.arrays import Floats, Ints
 from fairhead.backbones.base import Backbone, build_backbone
 from fairhead.bundle.manifest import (
     FITTED_ROWS,
@@ -60,7 +60,7 @@ class Model:
         file's path. An image model takes paths, bytes, PIL images or uint8 arrays.
         """
         runtime, manifest = Runtime(self.device), self.manifest
-        logits = [np.empty((0, len(self.classes)))]
+        logits: list[Floats] = [np.empty((0, len(self.classes)))]
         for batch in self._batches(data):
             logits.append(self.head.logits(embed_batch(self.backbone, batch, runtime)))
         calibration = Calibration.from_json(manifest.calibration) if manifest.calibration else None

@@ -57,7 +57,7 @@ class Cells:
 
     def means(self, values: Tensor) -> Tensor:
         """[head, channel, row] to [head, group, label, channel]. An empty cell's mean is 0."""
-        return (values @ self._averager.T).mT.unflatten(1, self.rows.shape)
+        return torch.unflatten((values @ self._averager.T).mT, 1, self.rows.shape)
 
     def to_rows(self, gradient: Tensor) -> Tensor:
         """The transpose of `means`: hands each cell's gradient to its rows."""

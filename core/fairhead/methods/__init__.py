@@ -12,7 +12,7 @@ from fairhead.methods.surgical import Surgical
 
 AnyMethod = Auto | Fdr | LastFt | LastFtRw | LastFtReg | FullFtReg | Surgical | FairN
 
-DEFAULT_METHOD = Fdr()
+DEFAULT_METHOD = Auto()
 
 
 def _with_name(method: object) -> object:

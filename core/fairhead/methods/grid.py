@@ -7,7 +7,7 @@ from abc import abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import product
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, TypeAlias, TypeVar
 
 from pydantic import Field, model_validator
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 MOST_SETTINGS = 1000
 
 T = TypeVar("T")
-Grid = T | Annotated[list[T], Field(min_length=1)]
+Grid: TypeAlias = T | Annotated[list[T], Field(min_length=1)]
 LearningRate = Annotated[float, Field(gt=0, le=100)]
 Epochs = Annotated[int, Field(ge=1, le=100_000)]
 Weight = Annotated[float, Field(ge=0, le=1e6)]

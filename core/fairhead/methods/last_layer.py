@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 from fairhead.arrays import Ints
 from fairhead.methods.grid import (
@@ -29,7 +29,7 @@ class LastLayer(GridMethod):
     learning_rate: Grid[LearningRate] = [3e-4, 1e-3, 3e-3]
     epochs: Grid[Epochs] = [500, 1000, 1500, 2000]
 
-    axes = ("learning_rate", "epochs")
+    axes: ClassVar[tuple[str, ...]] = ("learning_rate", "epochs")
 
     def train(
         self, trial: Trial, rows: Ints, grid: list[Settings], meter: Meter

@@ -28,7 +28,7 @@ class Rate:
 def predicted_given(prediction: int, label: int, class_count: int) -> Rate:
     hits = np.zeros((class_count, class_count), dtype=bool)
     hits[label, prediction] = True
-    return Rate(hits.any(axis=1), hits)
+    return Rate(np.arange(class_count) == label, hits)
 
 
 def recall(label: int, class_count: int) -> Rate:

@@ -62,4 +62,4 @@ def survives_attack(
     (slopes,) = torch.autograd.grad(cross_entropy(logits, labels, reduction="sum"), points)
     with torch.no_grad():
         attacked: Tensor = network(inputs + size * slopes.sign() * movable)
-    return (attacked.argmax(1) == labels) & (logits.argmax(1) == labels)
+    return attacked.argmax(1).eq(labels).logical_and(logits.argmax(1) == labels)

@@ -48,7 +48,7 @@ class FairNLoss:
         if not self.normalised:
             return leads
         (slopes,) = torch.autograd.grad(leads.sum(), batch, create_graph=True)
-        lengths = slopes.norm(dim=1)
+        lengths: Tensor = slopes.norm(dim=1)
         # Where every ReLU is off, no slope points to the boundary: such a row keeps its lead.
         return leads / lengths.where(lengths > 0, 1.0)
 

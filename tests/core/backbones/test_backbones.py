@@ -1,0 +1,83 @@
+import pytest
+import timm
+import torch
+
+from fairhead.backbones.architecture import Architecture
+from fairhead.backbones.base import build_backbone
+from fairhead.backbones.catalog import resolve_backbone, timm_names
+from fairhead.errors import InputError
+from fairhead.spec import BackboneSpec
+
+
+def test_the_names_read_without_torch_are_timms_own():
+    assert timm_names() == set(timm.list_models())
+
+
+@pytest.mark.parametrize(
+    ("given", "kind", "name", "epochs"),
+    [
+        ({}, "table", "mlp", 30),
+        ({}, "images", "resnet18", 0),
+        ({"pretrained": False}, "images", "resnet18", 15),
+        ({"name": "resnet18.a1_in1k", "epochs": 2}, "images", "resnet18.a1_in1k", 2),
+        ({"name": "none"}, "table", "none", None),
+    ],
+)
+def test_defaults_suit_the_data(given, kind, name, epochs):
+    resolved = resolve_backbone(BackboneSpec(**given), kind, {})
+    assert (resolved.name, resolved.epochs) == (name, epochs)
+    assert resolve_backbone(resolved, kind, {}) == resolved
+
+
+@pytest.mark.parametrize(
+    ("given", "kind", "field", "words"),
+    [
+        ({"name": "resnet18"}, "table", "backbone.name", "takes images"),
+        ({"name": "mlp"}, "images", "backbone.name", "takes a table"),
+        ({"name": "resnett18"}, "images", "backbone.name", "Did you mean 'resnet18'"),
+        ({"name": "hf-hub:some/one"}, "images", "backbone.name", "No backbone is named"),
+        ({"image_size": 64}, "table", "backbone.image_size", "no setting"),
+        ({"model": "mdl_x"}, "table", "backbone.model", "no model"),
+    ],
+)
+def test_a_backbone_that_cannot_work_is_refused(given, kind, field, words):
+    with pytest.raises(InputError, match=words) as refusal:
+        resolve_backbone(BackboneSpec(**given), kind, {})
+    assert refusal.value.field == field
+
+
+@pytest.mark.parametrize(
+    "architecture",
+    [
+        Architecture("mlp", input_width=3, hidden=(4,) * 7),
+        Architecture("resnet10t", image_size=32),
+        Architecture("test_vit", image_size=32),
+        Architecture("test_convnext", image_size=32),
+        Architecture("test_efficientnet", image_size=32),
+    ],
+    ids=lambda architecture: architecture.name,
+)
+def test_blocks_hold_every_parameter_once(architecture):
+    backbone = build_backbone(architecture)
+
+    blocks = backbone.blocks()
+
+    assert list(blocks) == ["input_layer", "block_1", "block_2", "block_3", "block_4"]
+    members = [id(parameter) for block in blocks.values() for parameter in block]
+    assert sorted(members) == sorted(map(id, backbone.parameters()))
+
+
+def test_a_resnets_blocks_are_its_stages():
+    backbone = build_backbone(Architecture("resnet10t", image_size=32))
+    assert set(backbone.blocks()["block_3"]) == set(backbone.model.layer3.parameters())
+
+
+def test_published_weights_see_pixels_scaled_as_they_were_trained():
+    backbone = build_backbone(Architecture("resnet18", image_size=32), pretrained=True)
+    images = torch.randint(256, (2, 32, 32, 3), generator=torch.Generator().manual_seed(0))
+    mean, deviation = torch.tensor([0.485, 0.456, 0.406]), torch.tensor([0.229, 0.224, 0.225])
+    reference = timm.create_model("resnet18", pretrained=True, num_classes=0).eval()
+
+    expected = reference(((images / 255 - mean) / deviation).permute(0, 3, 1, 2))
+
+    torch.testing.assert_close(backbone(images.to(torch.uint8)), expected, atol=1e-4, rtol=1e-4)

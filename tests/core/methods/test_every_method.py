@@ -1,0 +1,86 @@
+"""What holds whichever method a spec names."""
+
+from typing import get_args
+
+import numpy as np
+import pytest
+
+import fairhead
+from fairhead.methods import AnyMethod
+from fairhead.notions import NOTIONS
+from tests.core.made_up import QUICK_FDR, TABLE_SPEC, hiring, metric, same_weights
+
+HEADS = {"learning_rate": 0.05, "epochs": [50, 150]}
+NETWORKS = {"learning_rate": 0.01, "epochs": 3, "batch_size": 64}
+METHODS = [
+    QUICK_FDR,
+    {"name": "last_ft", **HEADS},
+    {"name": "last_ft_rw", **HEADS},
+    {"name": "last_ft_reg", **HEADS, "alpha": [1, 5]},
+    {"name": "full_ft_reg", **NETWORKS, "alpha": [1, 5]},
+    {"name": "surgical", **NETWORKS},
+    {"name": "fair_n", **NETWORKS},
+]
+every_method = pytest.mark.parametrize("method", METHODS, ids=lambda method: method["name"])
+
+
+@pytest.fixture(scope="module")
+def cache(tmp_path_factory):
+    return tmp_path_factory.mktemp("cache")
+
+
+def test_these_are_all_the_methods():
+    assert {m["name"] for m in METHODS} == {kind().name for kind in get_args(AnyMethod)}
+
+
+@every_method
+def test_test_labels_change_no_weight(method):
+    data = hiring().assign(part=np.resize(["train", "train", "validation", "test"], 3000))
+    changed = data.copy()
+    changed.loc[data["part"] == "test", "hired"] = ["no", "no", "yes"] * 250
+
+    first, second = (
+        fairhead.finetune(rows, **TABLE_SPEC, method=method, split={"column": "part"})
+        for rows in (data, changed)
+    )
+
+    assert same_weights(first.model, second.model)
+    assert first.predictions.equals(second.predictions)
+    assert metric(first.report, "auc") > metric(second.report, "auc") + 0.1
+
+
+@every_method
+def test_the_bundle_reproduces_the_job(method, cache, tmp_path):
+    result = fairhead.finetune(hiring(), **TABLE_SPEC, method=method, cache=cache)
+    result.model.save(tmp_path / "model.zip")
+
+    scores = fairhead.load(tmp_path / "model.zip").predict(hiring()).score
+
+    np.testing.assert_allclose(scores, result.predictions["score"], atol=1e-5)
+    assert sum(point["chosen"] for point in result.report["frontier"]) == 1
+
+
+@pytest.mark.parametrize("notion", NOTIONS)
+def test_every_method_serves_every_notion(notion, cache):
+    data = hiring(2000)
+    data.loc[::7, "sex"] = None
+
+    report = fairhead.compare(
+        data, **TABLE_SPEC, methods=METHODS, notions=[notion], seeds=1, cache=cache
+    )
+
+    for entry in report["comparison"]:
+        assert entry["test"]["balanced_accuracy"]["mean"] > 0.6, entry["label"]
+        assert entry["test"][NOTIONS[notion].metric]["mean"] is not None
+
+
+@pytest.mark.parametrize("method", [QUICK_FDR], ids=lambda method: method["name"])
+@pytest.mark.parametrize("notion", sorted(NOTIONS.keys() - {"accuracy_equality"}))
+def test_a_head_alone_narrows_the_gap_on_test_rows(method, notion, cache):
+    report = fairhead.finetune(
+        hiring(8000), **TABLE_SPEC, method=method, fairness={"notion": notion}, cache=cache
+    ).report
+
+    change = report["test"]["change"]["metrics"][NOTIONS[notion].metric]["value"]
+    assert NOTIONS[notion].sign * change > 0.05
+    assert metric(report, "balanced_accuracy") > 0.7
