@@ -9,6 +9,7 @@ import numpy as np
 from fairlearn.reductions import EqualizedOdds, ErrorRate, ExponentiatedGradient
 from oxonfair import DeepDataDict, DeepFairPredictor, group_metrics
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.utils.class_weight import compute_sample_weight
 
 from fairhead.arrays import Floats, Ints
 from fairhead.methods.auto import Auto
@@ -59,7 +60,9 @@ def _oxonfair(bench: Workbench, seed: int, l2: float, bound: float) -> Ints:
     train, validation, test = map(population.rows_in, (Part.TRAIN, Part.VALIDATION, Part.TEST))
     label_head = _logistic(l2, len(train), features.shape[1]).set_params(class_weight="balanced")
     label_head.fit(features[train], labels[train])
-    group_head = Ridge(alpha=l2 * len(train)).fit(features[train], groups[train])
+    # Unweighted, it would never guess a small group, and OxonFair's search would fail.
+    balance = compute_sample_weight("balanced", groups[train])
+    group_head = Ridge(alpha=l2 * len(train)).fit(features[train], groups[train], balance)
     scores = np.stack([label_head.decision_function(features), group_head.predict(features)], 1)
     fair = DeepFairPredictor(labels[validation], scores[validation], groups[validation])
     fair.fit(group_metrics.balanced_accuracy, group_metrics.equalized_odds_max, bound)

@@ -39,10 +39,12 @@ class Feature:
 
 @dataclass(frozen=True)
 class _Numeric:
-    """`(value - shift) / scale`, then a missing flag if training had gaps."""
+    """`(clip(value, low, high) - shift) / scale`, then a missing flag if training had gaps."""
 
     name: str
     fill: float
+    low: float
+    high: float
     shift: float
     scale: float
     flags_missing: bool
@@ -55,7 +57,11 @@ class _Numeric:
         # A constant's deviation comes out as rounding error, not as 0.
         spread = float(known.std()) if len(known) and np.ptp(known) else 0.0
         shift, scale = (mean, spread or 1.0) if standardise else (0.0, 1.0)
-        return cls(name, mean, shift, scale, flags_missing=len(known) < len(values))
+        # A slip such as 9999 must not outweigh every other input, so values are held to the
+        # training range, widened by its own width on each side.
+        least, most = (float(known.min()), float(known.max())) if len(known) else (mean, mean)
+        low, high = 2 * least - most, 2 * most - least
+        return cls(name, mean, low, high, shift, scale, flags_missing=len(known) < len(values))
 
     @property
     def width(self) -> int:
@@ -64,8 +70,8 @@ class _Numeric:
     def write(self, column: Column, out: Floats) -> None:
         values = _finite(column, self.name)
         missing = np.isnan(values)
-        scaled = (np.where(missing, self.fill, values) - self.shift) / self.scale
-        out[:, 0] = scaled.clip(-_LARGEST, _LARGEST)
+        held = np.where(missing, self.fill, values).clip(self.low, self.high)
+        out[:, 0] = ((held - self.shift) / self.scale).clip(-_LARGEST, _LARGEST)
         if self.flags_missing:
             out[:, 1] = missing
 
