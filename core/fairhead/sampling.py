@@ -21,9 +21,10 @@ def balanced_sample(population: Population, rows: Ints, seed: int) -> Ints:
     if not sizes.size:
         raise InputError(
             "too_few_rows",
-            "No group has enough training rows of one label to draw a balanced sample.",
-            field="fairness.min_cell_rows",
-            hint="Lower it, or add rows whose group is known.",
+            "A balanced sample cannot be drawn: the groups that are large enough have no rows "
+            "in the train part, or none in the validation part.",
+            field="split",
+            hint="Put rows whose group is known in both, or use the method 'auto'.",
         )
     return capped_sample(population, rows, int(sizes.min()), seed)
 
@@ -35,11 +36,11 @@ def capped_sample(population: Population, rows: Ints, most: int, seed: int) -> I
 
 def deal_folds(population: Population, rows: Ints, count: int, seed: int) -> Ints:
     """A fold for each of the rows. Cells are spread evenly, and a cluster stays in one fold."""
-    folds = (_rank_in_cell(population, rows, seed) + cell_codes(population, rows)) % count
-    if population.clusters is None:
-        return folds
-    _, first, cluster = np.unique(population.clusters[rows], return_index=True, return_inverse=True)
-    return folds[first][cluster]
+    units = np.arange(len(rows)) if population.clusters is None else population.clusters[rows]
+    _, first, unit = np.unique(units, return_index=True, return_inverse=True)
+    folds = np.empty(len(first), dtype=np.int64)
+    folds[_shuffled_by_cell(population, rows[first], seed)] = np.arange(len(first)) % count
+    return folds[unit]
 
 
 def class_weights(population: Population, rows: Ints, target_shares: Floats) -> Floats:
@@ -54,9 +55,13 @@ def cell_codes(population: Population, rows: Ints) -> Ints:
     return groups * len(population.classes) + population.labels[rows]
 
 
+def _shuffled_by_cell(population: Population, rows: Ints, seed: int) -> Ints:
+    """Indices into `rows`: one cell after another, each in random order."""
+    return np.lexsort((np.random.default_rng(seed).random(len(rows)), cell_codes(population, rows)))
+
+
 def _rank_in_cell(population: Population, rows: Ints, seed: int) -> Ints:
-    cells = cell_codes(population, rows)
-    order = np.lexsort((np.random.default_rng(seed).random(len(rows)), cells))
+    cells, order = cell_codes(population, rows), _shuffled_by_cell(population, rows, seed)
     ranks = np.empty(len(rows), dtype=np.int64)
     ranks[order] = np.arange(len(rows)) - np.searchsorted(cells[order], cells[order])
     return ranks

@@ -31,13 +31,6 @@ def search_grid(
     if len(grid) == 1 and not trial.needs_held_out:
         (only,) = train(trial, final_rows, grid, trial.meter)
         return Fitted(_finite(only), final_rows, grid[0])
-    if not all(len(rows) for fold in folds for rows in fold):
-        raise InputError(
-            "too_few_rows",
-            "The validation part is too small to fit on one half and score on the other.",
-            field="split",
-            hint="Make it larger, or choose another method.",
-        )
 
     needs_refit = len(folds) > 1 or not np.array_equal(folds[0][0], final_rows)
     *fold_meters, refit_meter = trial.meter.split(
@@ -73,7 +66,7 @@ def search_grid(
 
 
 def _best(candidates: Candidates, trial: Trial) -> int:
-    """The highest AF, among those that are not constant and keep the budget, if any do."""
+    """The best objective less unfairness, of those that vary and keep the budget, if any do."""
     within = np.ones(len(candidates.settings), dtype=bool)
     if trial.budget is not None:
         within = trial.notion.sign * (candidates.fairness - trial.budget) >= 0

@@ -23,7 +23,7 @@ IMAGE_SPEC = {
         "batch_size": 16,
     },
 }
-QUICK_FDR = {"name": "fdr", "learning_rate": 0.05, "epochs": [50, 150], "alpha": [1, 5]}
+QUICK_FDR = {"name": "fdr", "learning_rate": 0.01, "epochs": [100, 300], "alpha": [0.5, 2]}
 
 
 def applicants(rows=3000, seed=0):
@@ -31,10 +31,10 @@ def applicants(rows=3000, seed=0):
     random = np.random.default_rng(seed)
     male = random.random(rows) < 0.6
     skill = random.normal(size=rows)
-    merit = 1.5 * skill + 1.8 * male - 1.4 + random.logistic(size=rows) * 0.6
+    merit = 1.5 * skill + 2.6 * male - 1.9 + random.logistic(size=rows) * 0.6
     return pd.DataFrame(
         {
-            "exam": (skill + random.normal(size=rows) * 0.4).round(3),
+            "exam": (skill + random.normal(size=rows) * 0.6).round(3),
             "club": (2.5 * male + random.normal(size=rows)).round(3),
             "city": random.choice(["Oslo", "Lima", "Pune"], rows),
             "sex": np.where(male, "m", "f"),

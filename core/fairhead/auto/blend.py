@@ -9,19 +9,22 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from fairhead.auto.evidence import Evidence
-from fairhead.auto.goals import draw_noise, excesses, expected_unfairness
+from fairhead.arrays import Mask
+from fairhead.auto.families import Families
+from fairhead.auto.goals import excesses, expected_unfairness
 from fairhead.auto.soft_rates import Reading, SoftRates
-from fairhead.heads.logistic import Basis, cross_entropies, logits_of, minimise
-from fairhead.notions import Notion
+from fairhead.heads.logistic import cross_entropies, logits_of, minimise
+from fairhead.workbench import Trial
 
-_SOFTNESS = 0.15
+_LEAST_TRUST = 0.02
+_SOFTNESS = 0.12
 _CROSS_ENTROPY = 0.3
 """Its share steadies the blend, and sets the scale of the logits, which rates leave open."""
 _ANCHOR = 1e-3
 _LARGEST_SHARE = 0.9
 """Predicting one class for nearly everyone closes any gap, so a blend is kept away from that."""
 _BARRIER = 300.0
+_ITERATIONS = 30
 
 
 @dataclass(frozen=True)
@@ -35,44 +38,47 @@ class Aim:
 
 
 class Blender:
-    def __init__(
-        self,
-        evidence: Evidence,
-        coordinates: Tensor,
-        notion: Notion,
-        budget: float | None,
-        seed: int,
-    ) -> None:
-        self._coordinates = coordinates
-        self._labels = evidence.bench.labels_of(evidence.rows)
+    """Blends are [blend, class - 1, coordinate], tuned on the `chosen` rows of the evidence."""
+
+    def __init__(self, families: Families, trial: Trial, chosen: Mask) -> None:
+        trusted = chosen & (families.evidence.trust > _LEAST_TRUST)
+        kept = trusted if trusted.any() else chosen
+        evidence = families.evidence.only(kept)
+        self._families, self._trial = families, trial
+        self._coordinates = families.coordinates[trial.bench.runtime.tensor(kept)]
+        self._labels = trial.bench.labels_of(evidence.rows)
         self._loss_weights = evidence.tensor(evidence.loss_weights())
-        self._rates = SoftRates(evidence, notion, evidence.tensor(evidence.trust)[None])
-        self._notion, self._budget, self._seed = notion, budget, seed
+        self._rates = SoftRates(evidence, trial.notion, evidence.tensor(evidence.trust)[None])
 
     def read(self, blends: Tensor) -> Reading:
-        return self._rates.read(logits_of(blends, self._coordinates), _SOFTNESS)
+        # Blur shifts all groups alike. That cancels in a gap, but it would understate a floor.
+        softness = _SOFTNESS / 10 if self._trial.notion.form == "floor" else _SOFTNESS
+        return self._rates.read(logits_of(blends, self._coordinates), softness)
 
-    def fit(self, basis: Basis, start: Tensor, aims: list[Aim]) -> Tensor:
-        """[aim, class - 1, coordinate]."""
-        starts = start.expand(len(aims), -1, -1)
-        fairness_weights = start.new_tensor([aim.fairness_weight for aim in aims])
-        budget_weights = start.new_tensor([aim.budget_weight for aim in aims])
-        noise = draw_noise(self.read(starts), self._seed)
+    def loss(self, blends: Tensor, aim: Aim) -> Tensor:
+        logits = logits_of(blends, self._coordinates)
+        reading = self._rates.read(logits, _SOFTNESS)
+        total = (
+            _CROSS_ENTROPY * cross_entropies(logits, self._labels) @ self._loss_weights
+            - reading.objective
+            + _BARRIER * (reading.largest_share - _LARGEST_SHARE).relu().square()
+        )
+        if aim.fairness_weight:
+            unfairness = expected_unfairness(reading, self._trial.notion, self._trial.seed)
+            total = total + aim.fairness_weight * unfairness
+        if aim.budget_weight and self._trial.budget is not None:
+            beyond = excesses(reading, self._trial.notion, self._trial.budget)
+            total = total + aim.budget_weight * beyond.square().sum(1)
+        return total
 
-        def loss(blends: Tensor) -> Tensor:
-            logits = logits_of(blends, self._coordinates)
-            reading = self._rates.read(logits, _SOFTNESS)
-            total = fairness_weights * expected_unfairness(reading, self._notion, noise)
-            if self._budget is not None:
-                beyond = excesses(reading, self._notion, self._budget)
-                total = total + budget_weights * beyond.square().sum(1)
-            return (
-                total
-                - reading.objective
-                + _CROSS_ENTROPY * cross_entropies(logits, self._labels) @ self._loss_weights
-                + _BARRIER * (reading.largest_share - _LARGEST_SHARE).relu().square()
-                + _ANCHOR * (blends - starts)[..., :-1].square().sum((1, 2))
-            )
+    def fit(self, aims: list[Aim]) -> Tensor:
+        return torch.cat([self._fit_one(aim) for aim in aims])
 
-        steps = basis.step_sizes(torch.full_like(fairness_weights, 2 * _ANCHOR))
-        return minimise(loss, starts, steps, iterations=50)
+    def _fit_one(self, aim: Aim) -> Tensor:
+        start = self._families.start[None]
+
+        def anchored(blend: Tensor) -> Tensor:
+            return self.loss(blend, aim) + _ANCHOR * (blend - start)[..., :-1].square().sum()
+
+        steps = self._families.score_basis.step_sizes(start.new_tensor([2 * _ANCHOR]))
+        return minimise(anchored, start, steps, _ITERATIONS)

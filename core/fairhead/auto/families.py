@@ -10,6 +10,7 @@ from torch.nn.functional import pad
 
 from fairhead.auto.evidence import Evidence
 from fairhead.auto.soft_rates import Reading, SoftRates
+from fairhead.heads.linear import Head
 from fairhead.heads.logistic import Basis, cross_entropies, fit_logistic, logits_of, minimise, ridge
 from fairhead.notions import Notion
 from fairhead.population import UNKNOWN
@@ -27,15 +28,22 @@ _MOST_GROUP_DIRECTIONS = 24
 class Families:
     """Scores that are linear in the features. With more than two classes a head gives several."""
 
-    basis: Basis
+    feature_basis: Basis
     directions: Tensor
-    """[score, coordinate]: the mean over the folds' heads."""
-    held_out: Tensor
-    """[row, score]: each row's scores from the heads that were not fitted on it."""
-    fair_logits: Tensor
-    """[row, class - 1]: the mean of the penalised heads, where a blend starts."""
+    """[score, coordinate of the features]: the mean over the folds' heads."""
+    score_basis: Basis
+    coordinates: Tensor
+    """Of each row's scores from the heads that were not fitted on it."""
+    start: Tensor
+    """The blend that gives the mean of the penalised heads."""
     evidence: Evidence
     """With the trust that its train rows turned out to deserve."""
+
+    def as_one_layer(self, blend: Tensor) -> Head:
+        on_scores = self.score_basis.unfold(blend)
+        on_coordinates = on_scores[:, :-1] @ self.directions.double()
+        on_coordinates[:, -1] += on_scores[:, -1]
+        return self.feature_basis.head(on_coordinates)
 
 
 def fit_families(
@@ -83,13 +91,12 @@ def fit_families(
     directions = torch.cat([by_score(plain), by_score(penalised), groups])
     scores = held_out(directions)
     spreads = scores.std(0).clamp(min=1e-6)
-    return Families(
-        basis,
-        directions.mean(1) / spreads[:, None],
-        scores / spreads,
-        mean_logits(penalised),
-        evidence,
-    )
+    score_basis = Basis.fit(scores / spreads)
+    blendable = score_basis.coordinates(scores / spreads)
+    # The coordinates are uncorrelated, so least squares is a projection on each.
+    start = mean_logits(penalised).T @ blendable / blendable.square().sum(0)
+    directions = directions.mean(1) / spreads[:, None]
+    return Families(basis, directions, score_basis, blendable, start, evidence)
 
 
 def _disparity(reading: Reading, notion: Notion) -> Tensor:
@@ -102,7 +109,7 @@ def _disparity(reading: Reading, notion: Notion) -> Tensor:
 
 
 def _group_directions(evidence: Evidence, basis: Basis, coordinates: Tensor) -> Tensor:
-    """[score, fold, coordinate]: guesses of the group, along which thresholds can be moved apart."""
+    """[score, fold, coordinate]: guesses of the group, to move the groups' thresholds apart."""
     grouping = evidence.population.grouping
     sizes, codes = grouping.constrained.rows.sum(axis=1), grouping.codes[evidence.rows]
     # The largest group is whoever is in none of the others.

@@ -1,5 +1,7 @@
 """What `auto` makes of a head's estimated rates, allowing for the noise in them."""
 
+from functools import lru_cache
+
 import torch
 from torch import Tensor
 
@@ -15,16 +17,9 @@ _MOST_DRAWS = 128
 _MOST_DRAWN_VALUES = 50_000
 
 
-def draw_noise(reading: Reading, seed: int) -> Tensor:
-    """[draw, 1, group, rate] of standard normal values, in mirrored pairs."""
-    shape = reading.values.shape[1:]
-    count = max(2, min(_MOST_DRAWS, _MOST_DRAWN_VALUES // max(shape.numel(), 1)))
-    noise = torch.randn(count, 1, *shape, generator=torch.Generator().manual_seed(seed))
-    return torch.cat([noise, -noise]).to(reading.values)
-
-
-def expected_unfairness(reading: Reading, notion: Notion, noise: Tensor) -> Tensor:
+def expected_unfairness(reading: Reading, notion: Notion, seed: int) -> Tensor:
     """The mean of the gap, or of minus the floor, that unseen rows would show."""
+    noise = _draw_noise(reading.values.shape[1:], seed).to(reading.values)
     values = reading.values + noise * (reading.own_variance + reading.test_variance).sqrt()
     lowest = values.where(reading.compared, torch.inf).amin(2)
     if notion.form == "floor":
@@ -69,3 +64,11 @@ def _comparisons(reading: Reading, notion: Notion) -> tuple[Tensor, Tensor, Tens
         test[:, first] + test[:, second],
         compared[:, first] & compared[:, second],
     )
+
+
+@lru_cache(maxsize=4)
+def _draw_noise(shape: torch.Size, seed: int) -> Tensor:
+    """[draw, 1, group, rate] of standard normal values, in mirrored pairs."""
+    count = max(2, min(_MOST_DRAWS, _MOST_DRAWN_VALUES // max(shape.numel(), 1)))
+    noise = torch.randn(count, 1, *shape, generator=torch.Generator().manual_seed(seed))
+    return torch.cat([noise, -noise])

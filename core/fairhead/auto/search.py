@@ -10,92 +10,72 @@ from torch import Tensor
 from fairhead.arrays import Mask
 from fairhead.auto.blend import Aim, Blender
 from fairhead.auto.evidence import Evidence
-from fairhead.auto.families import Families, fit_families
-from fairhead.auto.goals import attainable, draw_noise, excesses, expected_unfairness
+from fairhead.auto.families import fit_families
+from fairhead.auto.goals import attainable, excesses
 from fairhead.auto.soft_rates import Reading
 from fairhead.frontier import score_candidates
-from fairhead.heads.linear import Head
-from fairhead.heads.logistic import Basis, logits_of
+from fairhead.heads.logistic import logits_of
 from fairhead.notices import Notice
+from fairhead.population import Part
 from fairhead.workbench import Classifier, Fitted, Trial
 
 TRADE_OFFS = [Aim(fairness_weight=weight) for weight in (0.0, 0.2, 0.4, 0.7, 1.0, 2.0)]
 WITHIN_BUDGET = [Aim(budget_weight=weight) for weight in (30.0, 300.0)]
-_LEAST_TRUST = 0.02
 _TOLERATED_EXCESS = 0.003
 """A squared penalty always leaves a little."""
 
 
 def fit_auto(trial: Trial, strengths: Sequence[float], fold_count: int) -> Fitted:
-    fitting, blending, scoring = trial.meter.split(4, 1, 2 * trial.needs_held_out)
-    evidence = Evidence.gather(trial.bench, fold_count, trial.seed)
+    bench, population = trial.bench, trial.bench.population
+    fitting, blending, scoring = trial.meter.split(4, 1, 3 * trial.needs_held_out)
+    evidence = Evidence.gather(bench, fold_count, trial.seed)
     families = fit_families(evidence, trial.notion, strengths, fitting)
-    evidence = families.evidence
-    basis = Basis.fit(families.held_out)
-    coordinates = basis.coordinates(families.held_out)
-    # The coordinates are uncorrelated, so least squares is a projection on each.
-    start = families.fair_logits.T @ coordinates / coordinates.square().sum(0)
-    groups = [TRADE_OFFS] if trial.budget is None else [TRADE_OFFS, WITHIN_BUDGET]
-    aims = [aim for group in groups for aim in group]
+    aims = TRADE_OFFS if trial.budget is None else TRADE_OFFS + WITHIN_BUDGET
     settings = [asdict(aim) for aim in aims]
 
-    def rows_of(mask: Mask) -> Tensor:
-        return coordinates[trial.bench.runtime.tensor(mask)]
-
-    def blend_on(mask: Mask) -> tuple[Blender, Tensor]:
-        mask = mask & (evidence.trust > _LEAST_TRUST)
-        blender = Blender(
-            evidence.only(mask), rows_of(mask), trial.notion, trial.budget, trial.seed
-        )
-        return blender, torch.cat([blender.fit(basis, start, group) for group in groups])
-
-    blender, blends = blend_on(np.ones(len(evidence.rows), dtype=bool))
-    unseen = _unseen_by_backbone(evidence)
-    rows = evidence.rows[unseen]
-    logits = logits_of(blends, rows_of(unseen)).mT.numpy(force=True)
-    reading = blender.read(blends)
-    best = _best(reading, score_candidates(trial, settings, logits, rows).constant, trial)
-    classifier = Classifier(_as_one_layer(blends[best], basis, families))
-    warnings = _out_of_reach(reading, best, trial)
+    blender = Blender(families, trial, np.ones(len(evidence.rows), dtype=bool))
+    blends = blender.fit(aims)
+    classifiers = [Classifier(families.as_one_layer(blend)) for blend in blends]
+    known = population.rows_in(Part.TRAIN, Part.VALIDATION)
+    rows = known if _backbone_is_fresh(families.evidence) else population.rows_in(Part.VALIDATION)
+    logits = np.stack([bench.logits(classifier, rows) for classifier in classifiers])
+    best = _best(blender, blends, score_candidates(trial, settings, logits, rows).constant, trial)
+    warnings = _out_of_reach(blender.read(blends), best, trial)
     blending(1.0)
     if not trial.needs_held_out:
-        return Fitted(classifier, evidence.rows, settings[best], warnings=warnings)
+        return Fitted(classifiers[best], known, settings[best], warnings=warnings)
 
-    # The blends have seen every held-out score, so an honest frontier holds rows out once more.
+    # Rows beyond a large cell's sample are unseen as they are. The others have steered the blends,
+    # so they are scored by blends that are tuned again without their fold.
     for fold in range(fold_count):
         inside = evidence.folds == fold
-        _, others = blend_on(~inside)
-        logits[:, inside[unseen]] = logits_of(others, rows_of(inside & unseen)).mT.numpy(force=True)
+        scored = inside & np.isin(evidence.rows, rows)
+        others = Blender(families, trial, ~inside).fit(aims)
+        held_out = logits_of(others, families.coordinates[bench.runtime.tensor(scored)])
+        logits[:, np.searchsorted(rows, evidence.rows[scored])] = held_out.mT.numpy(force=True)
         scoring((fold + 1) / fold_count)
     frontier = score_candidates(trial, settings, logits, rows).frontier(best)
     return Fitted(
-        classifier, evidence.rows, settings[best], frontier, (rows, logits[best]), warnings
+        classifiers[best], known, settings[best], frontier, (rows, logits[best]), warnings
     )
 
 
-def _unseen_by_backbone(evidence: Evidence) -> Mask:
-    untrained = evidence.bench.backbone is evidence.bench.initial and evidence.trust.min() > 0.5
-    return ~evidence.is_train | untrained
+def _backbone_is_fresh(evidence: Evidence) -> bool:
+    """Whether the train rows are as new to the backbone as any others."""
+    return evidence.bench.backbone is evidence.bench.initial and bool(evidence.trust.min() > 0.5)
 
 
-def _best(reading: Reading, constant: Mask, trial: Trial) -> int:
-    """The highest expected AF or, with a budget, the best objective among the nearest to it."""
+def _best(blender: Blender, blends: Tensor, constant: Mask, trial: Trial) -> int:
+    """The lowest loss at AF's weight or, with a budget, the best objective among the nearest."""
     if trial.budget is None:
-        noise = draw_noise(reading, trial.seed)
-        merit = reading.objective - expected_unfairness(reading, trial.notion, noise)
+        merit = -blender.loss(blends, Aim(fairness_weight=1.0))
         excess = torch.zeros_like(merit)
     else:
+        reading = blender.read(blends)
         merit = reading.objective
         excess = excesses(reading, trial.notion, trial.budget).norm(dim=1)
     beyond = (excess - _TOLERATED_EXCESS).relu()
     return int(np.lexsort((merit.numpy(force=True), -beyond.numpy(force=True), ~constant))[-1])
-
-
-def _as_one_layer(blend: Tensor, basis: Basis, families: Families) -> Head:
-    on_scores = basis.unfold(blend)
-    on_coordinates = on_scores[:, :-1] @ families.directions.double()
-    on_coordinates[:, -1] += on_scores[:, -1]
-    return families.basis.head(on_coordinates)
 
 
 def _out_of_reach(reading: Reading, best: int, trial: Trial) -> tuple[Notice, ...]:

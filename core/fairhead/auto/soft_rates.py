@@ -5,13 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import one_hot
 
 from fairhead.auto.evidence import Evidence
+from fairhead.heads.cells import membership
 from fairhead.notions import Notion
 from fairhead.population import Part
 from fairhead.sampling import cell_codes
 
+_TEST_ROWS_PER_ROW = 0.25
+"""As in the default split. The real test rows are not even counted: they must steer nothing."""
 _DISTANCE_VARIANCE = 0.5
 """Of a distance to the boundary over its mean. A half-normal distance has 0.57."""
 
@@ -28,7 +30,7 @@ class Reading:
     own_variance: Tensor
     """Of the values as estimates, from the rows that they were read on."""
     test_variance: Tensor
-    """Of the same rates on as many rows as the test part has."""
+    """Of the same rates on a test part of the usual size."""
 
 
 class SoftRates:
@@ -45,7 +47,7 @@ class SoftRates:
         self._shape = (1 + len(grouping.keys), class_count)
         cell_count = self._shape[0] * class_count
         cells = evidence.bench.runtime.tensor(cell_codes(population, evidence.rows))
-        self._members = one_hot(cells, cell_count).to(weights)
+        self._members = membership(cells, cell_count, weights.dtype)
         self._weights = weights[:, None]
         totals, squares = (
             (w @ self._members).unflatten(1, self._shape) for w in (weights, weights**2)
@@ -68,18 +70,14 @@ class SoftRates:
         self._sizes = sizes[:, self._groups, :, None]
         rate_sizes = self._sizes[..., 0] @ given
         self._compared = (rate_sizes > 0) & tensor(qualifying[groups]).bool()
-        self._rate_sizes = rate_sizes.where(self._compared, 1.0)
+        self._rate_sizes = rate_sizes.clamp(min=1)
 
-        # The test rows' labels must not be looked at, so the other rows' shares stand in.
-        test_groups = 1 + grouping.codes[population.rows_in(Part.TEST)].astype(np.int64)
-        growth = np.bincount(test_groups, minlength=len(counts)) / counts.sum(axis=1).clip(min=1)
-        test_rows = tensor(counts * growth[:, None])[self._groups] @ given
         own_rows = (totals**2 / squares.where(squares > 0, 1.0))[:, self._groups] @ given
         independent = 1.0
         if population.clusters is not None:
             independent = len(np.unique(population.clusters[known])) / len(known)
         self._own_rows = (independent * own_rows).clamp(min=1)
-        self._test_rows = (independent * test_rows).where(test_rows >= 1, self._own_rows)
+        self._test_rows = (independent * _TEST_ROWS_PER_ROW * rate_sizes).clamp(min=1)
 
     def read(self, logits: Tensor, softness: float) -> Reading:
         """`softness` is the width of the blurred boundary, as a share of the logits' spread.
@@ -96,7 +94,7 @@ class SoftRates:
         else:
             values = expected.flatten(2) @ self._hits / self._rate_sizes
             # Padded as by two more rows, so that a rate of 0 on few rows does not look certain.
-            padded = (values.detach() * self._own_rows + 1) / (self._own_rows + 2)
+            padded = (values * self._own_rows + 1) / (self._own_rows + 2)
             variance = padded * (1 - padded)
         return Reading(
             by_label.diagonal(dim1=1, dim2=2) @ self._class_shares,
@@ -113,7 +111,7 @@ class SoftRates:
         refused = (expected.sum(3) - expected[..., self._favourable]).sum(2, keepdim=True)
         refused = refused.clamp(min=1)
         overall = (totals.sum(1, keepdim=True) / refused.sum(1, keepdim=True)).clamp(min=1e-6)
-        return totals / refused / overall, _DISTANCE_VARIANCE * self._rate_sizes / refused.detach()
+        return totals / refused / overall, _DISTANCE_VARIANCE * self._rate_sizes / refused
 
     def _cell_means(self, values: Tensor) -> Tensor:
         """[head, channel, row] to [head, group, label, channel]."""

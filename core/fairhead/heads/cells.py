@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn.functional import one_hot
 
 from fairhead.population import UNKNOWN, CellSizes
 
@@ -33,10 +32,8 @@ class Cells:
         self.favourable = constraint.favourable
         self.population_rows = torch.tensor(constraint.sizes.rows, dtype=dtype).to(labels.device)
         group_count, class_count = self.population_rows.shape
-        cell = groups.clamp(min=0) * class_count + labels
-        members = (one_hot(cell, group_count * class_count) * (groups != UNKNOWN)[:, None]).to(
-            dtype
-        )
+        cell = (groups * class_count + labels).where(groups != UNKNOWN, UNKNOWN)
+        members = membership(cell, group_count * class_count, dtype)
         self.rows = members.sum(0).view(group_count, class_count)
         self._averager = (members / members.sum(0).clamp(min=1)).T.contiguous()
         self.is_error = 1 - torch.eye(class_count, dtype=dtype, device=labels.device)
@@ -77,6 +74,11 @@ class Cells:
         highest = values.where(compared, -torch.inf).amax(1)
         lowest = values.where(compared, torch.inf).amin(1)
         return (highest - lowest).where(highest > -torch.inf, 0.0)
+
+
+def membership(cells: Tensor, count: int, dtype: torch.dtype) -> Tensor:
+    """[row, cell]. For the usual few cells, a product with this beats any scatter."""
+    return cells[:, None].eq(torch.arange(count, device=cells.device)).to(dtype)
 
 
 def _shares(rows: Tensor) -> Tensor:

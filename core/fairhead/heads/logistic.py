@@ -1,6 +1,8 @@
 """L2-regularised logistic heads, solved to convergence in whitened coordinates."""
 
+import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 import torch
@@ -72,7 +74,7 @@ def ridge(differences: Tensor, l2: Tensor) -> Tensor:
 def minimise(
     loss: Callable[[Tensor], Tensor], start: Tensor, step_sizes: Tensor, iterations: int
 ) -> Tensor:
-    """L-BFGS on the sum of a stack of independent losses."""
+    """L-BFGS on the sum of a stack of independent losses. Returns the best point that it saw."""
     steps = torch.zeros_like(start, requires_grad=True)
     optimizer = torch.optim.LBFGS(
         [steps],
@@ -82,15 +84,28 @@ def minimise(
         tolerance_change=1e-7,
         line_search_fn="strong_wolfe",
     )
+    best, lowest = start, math.inf
 
-    def evaluate() -> Tensor:
+    def evaluate() -> float:
+        nonlocal best, lowest
         optimizer.zero_grad()
-        total = loss(start + steps * step_sizes).sum()
+        point = start + steps * step_sizes
+        total = loss(point).sum()
+        if not math.isfinite(value := total.item()):
+            raise OverflowError
         total.backward()
-        return total.detach()
+        if steps.grad is None or not steps.grad.isfinite().all():
+            raise FloatingPointError("a finite loss has a gradient that is not")
+        if value < lowest:
+            best, lowest = point.detach(), value
+        return value
 
-    optimizer.step(evaluate)
-    return start + steps.detach() * step_sizes
+    # On a loss with kinks the line search can overshoot without bound, and never comes back.
+    with suppress(OverflowError):
+        optimizer.step(evaluate)
+    if lowest == math.inf:
+        raise FloatingPointError("the loss is not finite where the search starts")
+    return best
 
 
 def fit_logistic(

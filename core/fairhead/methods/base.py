@@ -6,7 +6,7 @@ from abc import abstractmethod
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from fairhead.backbones.architecture import DataKind
-from fairhead.population import Objective
+from fairhead.population import Objective, Population
 from fairhead.schema import Schema
 
 if TYPE_CHECKING:
@@ -20,8 +20,8 @@ class Method(Schema):
     name: str
     default_objective: ClassVar[Objective] = "balanced_accuracy"
 
-    def check(self, spec: JobSpec, notion: str, kind: DataKind, class_count: int) -> None:
-        """Raises `InputError` if the method cannot serve this resolved spec."""
+    def check(self, spec: JobSpec, kind: DataKind, population: Population) -> None:
+        """Raises `InputError` if the method cannot serve this resolved spec and these rows."""
 
     @abstractmethod
     def fit(self, trial: Trial) -> Fitted: ...

@@ -31,7 +31,8 @@ class FairN(NetworkMethod):
     axes = ("learning_rate", "epochs", "fairness_weight", "robustness_weight")
     default_objective = "accuracy"
 
-    def check(self, spec: JobSpec, notion: str, kind: DataKind, class_count: int) -> None:
+    def check(self, spec: JobSpec, kind: DataKind, population: Population) -> None:
+        super().check(spec, kind, population)
         if kind != "table":
             raise InputError(
                 "method_mismatch",

@@ -9,16 +9,20 @@ from dataclasses import dataclass
 from itertools import product
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, TypeAlias, TypeVar
 
+import numpy as np
 from pydantic import Field, model_validator
 
 from fairhead.arrays import Ints
+from fairhead.backbones.architecture import DataKind
+from fairhead.errors import InputError
 from fairhead.methods.base import Method
 from fairhead.notions import Notion
-from fairhead.population import Part, Population
+from fairhead.population import UNKNOWN, Part, Population
 from fairhead.progress import Meter
 from fairhead.sampling import balanced_sample, deal_folds
 
 if TYPE_CHECKING:
+    from fairhead.spec import JobSpec
     from fairhead.workbench import Classifier, Fitted, Trial
 
 MOST_SETTINGS = 1000
@@ -80,17 +84,40 @@ class GridMethod(Method):
         axes = [axis for axis in self.axes if axis != "alpha" or notion.form != "floor"]
         return [dict(zip(axes, point, strict=True)) for point in product(*map(self._values, axes))]
 
+    def check(self, spec: JobSpec, kind: DataKind, population: Population) -> None:
+        folds = self._tuning_layout(population, spec.seed).folds
+        if not all(len(rows) for fold in folds for rows in fold):
+            raise InputError(
+                "too_few_rows",
+                f"The validation part is too small for {self.name}, which fits on one half of it "
+                "and scores on the other.",
+                field="split",
+                hint="Make it larger, or use the method 'auto'.",
+            )
+        groups = population.grouping.codes[population.rows_in(Part.VALIDATION)]
+        if len(np.setdiff1d(groups, UNKNOWN)) < 2:
+            raise InputError(
+                "too_few_groups",
+                f"{self.name} measures fairness on the validation rows, which hold fewer than two "
+                "known groups.",
+                field="split",
+                hint="Put rows of every group there, or use the method 'auto'.",
+            )
+
     def fit(self, trial: Trial) -> Fitted:
         from fairhead.search import search_grid
 
-        population = trial.bench.population
-        layout = self.layout(population, trial.seed)
-        if self.tuning == "paper":
-            layout = Layout([(layout.final, population.rows_in(Part.VALIDATION))], layout.final)
+        layout = self._tuning_layout(trial.bench.population, trial.seed)
         return search_grid(trial, self.grid(trial.notion), layout.folds, layout.final, self.train)
 
     def narrowed(self, fitted: Fitted) -> Self:
         return self.model_copy(update=fitted.settings)
+
+    def _tuning_layout(self, population: Population, seed: int) -> Layout:
+        layout = self.layout(population, seed)
+        if self.tuning == "held_out":
+            return layout
+        return Layout([(layout.final, population.rows_in(Part.VALIDATION))], layout.final)
 
     def _values(self, axis: str) -> list[Any]:
         value = getattr(self, axis)

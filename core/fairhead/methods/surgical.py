@@ -23,7 +23,8 @@ class Surgical(PenalisedNetwork):
     """`auto_rgn` moves every block, each tensor at a rate that follows its relative gradient."""
     epochs: Grid[Epochs] = 5
 
-    def check(self, spec: JobSpec, notion: str, kind: DataKind, class_count: int) -> None:
+    def check(self, spec: JobSpec, kind: DataKind, population: Population) -> None:
+        super().check(spec, kind, population)
         if kind == "table":
             self._require_block([*name_blocks(spec.backbone.hidden or []), "last_layer"])
 

@@ -3,8 +3,8 @@
 from itertools import product
 from typing import Any
 
-from fairhead.arrays import Ints
 from fairhead.methods.base import Method
+from fairhead.metrics.points import score_heads
 from fairhead.notions import NOTIONS, Notion
 from fairhead.pipeline.data_warnings import data_warnings
 from fairhead.pipeline.prepare import Prepared
@@ -14,7 +14,7 @@ from fairhead.progress import Meter, Stages
 from fairhead.report.build import point_metrics
 from fairhead.report.comparison import Run, comparison_report, method_labels, summarise
 from fairhead.spec import JobSpec
-from fairhead.workbench import Classifier, Trial, Workbench
+from fairhead.workbench import Classifier, Fitted, Trial, Workbench
 
 
 def compare(
@@ -31,10 +31,10 @@ def compare(
             )
         ]
     with stages.run("evaluate", until=1.0):
-        head = Classifier(bench.baseline.head)
         rows = bench.population.rows_in(Part.TRAIN, Part.VALIDATION)
+        plain = Fitted(Classifier(bench.baseline.head), rows, {})
         baselines = [
-            summarise("baseline", None, notion, [_run(bench, head, rows, notion, spec.seed, {})])
+            summarise("baseline", None, notion, [_run(bench, plain, notion, spec.seed)])
             for notion in notions
         ]
         warnings = data_warnings(prepared)
@@ -50,22 +50,20 @@ def _runs(
     runs = []
     for seed, piece in enumerate(meter.pieces(spec.compare.seeds), start=spec.seed):
         fitted = method.fit(Trial(bench, notion, budget, seed, piece, needs_held_out=False))
-        runs.append(_run(bench, fitted.classifier, fitted.rows, notion, seed, fitted.settings))
+        runs.append(_run(bench, fitted, notion, seed))
         if spec.compare.search == "once":
             method = method.narrowed(fitted)
     return runs
 
 
-def _run(
-    bench: Workbench,
-    classifier: Classifier,
-    fit_rows: Ints,
-    notion: Notion,
-    seed: int,
-    settings: dict[str, Any],
-) -> Run:
-    fit, test = (
-        point_metrics(bench.population, rows, bench.logits(classifier, rows), notion)
-        for rows in (fit_rows, bench.population.rows_in(Part.TEST))
-    )
-    return Run(seed, settings, fit, test)
+def _run(bench: Workbench, fitted: Fitted, notion: Notion, seed: int) -> Run:
+    population, test_rows = bench.population, bench.population.rows_in(Part.TEST)
+    fit_logits, logits = (bench.logits(fitted.classifier, r) for r in (fitted.rows, test_rows))
+    warnings = [notice.code for notice in fitted.warnings]
+    if score_heads(
+        logits[None], population, test_rows, notion, population.grouping.judged
+    ).constant:
+        warnings.append("nearly_constant")
+    fit = point_metrics(population, fitted.rows, fit_logits, notion)
+    test = point_metrics(population, test_rows, logits, notion)
+    return Run(seed, fitted.settings, fit, test, warnings)

@@ -2,18 +2,20 @@
 
 import numpy as np
 
+from fairhead.arrays import Floats
 from fairhead.data.values import categories, numbers
 from fairhead.notices import Notice
 from fairhead.pipeline.prepare import Prepared
 from fairhead.population import UNKNOWN
 from fairhead.report.leaks import leak_warnings
+from fairhead.report.wording import listed
 
 
 def data_warnings(prepared: Prepared) -> list[Notice]:
-    return [*prepared.plan.warnings, *prepared.overlap_warnings(), *_leaks(prepared)]
+    return [*prepared.plan.warnings, *prepared.overlap_warnings(), *_about_features(prepared)]
 
 
-def _leaks(prepared: Prepared) -> list[Notice]:
+def _about_features(prepared: Prepared) -> list[Notice]:
     plan = prepared.plan
     sensitive = {attribute.column for attribute in plan.spec.attributes}
     features = [feature for feature in plan.features if feature.name not in sensitive]
@@ -27,4 +29,23 @@ def _leaks(prepared: Prepared) -> list[Notice]:
             codes = categories(table[feature.name], feature.name).codes
             columns[feature.name] = np.where(codes == UNKNOWN, np.nan, codes)
     categorical = [feature.name for feature in features if feature.kind == "categorical"]
-    return leak_warnings(columns, categorical, plan.population)
+    extreme = [name for name in columns if name not in categorical and _has_extremes(columns[name])]
+    warnings = leak_warnings(columns, categorical, plan.population)
+    if extreme:
+        message = (
+            f"A few values dwarf all the others in {listed([repr(name) for name in extreme])}, so "
+            "the model can make little use of the rest. If they are slips, or stand for a missing "
+            "value, empty those cells. If they are real, take the column's logarithm."
+        )
+        warnings.append(Notice("extreme_values", message))
+    return warnings
+
+
+def _has_extremes(values: Floats) -> bool:
+    """Whether the furthest half per cent of the values make 95% of the standard deviation."""
+    values = values[~np.isnan(values)]
+    if len(values) < 20:
+        return False
+    kept = len(values) - max(1, len(values) // 200)
+    rest = values[np.argpartition(np.abs(values - np.median(values)), kept)[:kept]]
+    return bool(np.ptp(rest) > 0 and rest.std() < 0.05 * values.std())

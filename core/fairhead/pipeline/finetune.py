@@ -74,8 +74,7 @@ def _package(
     calibration: Calibration | None,
     provenance: dict[str, Any],
 ) -> Model:
-    plan, fitted_rows = prepared.plan, prepared.fitted_rows
-    repeated, test_rows = prepared.test_rows_among(fitted_rows)
+    plan = prepared.plan
     manifest = Manifest(
         kind=plan.kind,
         label=plan.spec.label,
@@ -84,7 +83,7 @@ def _package(
         backbone=prepared.architecture,
         encoder=prepared.encoder.to_json() if prepared.encoder else None,
         calibration=calibration.to_json() if calibration else None,
-        provenance={**provenance, "repeated_test_share": repeated / test_rows},
+        provenance={**provenance, "repeated_test_share": prepared.repeated_test_share},
     )
     backbone = bench.backbone if classifier.backbone is None else classifier.backbone
-    return Model(manifest, backbone, classifier.head, fitted_rows, bench.runtime.device)
+    return Model(manifest, backbone, classifier.head, prepared.fitted_rows, bench.runtime.device)

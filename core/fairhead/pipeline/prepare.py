@@ -29,8 +29,15 @@ class Prepared:
 
     @property
     def fitted_rows(self) -> Ints:
-        own = self.fingerprints[self.plan.population.rows_in(Part.TRAIN, Part.VALIDATION)]
+        """This job's, and those of every model that it descends from."""
+        own = self._fingerprints_in(Part.TRAIN, Part.VALIDATION)
         return np.union1d(own, self.stored.fitted_rows if self.stored else own)
+
+    @property
+    def repeated_test_share(self) -> float:
+        """How often a new row equals a fitted one by chance, as different people's rows can."""
+        own = self._fingerprints_in(Part.TRAIN, Part.VALIDATION)
+        return float(np.isin(self._fingerprints_in(Part.TEST), own).mean())
 
     @property
     def movable_inputs(self) -> Mask | None:
@@ -42,16 +49,11 @@ class Prepared:
         movable[self.encoder.numeric_mask] = [name not in sensitive for name in numeric]
         return movable
 
-    def test_rows_among(self, fingerprints: Ints) -> tuple[int, int]:
-        """How many test rows have one of these hashes, and how many there are."""
-        test = self.fingerprints[self.plan.population.rows_in(Part.TEST)]
-        return int(np.isin(test, fingerprints).sum()), len(test)
-
     def overlap_warnings(self) -> list[Notice]:
         if self.stored is None:
             return []
-        seen, total = self.test_rows_among(self.stored.fitted_rows)
-        # Different people can have the same row. The stored model's own test rows show how often.
+        test = self._fingerprints_in(Part.TEST)
+        seen, total = int(np.isin(test, self.stored.fitted_rows).sum()), len(test)
         by_chance = total * self.stored.manifest.provenance["repeated_test_share"]
         if seen <= by_chance + 3 * by_chance**0.5:
             return []
@@ -60,6 +62,9 @@ class Prepared:
             "trained on, so the test figures are too hopeful. Test on rows that it never saw."
         )
         return [Notice("test_rows_seen", message)]
+
+    def _fingerprints_in(self, *parts: Part) -> Ints:
+        return self.fingerprints[self.plan.population.rows_in(*parts)]
 
 
 def prepare(plan: Plan, stored: Model | None) -> Prepared:

@@ -8,7 +8,7 @@ from fairhead.arrays import Floats
 from fairhead.errors import InputError
 from fairhead.notices import Notice
 from fairhead.notions import NOTIONS
-from fairhead.notions.rates import Rate
+from fairhead.notions.rates import Rate, recall
 from fairhead.planning.groups import Groups
 from fairhead.planning.labels import Labels
 from fairhead.planning.parts import Parts
@@ -25,7 +25,11 @@ def size_groups(
     """The first of `groupings` is the constrained one, and sets the minimum for all."""
     class_count = len(labels.classes)
     rates = {name: NOTIONS[name].rates(class_count, labels.positive) for name in spec.notions}
-    every_rate = [rate for of_notion in rates.values() for rate in of_notion]
+    # Every report has every metric, so whatever the notion, single cells are compared too.
+    every_rate = [recall(label, class_count) for label in range(class_count)]
+    every_rate += [
+        rate for of_notion in rates.values() for rate in of_notion if rate.given.sum() > 1
+    ]
     counts = [_count(groups, labels, parts, stratified) for groups in groupings]
     whole, estimated = counts[0]
 
@@ -47,7 +51,7 @@ def size_groups(
     if automatic and judged_minimum < DEFAULT_MINIMUM:
         lowered = Notice(
             "min_cell_rows_lowered",
-            f"Fewer than two groups have {DEFAULT_MINIMUM} rows where the notion compares them, so "
+            f"Fewer than two groups have {DEFAULT_MINIMUM} rows with each label, so "
             f"cells of {judged_minimum} rows count. Gaps between cells this small are noisy.",
         )
         warnings.insert(0, lowered)

@@ -100,9 +100,6 @@ def make_plan(spec: JobSpec, sources: Sources) -> Plan:
             "fairness": spec.fairness.model_copy(update={"min_cell_rows": minimum}),
         }
     )
-    for method in resolved.methods:
-        for notion in resolved.notions:
-            method.check(resolved, notion, rows.kind, len(labels.classes))
     population = Population(
         classes=labels.classes,
         positive=labels.positive,
@@ -113,6 +110,8 @@ def make_plan(spec: JobSpec, sources: Sources) -> Plan:
         grouping=grouping,
         views=tuple(reported),
     )
+    for method in resolved.methods:
+        method.check(resolved, rows.kind, population)
     return Plan(resolved, population, features, tuple(warnings), rows)
 
 

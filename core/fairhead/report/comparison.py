@@ -21,6 +21,8 @@ class Run:
     settings: dict[str, Any]
     fit: Metrics
     test: Metrics
+    warnings: list[str]
+    """Their codes."""
 
 
 def comparison_report(
@@ -59,6 +61,7 @@ def summarise(label: str, method: str | None, notion: Notion, runs: list[Run]) -
         "notion": notion.name,
         "fit": _spreads([run.fit for run in runs]),
         "test": _spreads([run.test for run in runs]),
+        "warnings": sorted({code for run in runs for code in run.warnings}),
         "runs": [asdict(run) for run in runs],
     }
 

@@ -19,13 +19,14 @@ def comparison_markdown(report: dict[str, Any]) -> str:
         lines += [
             f"## {name}",
             "",
-            _row("Method", "Seeds", *(f"{metric}, {part}" for metric, part in columns)),
-            _row("---", *["---:"] * (len(columns) + 1)),
+            _row("Method", "Seeds", *(f"{metric}, {part}" for metric, part in columns), "Warnings"),
+            _row("---", *["---:"] * (len(columns) + 1), "---"),
         ]
         for entry in entries:
             if entry["notion"] == name:
                 cells = (_cell(entry[part][metric]) for metric, part in columns)
-                lines.append(_row(f"`{entry['label']}`", str(len(entry["runs"])), *cells))
+                label, warnings = f"`{entry['label']}`", ", ".join(entry["warnings"])
+                lines.append(_row(label, str(len(entry["runs"])), *cells, warnings))
         lines.append("")
     return "\n".join([*lines, _LEGEND, ""])
 

@@ -87,4 +87,12 @@ class JobSpec(Schema):
     def _check_kind(self) -> Self:
         if (self.kind == "compare") != (self.compare is not None):
             raise ValueError('"kind": "compare" and the compare field go together')
+        if self.compare is None:
+            return self
+        if self.method != DEFAULT_METHOD:
+            raise ValueError("a compare job takes its methods from compare.methods, not method")
+        if self.require:
+            raise ValueError("a compare job has no verdict, so it cannot have require")
+        if self.fairness.budget is not None and self.fairness.notion not in self.notions:
+            raise ValueError(f"the budget is for {self.fairness.notion}, which is not compared")
         return self

@@ -51,7 +51,13 @@ def test_without_standardising_only_gaps_change():
 
 def test_a_column_that_is_constant_in_training_is_not_blown_up():
     encoder = TableEncoder.fit(pa.table({"x": [0.1] * 3}), [Feature("x", "numeric")])
-    assert encoder.encode(pa.table({"x": [1.1]}))[0, 0] == pytest.approx(1)
+    assert encoder.encode(pa.table({"x": [1.1]}))[0, 0] == pytest.approx(0)
+
+
+def test_values_are_held_within_one_range_of_those_in_training():
+    encoder = TableEncoder.fit(pa.table({"x": [10, 20]}), [Feature("x", "numeric")])
+    encoded = encoder.encode(pa.table({"x": [-9999, 5, 30, 9999]}))
+    assert encoded[:, 0].tolist() == [-3, -2, 3, 3]
 
 
 @pytest.mark.parametrize(

@@ -10,14 +10,15 @@ from fairhead.methods import AnyMethod
 from fairhead.notions import NOTIONS
 from tests.core.made_up import QUICK_FDR, TABLE_SPEC, hiring, metric, same_weights
 
-HEADS = {"learning_rate": 0.05, "epochs": [50, 150]}
+HEADS = {"learning_rate": 0.01, "epochs": [100, 300]}
 NETWORKS = {"learning_rate": 0.01, "epochs": 3, "batch_size": 64}
 METHODS = [
+    {"name": "auto"},
     QUICK_FDR,
     {"name": "last_ft", **HEADS},
     {"name": "last_ft_rw", **HEADS},
-    {"name": "last_ft_reg", **HEADS, "alpha": [1, 5]},
-    {"name": "full_ft_reg", **NETWORKS, "alpha": [1, 5]},
+    {"name": "last_ft_reg", **HEADS, "alpha": [0.5, 2]},
+    {"name": "full_ft_reg", **NETWORKS, "alpha": [0.5, 2]},
     {"name": "surgical", **NETWORKS},
     {"name": "fair_n", **NETWORKS},
 ]
@@ -74,7 +75,7 @@ def test_every_method_serves_every_notion(notion, cache):
         assert entry["test"][NOTIONS[notion].metric]["mean"] is not None
 
 
-@pytest.mark.parametrize("method", [QUICK_FDR], ids=lambda method: method["name"])
+@pytest.mark.parametrize("method", ["auto", "fdr"])
 @pytest.mark.parametrize("notion", sorted(NOTIONS.keys() - {"accuracy_equality"}))
 def test_a_head_alone_narrows_the_gap_on_test_rows(method, notion, cache):
     report = fairhead.finetune(
@@ -82,5 +83,7 @@ def test_a_head_alone_narrows_the_gap_on_test_rows(method, notion, cache):
     ).report
 
     change = report["test"]["change"]["metrics"][NOTIONS[notion].metric]["value"]
-    assert NOTIONS[notion].sign * change > 0.05
-    assert metric(report, "balanced_accuracy") > 0.7
+    assert NOTIONS[notion].sign * change > 0.2
+    assert (
+        metric(report, "balanced_accuracy") > metric(report, "balanced_accuracy", "baseline") - 0.1
+    )

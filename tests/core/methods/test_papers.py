@@ -166,3 +166,20 @@ def test_fair_n_on_adult_as_the_poster_sets_it_up(adult_path, tmp_path):
         assert gap(fair, rate) < gap(plain, rate)
     assert 0.7 < added["attacked_accuracy"]["value"] < metric(fair, "accuracy")
     assert all(group["distance"]["low"] > 0 for group in added["groups"])
+
+
+@pytest.mark.parametrize(
+    ("part", "code"), [("train", "too_few_rows"), ("validation", "too_few_groups")]
+)
+def test_a_part_without_known_groups_is_refused_before_any_training(part, code):
+    data = hiring().assign(part=np.resize(["train", "train", "validation", "test"], 3000))
+    data.loc[data["part"] == part, "sex"] = None
+    progress = []
+
+    with pytest.raises(fairhead.InputError) as refusal:
+        fairhead.finetune(
+            data, **TABLE_SPEC, method="fdr", split={"column": "part"}, on_progress=progress.append
+        )
+
+    assert refusal.value.code == code
+    assert {step.stage for step in progress} == {"prepare"}

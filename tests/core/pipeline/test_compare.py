@@ -63,5 +63,28 @@ def test_the_markdown_shows_the_json(report):
     max_min_table = comparison_markdown(report).split("## max_min")[1]
 
     (line,) = (line for line in max_min_table.splitlines() if line.startswith("| `fdr` | 3 |"))
-    assert line.endswith(f"| {af['mean']:.3f} ± {af['sd']:.3f} |")
+    assert line.endswith(f"| {af['mean']:.3f} ± {af['sd']:.3f} |  |")
     assert "worst_group_accuracy, test" in max_min_table
+
+
+def test_a_constant_model_is_flagged_beside_its_perfect_gap(cache):
+    stuck = {"name": "last_ft", "learning_rate": 1e-9, "epochs": 1}
+    data = hiring()[["sex", "hired"]].assign(city=["Lima"] * 20 + ["Oslo"] * 2980)
+
+    report = fairhead.compare(data, **TABLE_SPEC, methods=[stuck], seeds=1, cache=cache / "other")
+
+    assert entry(report, "last_ft")["warnings"] == ["nearly_constant"]
+    assert "| nearly_constant |" in comparison_markdown(report)
+
+
+@pytest.mark.parametrize(
+    "unused",
+    [
+        {"method": "fdr"},
+        {"require": {"auc": {"min": 0.9}}},
+        {"fairness": {"max_gap": 0.1}, "notions": ["max_min"]},
+    ],
+)
+def test_fields_that_a_comparison_would_ignore_are_refused(unused):
+    with pytest.raises(ValueError, match="compare"):
+        fairhead.compare(hiring(), **TABLE_SPEC, methods=["auto"], **unused)

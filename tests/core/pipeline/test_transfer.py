@@ -40,8 +40,9 @@ def test_the_stored_models_own_test_rows_are_no_overlap(stored):
     assert "test_rows_seen" not in warning_codes(transfer(hiring(), stored).report)
 
 
-def test_a_model_remembers_the_rows_of_the_one_it_started_from(stored, tmp_path):
-    transfer(hiring(seed=5), stored).model.save(tmp_path / "second.zip")
+@pytest.mark.parametrize("second_data", [hiring(), hiring(seed=5)], ids=["same", "other"])
+def test_a_model_remembers_the_rows_of_the_one_it_started_from(stored, tmp_path, second_data):
+    transfer(second_data, stored, seed=1).model.save(tmp_path / "second.zip")
     report = transfer(hiring(), str(tmp_path / "second.zip"), seed=1).report
     assert "test_rows_seen" in warning_codes(report)
 
