@@ -65,9 +65,11 @@ def test_the_bundle_reproduces_the_job(method, cache, tmp_path):
 def test_every_method_serves_every_notion(notion, cache):
     data = hiring(2000)
     data.loc[::7, "sex"] = None
+    settled = {"learning_rate": 0.001, "epochs": 1000}
+    methods = [m | settled if m["name"].startswith(("fdr", "last_ft")) else m for m in METHODS]
 
     report = fairhead.compare(
-        data, **TABLE_SPEC, methods=METHODS, notions=[notion], seeds=1, cache=cache
+        data, **TABLE_SPEC, methods=methods, notions=[notion], seeds=1, cache=cache
     )
 
     for entry in report["comparison"]:
