@@ -23,8 +23,6 @@ x-fairhead: &fairhead
 x-worker: &worker
   <<: *fairhead
   command: ["fairhead", "worker"]
-  # Data loaders pass batches through shared memory.
-  shm_size: 2gb
   stop_grace_period: 30s
 
 services:

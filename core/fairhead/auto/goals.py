@@ -1,5 +1,6 @@
 """What `auto` makes of a head's estimated rates, allowing for the noise in them."""
 
+import math
 from functools import lru_cache
 
 import torch
@@ -11,8 +12,6 @@ from fairhead.notions import Notion
 
 _POWER = 0.8416
 """The normal quantile of 80%: how often test rows should confirm a budget that was aimed at."""
-_FINEST_AIM = 0.5
-"""In standard errors of a gap's estimate. Pressing it lower only fits noise."""
 _MOST_DRAWS = 128
 _MOST_DRAWN_VALUES = 50_000
 
@@ -39,7 +38,7 @@ def excesses(reading: Reading, notion: Notion, budget: float) -> Tensor:
     if notion.form == "floor":
         beyond = budget + margin - values
     else:
-        beyond = values - (budget - margin).maximum(_FINEST_AIM * own.sqrt())
+        beyond = values - (budget - margin).maximum(_noise_range(reading, own) / 2)
     return (beyond.relu() * compared).flatten(1)
 
 
@@ -48,7 +47,15 @@ def attainable(reading: Reading, notion: Notion) -> Tensor:
     values, own, _, compared = _comparisons(reading, notion)
     if notion.form == "floor":
         return values.where(compared, 1.0).flatten(1).amin(1)
-    return (values.maximum(own.sqrt()) * compared).flatten(1).amax(1)
+    return (values.maximum(_noise_range(reading, own)) * compared).flatten(1).amax(1)
+
+
+def _noise_range(reading: Reading, variance: Tensor) -> Tensor:
+    """A little over the gap that luck alone puts between the furthest of so many equal groups.
+
+    Pressing an estimate far below it only fits noise, at a real cost in accuracy.
+    """
+    return math.log2(max(reading.values.shape[1], 2)) * variance.sqrt()
 
 
 def _comparisons(reading: Reading, notion: Notion) -> tuple[Tensor, Tensor, Tensor, Tensor]:
