@@ -10,6 +10,7 @@ from tempfile import mkdtemp
 from typing import Any
 
 from fairhead.data.dataset import Dataset, read_dataset
+from fairhead.data.options import ReadOptions
 from fairhead.pipeline import Result, run_job
 from fairhead.pipeline.run import set_up
 from fairhead.planning.plan import Sources
@@ -25,17 +26,18 @@ CACHE = Path(os.environ.get("FAIRHEAD_BENCHMARK_CACHE", Path(__file__).parent / 
 class Case:
     path: Path
     fields: dict[str, Any]
+    header: bool | None = None
 
     def but(self, **fields: Any) -> "Case":
         return replace(self, fields={**self.fields, **fields})
 
     def run(self) -> Result:
-        sources = Sources({"data": _read(self.path)})
+        sources = Sources({"data": _read(self.path, self.header)})
         return run_job(self._spec(), sources, cache=CACHE)
 
     def bench(self) -> Workbench:
         """The job up to its features, for running several methods on the very same ones."""
-        sources = Sources({"data": _read(self.path)})
+        sources = Sources({"data": _read(self.path, self.header)})
         return set_up(self._spec(), sources, CACHE, "auto", Stages(None)).bench
 
     def _spec(self) -> JobSpec:
@@ -43,10 +45,10 @@ class Case:
 
 
 @cache
-def _read(path: Path) -> Dataset:
+def _read(path: Path, header: bool | None = None) -> Dataset:
     folder = mkdtemp(prefix="fairhead-")
     atexit.register(shutil.rmtree, folder)
-    return read_dataset(path, Path(folder))
+    return read_dataset(path, Path(folder), options=ReadOptions(header=header))
 
 
 RESNET = {"name": "resnet18", "image_size": 64}
@@ -63,6 +65,11 @@ BANK = Case(
         "label": "y",
         "sensitive": [{"column": "age", "bins": [25, 61], "names": ["other", "25-60", "other"]}],
     },
+)
+GERMAN = Case(
+    DATA / "german.data",
+    {"label": "column_20", "positive": 1, "sensitive": [{"column": "column_12", "bins": [26]}]},
+    header=False,
 )
 MEPS = Case(
     DATA / "meps-19.csv.gz",

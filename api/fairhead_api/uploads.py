@@ -28,21 +28,24 @@ _HOW = "Send a multipart form with a `file`, or the bare file with ?filename=dat
 _MAX_NAME_LENGTH = 255
 
 
-async def receive_file(request: Request, target: Path, filename: str | None) -> str:
-    """Writes the request's file to `target`, and returns its name. That is never a path here."""
+async def receive_file(
+    request: Request, target: Path, filename: str | None
+) -> tuple[str, dict[str, str]]:
+    """Writes the request's file to `target`. Returns its name, which is never a path here, and
+    the form's other fields."""
     with target.open("wb") as output:
         if not request.headers.get("content-type", "").startswith("multipart/form-data"):
             name = _checked(filename)
             async for chunk in request.stream():
                 await run_in_threadpool(output.write, chunk)
-            return name
+            return name, {}
         async with request.form(max_files=1, max_fields=16) as form:
             file = form.get("file")
             if not isinstance(file, UploadFile):
                 raise InputError("missing_field", "The form has no file.", field="file", hint=_HOW)
             name = _checked(filename or file.filename)
             await run_in_threadpool(shutil.copyfileobj, file.file, output)
-            return name
+            return name, {key: value for key, value in form.items() if isinstance(value, str)}
 
 
 def _checked(name: str | None) -> str:

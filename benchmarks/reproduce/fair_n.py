@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from benchmarks.cases import ADULT, CACHE, DATA, MEPS, Case
+from benchmarks.cases import ADULT, GERMAN, MEPS
 from benchmarks.tables import mean_and_spread, print_table
 
 HEADER = (
@@ -24,7 +24,7 @@ def poster_table(splits: int) -> None:
 
 def _rows(splits: int) -> Iterator[list[str]]:
     # Ten epochs of German Credit's 600 training rows need small batches to amount to any training.
-    cases = {"Adult": (ADULT, 256), "German": (_german(), 8), "MEPS": (MEPS, 64)}
+    cases = {"Adult": (ADULT, 256), "German": (GERMAN, 8), "MEPS": (MEPS, 64)}
     for name, (case, batch_size) in cases.items():
         case = case.but(backbone={"hidden": [30]}, sensitive_as_input=True)
         for label, settings in VARIANTS.items():
@@ -50,14 +50,3 @@ def _figures(report: dict[str, Any]) -> list[float]:
 def _gap(groups: list[dict[str, Any]], name: str) -> float:
     values: list[float] = [group[name]["value"] for group in groups]
     return max(values) - min(values)
-
-
-def _german() -> Case:
-    header = [f"attribute_{number}" for number in range(1, 21)] + ["credit"]
-    header[12] = "age"
-    lines = [header, *map(str.split, (DATA / "german.data").read_text().splitlines())]
-    path = CACHE / "german.csv"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text("".join(",".join(line) + "\n" for line in lines))
-    sensitive = [{"column": "age", "bins": [26]}]
-    return Case(path, {"label": "credit", "positive": 1, "sensitive": sensitive})

@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from fairhead.data.dataset import Dataset, dataset_from_table, read_dataset
+from fairhead.data.options import ReadOptions
 from fairhead.errors import InputError
 from fairhead.pipeline import Result, run_job
 from fairhead.planning.plan import Sources
@@ -18,6 +19,7 @@ def finetune(
     data: Any,
     *,
     datasets: Mapping[str, Any] | None = None,
+    read: Mapping[str, Any] | None = None,
     cache: str | PathLike[str] | None = None,
     device: str = "auto",
     on_progress: OnProgress | None = None,
@@ -26,6 +28,7 @@ def finetune(
     """Runs a job on a file's path or an in-memory table. The other keywords are the spec's fields.
 
     `datasets` holds the further data that `split` names, and `backbone.model` is a bundle's path.
+    `read` holds the options for text files, such as `columns` and `encoding`.
     With a `cache` folder, a later call reuses this one's pretraining and features.
     """
     job = JobSpec.model_validate({"dataset": "data", **spec})
@@ -38,11 +41,11 @@ def finetune(
                 field="split",
                 hint="Pass it in `datasets`.",
             )
-    model = job.backbone.model
+    model, options = job.backbone.model, ReadOptions.model_validate(read or {})
     with TemporaryDirectory(prefix="fairhead-", ignore_cleanup_errors=True) as scratch:
         sources = Sources(
             {
-                name: _open(given[name], Path(scratch, str(index)))
+                name: _open(given[name], Path(scratch, str(index)), options)
                 for index, name in enumerate(job.dataset_ids)
             },
             {model: Path(model)} if model else {},
@@ -58,8 +61,9 @@ def compare(data: Any, *, methods: list[Any], **options: Any) -> dict[str, Any]:
     return finetune(data, kind="compare", compare=comparison, **options).report
 
 
-def _open(data: Any, folder: Path) -> Dataset:
+def _open(data: Any, folder: Path, options: ReadOptions) -> Dataset:
     folder.mkdir()
     if isinstance(data, str | PathLike):
-        return read_dataset(Path(data), folder)
+        return read_dataset(Path(data), folder, options=options)
+    options.refuse_for("a table in memory")
     return dataset_from_table(data, folder)

@@ -81,3 +81,31 @@ def test_pages_run_from_the_newest_and_survive_a_deleted_cursor(api):
     page = body(api.get("/v1/datasets", params={"after": middle}))
     assert (page["data"][0]["id"], page["has_more"]) == (oldest, False)
     problem(api.get(f"/v1/datasets/{middle}"), 404, "dataset_not_found")
+
+
+def test_options_come_in_the_query_or_the_form(api):
+    content = "Zürich;1,10\nKöln;2,5\n".encode("cp1252")
+    options = {"columns": 'city, "pay, net"', "encoding": "cp1252", "types": '"pay, net:text"'}
+
+    in_form = api.post("/v1/datasets", files={"file": ("rows.csv", content)}, data=options)
+    in_query = api.post("/v1/datasets", content=content, params={"filename": "rows.csv", **options})
+
+    columns = body(in_form, 201)["columns"]
+    assert [(c["name"], c["type"]) for c in columns] == [("city", "text"), ("pay, net", "text")]
+    assert {entry["value"] for entry in columns[0]["frequent"]} == {"Zürich", "Köln"}
+    assert body(in_query, 201)["columns"] == columns
+
+
+@pytest.mark.parametrize(
+    "option",
+    [
+        {"encoding": "klingon"},
+        {"types": "sex"},
+        {"columns": "a\nb"},
+        {"columns": ""},
+        {"header": "2"},
+    ],
+)
+def test_a_bad_option_is_named(api, option):
+    response = api.post("/v1/datasets", content=CSV, params={"filename": "rows.csv", **option})
+    assert body(response, 422)["field"] == next(iter(option))

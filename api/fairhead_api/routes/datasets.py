@@ -5,6 +5,7 @@ from fastapi.concurrency import run_in_threadpool
 
 from fairhead_api.dependencies import BlobsDep, DatabaseDep
 from fairhead_api.paging import Page, Paging
+from fairhead_api.upload_options import QueryOptions, read_options
 from fairhead_api.uploads import UPLOAD_OPENAPI, receive_file
 from fairhead_api.views import Dataset
 from fairhead_store.datasets import store_dataset
@@ -21,13 +22,18 @@ async def upload_dataset(
     response: Response,
     database: DatabaseDep,
     blobs: BlobsDep,
+    query: QueryOptions,
     filename: Annotated[str | None, Query(description="Needed with a bare body.")] = None,
 ) -> Dataset:
-    """A table (CSV, gzipped CSV or Parquet), or a zip of images with a `metadata.csv`."""
+    """A table (CSV, gzipped CSV or Parquet), or a zip of images with a `metadata.csv`.
+
+    The options are for text files, and may also be fields of the form.
+    """
     with blobs.scratch() as folder:
         upload = folder / "upload"
-        name = await receive_file(request, upload, filename)
-        record = await run_in_threadpool(store_dataset, database, blobs, upload, name)
+        name, form = await receive_file(request, upload, filename)
+        options = read_options(form | query)
+        record = await run_in_threadpool(store_dataset, database, blobs, upload, name, options)
     response.headers["Location"] = f"{router.prefix}/{record.id}"
     return Dataset.of(record)
 

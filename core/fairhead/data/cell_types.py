@@ -7,6 +7,7 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fairhead.data.options import ReadOptions
 from fairhead.data.values import (
     BOOLEAN,
     EXPONENT,
@@ -15,10 +16,11 @@ from fairhead.data.values import (
     NUMBER,
     WHOLE,
     matches,
+    numbers,
     show,
     without_markers,
 )
-from fairhead.errors import InputError
+from fairhead.errors import InputError, suggest
 
 Converter = Callable[[pa.Array], pa.Array]
 
@@ -70,12 +72,16 @@ class Survey:
         return self.forms & {".", ","}
 
 
-def choose_converters(surveys: Mapping[str, Survey], separator: str) -> dict[str, Converter]:
+def choose_converters(
+    surveys: Mapping[str, Survey], separator: str, decimal: str | None = None
+) -> dict[str, Converter]:
     """For the columns that are not text."""
     proven = {mark for s in surveys.values() if s.marked and len(s.marks) == 1 for mark in s.marks}
     if separator == "," and "." in proven:
         # Beside decimal points, a quoted "1,2" is a list of codes.
         proven = {"."}
+    if decimal:
+        proven = {decimal}
     converters: dict[str, Converter] = {}
     for name, survey in surveys.items():
         if not survey.has_values:
@@ -92,6 +98,34 @@ def choose_converters(surveys: Mapping[str, Survey], separator: str) -> dict[str
     return converters
 
 
+def declared_converters(
+    options: ReadOptions, surveys: Mapping[str, Survey], separator: str
+) -> dict[str, Converter]:
+    """For the columns that the user has declared numbers, whatever they look like."""
+    converters: dict[str, Converter] = {}
+    for name, kind in options.types.items():
+        if name not in surveys:
+            raise InputError(
+                "unknown_column",
+                f"The file has no column {name!r}.",
+                field="types",
+                hint=suggest(name, surveys),
+            )
+        if kind == "number":
+            found = choose_converters({name: surveys[name]}, separator, options.decimal)
+            converters[name] = found.get(name) or partial(_forced, name=name, mark=options.decimal)
+    return converters
+
+
+def _forced(cells: pa.Array, name: str, mark: str | None) -> pa.Array:
+    if mark == ",":
+        # Swapped, not dropped: a point is then a stray mark that is named, not a decimal one.
+        cells = pc.replace_substring(
+            pc.replace_substring(without_markers(cells), ".", "'"), ",", "."
+        )
+    return pa.array(numbers(cells, name, field="types"), from_pandas=True)
+
+
 def _decimal_mark(name: str, survey: Survey, proven: set[str], separator: str) -> str | None:
     if survey.marked is None:
         return max(survey.marks, default=None)
@@ -103,7 +137,8 @@ def _decimal_mark(name: str, survey: Survey, proven: set[str], separator: str) -
         "ambiguous_number",
         f"Column {name!r} has numbers such as {show(survey.marked)}, where the mark may separate "
         "decimals or thousands.",
-        hint="Save the file with decimal points and no thousands separators.",
+        field="decimal",
+        hint="Set the option decimal to '.' or ','.",
     )
 
 

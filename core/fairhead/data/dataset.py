@@ -15,6 +15,7 @@ from fairhead.data.archive import FILE_NAME, METADATA, Archive
 from fairhead.data.columns import batch_rows
 from fairhead.data.delimited import read_delimited
 from fairhead.data.formats import file_format, read_batches, simplify_batch
+from fairhead.data.options import AUTOMATIC, ReadOptions
 from fairhead.data.profile import ColumnProfile, DatasetProfile, profile_columns
 from fairhead.data.tables import as_table, no_rows
 from fairhead.errors import InputError, suggest
@@ -44,23 +45,26 @@ class Dataset:
             return file.read(names).select(names)
 
 
-def read_dataset(source: Path, folder: Path, *, filename: str | None = None) -> Dataset:
+def read_dataset(
+    source: Path, folder: Path, *, filename: str | None = None, options: ReadOptions = AUTOMATIC
+) -> Dataset:
     """Reads a table file or a zip of images into `folder`.
 
-    The content decides the format. `filename` is what messages call the file.
+    The content decides the format. `filename` is what messages call the file. In a zip,
+    `options` are for the metadata table.
     """
     folder.mkdir(parents=True, exist_ok=True)
     try:
         if file_format(source) == "zip":
-            return _read_images(source, folder)
-        _write(read_batches(source, folder), folder / _TABLE)
+            return _read_images(source, folder, options)
+        _write(read_batches(source, folder, options), folder / _TABLE)
         return _describe(folder / _TABLE, None)
     except InputError as error:
         (folder / _TABLE).unlink(missing_ok=True)
         if filename is None:
             raise
         message = f"Cannot read {filename!r}. {error.message}"
-        raise InputError(error.code, message, hint=error.hint) from error
+        raise InputError(error.code, message, field=error.field, hint=error.hint) from error
 
 
 def dataset_from_table(data: Any, folder: Path) -> Dataset:
@@ -73,10 +77,10 @@ def dataset_from_table(data: Any, folder: Path) -> Dataset:
     return _describe(folder / _TABLE, None)
 
 
-def _read_images(source: Path, folder: Path) -> Dataset:
+def _read_images(source: Path, folder: Path, options: ReadOptions) -> Dataset:
     archive = Archive(source)
     metadata = io.BytesIO(archive.read(archive.metadata))
-    _write(read_delimited(metadata, folder, as_text=[FILE_NAME]), folder / _TABLE)
+    _write(read_delimited(metadata, folder, options, as_text=[FILE_NAME]), folder / _TABLE)
     dataset = _describe(folder / _TABLE, source)
     names = [column.name for column in dataset.profile.columns]
     if FILE_NAME not in names:

@@ -15,9 +15,10 @@ import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fairhead.data.cell_types import Survey, choose_converters
+from fairhead.data.cell_types import Survey, choose_converters, declared_converters
 from fairhead.data.columns import batch_rows, check_names
 from fairhead.data.header import SAMPLE_LINES, Header, find_header
+from fairhead.data.options import ReadOptions
 from fairhead.data.values import trim
 from fairhead.errors import InputError
 
@@ -26,18 +27,22 @@ _QUOTING_HINT = 'Put "quotes" around a value that holds the separator, and doubl
 
 
 def read_delimited(
-    stream: IO[bytes], scratch: Path | None, *, as_text: Collection[str] = ()
+    stream: IO[bytes], scratch: Path | None, options: ReadOptions, *, as_text: Collection[str] = ()
 ) -> Iterator[pa.RecordBatch]:
     with TemporaryDirectory(dir=scratch) as folder:
         body = Path(folder) / "rows.csv"
-        header = _copy_rows(stream, body)
+        header = _copy_rows(stream, body, options)
         surveys = [Survey() for _ in header.names]
         for cells in _cells(body, header):
             for survey, column in zip(surveys, cells, strict=True):
                 survey.see(column)
         kept = _kept_columns(header, surveys)
-        typed = {name: surveys[i] for name, i in kept.items() if name not in as_text}
-        converters = choose_converters(typed, header.separator)
+        declared = {*as_text, *options.types}
+        typed = {name: surveys[i] for name, i in kept.items() if name not in declared}
+        converters = choose_converters(typed, header.separator, options.decimal)
+        converters |= declared_converters(
+            options, {name: surveys[i] for name, i in kept.items()}, header.separator
+        )
         for cells in _cells(body, header):
             yield pa.record_batch(
                 {
@@ -47,19 +52,20 @@ def read_delimited(
             )
 
 
-def _copy_rows(stream: IO[bytes], body: Path) -> Header:
-    """Leaves DuckDB the rows below the header, with one kind of line ending."""
+def _copy_rows(stream: IO[bytes], body: Path, options: ReadOptions) -> Header:
+    """Leaves DuckDB the rows below the header, in UTF-8 with one kind of line ending."""
     try:
         with (
-            io.TextIOWrapper(stream, encoding="utf-8-sig") as text,
+            io.TextIOWrapper(stream, encoding=options.encoding) as text,
             body.open("w", encoding="utf-8", newline="") as copy,
         ):
-            lines = _lines(text)
-            sample = list(islice(lines, SAMPLE_LINES))
-            header = find_header(sample)
+            lines = _lines(text, options.encoding)
+            sample = [line.removeprefix("\ufeff") for line in islice(lines, 1)]
+            sample += islice(lines, SAMPLE_LINES - 1)
+            header = find_header(sample, options)
             copy.writelines(chain(sample[header.lines :], lines))
-    except UnicodeDecodeError as error:
-        raise _not_text() from error
+    except UnicodeError as error:
+        raise _not_text(options.encoding) from error
     except csv.Error as error:
         raise InputError(
             "malformed_csv",
@@ -69,18 +75,20 @@ def _copy_rows(stream: IO[bytes], body: Path) -> Header:
     return header
 
 
-def _lines(text: IO[str]) -> Iterator[str]:
+def _lines(text: IO[str], encoding: str) -> Iterator[str]:
     while line := text.readline(_LONGEST_LINE):
         if "\0" in line:
-            raise _not_text(": it holds NUL bytes")
+            raise _not_text(encoding, ": it holds NUL bytes")
         yield "\n" if line.isspace() else line
 
 
-def _not_text(detail: str = "") -> InputError:
+def _not_text(encoding: str, detail: str = "") -> InputError:
     return InputError(
-        "not_utf8",
-        f"The file is not UTF-8 text{detail}.",
-        hint='Save it as UTF-8 (in Excel, "CSV UTF-8"), or as Parquet.',
+        "wrong_encoding",
+        f"The file is not {encoding.upper()} text{detail}.",
+        field="encoding",
+        hint='Save it as UTF-8, or set the option encoding. Excel writes "CSV" as cp1252 in '
+        'western Europe and the Americas, and "Unicode Text" as utf-16.',
     )
 
 
@@ -127,9 +135,9 @@ def _malformed(error: str, line: int, header: Header) -> InputError:
         amount = "more" if int(found[1]) > len(header.names) else "fewer"
         return InputError(
             "ragged_row",
-            f"Line {line} has {amount} cells than the {len(header.names)} that the header on line "
-            f"{header.lines} names, with {header.separator!r} as the separator.",
-            hint=f"Mend or remove the line. {_QUOTING_HINT}",
+            f"Line {line} has {amount} cells than the table's {len(header.names)} columns, "
+            f"with {header.separator!r} as the separator.",
+            hint=f"Mend or remove the line, or set the option delimiter. {_QUOTING_HINT}",
         )
     return InputError(
         "malformed_csv",

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 
 from fairhead.data.columns import batch_rows, check_names
 from fairhead.data.delimited import read_delimited
+from fairhead.data.options import AUTOMATIC, ReadOptions
 from fairhead.data.values import simplify
 from fairhead.errors import InputError
 
@@ -49,15 +50,18 @@ def file_format(source: Path) -> Format:
         ) from error
 
 
-def read_batches(source: Path, scratch: Path | None = None) -> Iterator[pa.RecordBatch]:
+def read_batches(
+    source: Path, scratch: Path | None = None, options: ReadOptions = AUTOMATIC
+) -> Iterator[pa.RecordBatch]:
     match file_format(source):
         case "parquet":
+            options.refuse_for("Parquet")
             yield from _read_parquet(source)
         case "gzip":
-            yield from _read_gzip(source, scratch)
+            yield from _read_gzip(source, scratch, options)
         case "text":
             with source.open("rb") as stream:
-                yield from read_delimited(stream, scratch)
+                yield from read_delimited(stream, scratch, options)
         case "zip":
             raise unsupported("a zip archive")
 
@@ -82,14 +86,16 @@ def _format(stream: IO[bytes]) -> Format:
     return next((name for name, signature in _READ.items() if re.match(signature, start)), "text")
 
 
-def _read_gzip(source: Path, scratch: Path | None) -> Iterator[pa.RecordBatch]:
+def _read_gzip(
+    source: Path, scratch: Path | None, options: ReadOptions
+) -> Iterator[pa.RecordBatch]:
     try:
         with gzip.open(source) as unpacked:
             stream = cast(IO[bytes], unpacked)
             if (inner := _format(stream)) != "text":
                 raise unsupported(f"{inner} inside gzip")
             stream.seek(0)
-            yield from read_delimited(stream, scratch)
+            yield from read_delimited(stream, scratch, options)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise corrupt("gzip") from error
 

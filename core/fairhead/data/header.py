@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+from fairhead.data.options import ReadOptions
 from fairhead.data.values import BLANKS, MARKERS, NUMBER, show_some
 from fairhead.errors import InputError
 
@@ -24,7 +25,7 @@ class Header:
     separator: str
     names: tuple[str, ...]
     lines: int
-    """Lines up to the header's last, titles included."""
+    """Those above the rows: the header's, if there is one, and any titles."""
 
 
 @dataclass(frozen=True)
@@ -37,25 +38,68 @@ class _Row:
         return sum(map(bool, self.cells))
 
 
-def find_header(lines: Sequence[str]) -> Header:
-    fits = {separator: _fit(_rows(lines, separator)) for separator in _SEPARATORS}
-    separator = max(fits, key=fits.__getitem__)
-    if not fits[separator]:
-        separator = " " if _fit(_rows(lines, " ")) == len(_rows(lines, " ")) else ","
+def find_header(lines: Sequence[str], options: ReadOptions) -> Header:
+    separator = options.separator or _find_separator(lines)
     rows = _rows(lines, separator)
     if not rows:
         raise InputError("empty_dataset", "The file is empty.", hint="Send a header and rows.")
+    has_header = options.columns is None if options.header is None else options.header
+    if has_header:
+        names, last_line = _read_header(rows, options)
+    else:
+        names, last_line = _skip_titles(rows, options)
+    if options.columns is not None:
+        if len(options.columns) != len(names):
+            raise InputError(
+                "wrong_column_count",
+                f"The option columns has {len(options.columns)} names, but the rows have "
+                f"{len(names)} cells with {separator!r} as the separator.",
+                field="columns",
+                hint="Name every column, or set the option delimiter.",
+            )
+        names = [name.strip() for name in options.columns]
+    return Header(separator, tuple(names), last_line)
+
+
+def _find_separator(lines: Sequence[str]) -> str:
+    fits = {separator: _fit(_rows(lines, separator)) for separator in _SEPARATORS}
+    separator = max(fits, key=fits.__getitem__)
+    if fits[separator]:
+        return separator
+    return " " if _fit(_rows(lines, " ")) == len(_rows(lines, " ")) else ","
+
+
+def _read_header(rows: Sequence[_Row], options: ReadOptions) -> tuple[list[str], int]:
     widest = sorted(row.filled for row in rows)[len(rows) * 3 // 4]
     start = next((i for i, row in enumerate(rows) if not _is_title(row, widest)), 0)
     header, below = rows[start], rows[start + 1 :]
-    if _looks_like_data(header, below):
+    if options.header is None and _looks_like_data(header, below):
         raise InputError(
             "missing_header",
             f"Line {header.line} should name the columns, but looks like data: "
             f"{show_some(header.cells, 5)}.",
-            hint="Put a row of column names above the data.",
+            field="columns",
+            hint="Name them with the option columns, or have them numbered with header=false. "
+            "If that line is the header after all, set header=true.",
         )
-    return Header(separator, tuple(header.cells), header.line)
+    return header.cells, header.line
+
+
+def _skip_titles(rows: Sequence[_Row], options: ReadOptions) -> tuple[list[str], int]:
+    """Only a line without any separator is taken for a title: a sparse one may be a row."""
+    start = next((i for i, row in enumerate(rows) if len(row.cells) > 1), 0)
+    first, below = rows[start], rows[start + 1 :]
+    is_named = first.cells == options.columns or _has_word_over_numbers(first, below)
+    if options.header is None and is_named:
+        raise InputError(
+            "unexpected_header",
+            f"Line {first.line} looks like a header: {show_some(first.cells, 5)}.",
+            field="header",
+            hint="Set header=true to put the option columns in its place, or header=false if it "
+            "is a row.",
+        )
+    names = [f"column_{position}" for position in range(len(first.cells))]
+    return names, rows[start - 1].line if start else 0
 
 
 def _rows(lines: Sequence[str], separator: str) -> list[_Row]:
@@ -76,13 +120,25 @@ def _is_title(row: _Row, widest: int) -> bool:
     return is_comment or (bool(first) and row.filled * 2 <= widest)
 
 
+def _rows_like(header: _Row, below: Sequence[_Row]) -> list[list[str]]:
+    return [r.cells for r in below if len(r.cells) == len(header.cells) and r.cells != header.cells]
+
+
+def _has_word_over_numbers(header: _Row, below: Sequence[_Row]) -> bool:
+    rows = _rows_like(header, below)
+    return any(
+        not _is_number(name)
+        and name.lower() not in (*BLANKS, *MARKERS)
+        and sum(_is_number(row[i]) for row in rows) > 0.9 * len(rows)
+        for i, name in enumerate(header.cells)
+    )
+
+
 def _looks_like_data(header: _Row, below: Sequence[_Row]) -> bool:
+    if _has_word_over_numbers(header, below):
+        return False
     named = [(i, name) for i, name in enumerate(header.cells) if name]
-    rows = [r.cells for r in below if len(r.cells) == len(header.cells) and r.cells != header.cells]
-    for i, name in named:
-        is_word = not _is_number(name) and name.lower() not in (*BLANKS, *MARKERS)
-        if is_word and sum(_is_number(row[i]) for row in rows) > 0.9 * len(rows):
-            return False
+    rows = _rows_like(header, below)
     numbered = [name for _, name in named if _is_number(name)]
     if numbered and not _are_a_series(numbered):
         return True

@@ -4,15 +4,12 @@ import re
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 
 from fairhead.arrays import Ints, Mask
 from fairhead.data.values import (
     INTEGER,
     MARKERS,
     NUMBER,
-    as_text,
-    canonical,
     recode,
     show,
     show_some,
@@ -20,6 +17,7 @@ from fairhead.data.values import (
 from fairhead.errors import InputError, suggest
 from fairhead.notices import Notice
 from fairhead.notions import NOTIONS
+from fairhead.planning.label_values import label_key, label_values
 from fairhead.planning.names import MAX_NUMERIC_CODES, is_numeric, natural_order, near_duplicates
 from fairhead.planning.rows import Rows
 from fairhead.population import UNKNOWN, LabelValue
@@ -46,13 +44,13 @@ class Labels:
 
 def read_labels(spec: JobSpec, rows: Rows, open_rows: Mask) -> Labels:
     """`open_rows` are those that the user has not set aside for testing."""
-    found = rows.categories(spec.label, "label")
+    found, kind = label_values(spec, rows)
     counts = found.counts(open_rows)
     _check_class_count(spec, rows, int(np.count_nonzero(counts)))
     keys, names = found.keys.to_pylist(), found.names.to_pylist()
 
     # R writes NA for a missing label. "None", as in a scale of severity, is more often a class.
-    asked = {_key(value) for value in (spec.positive, spec.favourable) if value is not None}
+    asked = {label_key(value) for value in (spec.positive, spec.favourable) if value is not None}
     gaps = {key for key in keys if key.lower() in MARKERS and key.lower() not in ("none", "-")}
     gaps -= asked
     real = [i for i in natural_order(keys) if keys[i] not in gaps]
@@ -72,13 +70,12 @@ def read_labels(spec: JobSpec, rows: Rows, open_rows: Mask) -> Labels:
             f"Only test rows have the label {show_some(unseen)}. The other rows have "
             f"{show_some(names[i] for i in order)}.",
             field="label",
-            hint="Spell the labels alike in every part, and train on every class.",
+            hint="If they are other spellings, set `label_map`. Otherwise train on every class.",
         )
 
     places = np.full(len(keys), UNKNOWN)
     places[order] = np.arange(len(order))
     codes = recode(found.codes, places)
-    kind = rows.columns[spec.label].type
     classes = tuple(_typed(keys[i], names[i], kind) for i in order)
     positive, favourable = _outcomes(spec, [keys[i] for i in order], classes)
     warnings = near_duplicates(spec.label, [names[i] for i in order])
@@ -109,8 +106,9 @@ def _check_class_count(spec: JobSpec, rows: Rows, count: int) -> None:
             "too_many_classes",
             f"The label {spec.label!r} has {count:,} different values.",
             field="label",
-            hint=f"Use a column of at most {MAX_CLASSES} classes. Cut a quantity into classes "
-            f"first; list a label of over {MAX_NUMERIC_CODES} numeric codes under `categorical`.",
+            hint=f"Use a column of at most {MAX_CLASSES} classes. Cut a quantity in two with "
+            f"`label_threshold`; list a label of over {MAX_NUMERIC_CODES} numeric codes under "
+            "`categorical`.",
         )
 
 
@@ -120,11 +118,6 @@ def _typed(key: str, name: str, kind: str) -> LabelValue:
     if kind in ("integer", "number") and re.fullmatch(NUMBER, key) and np.isfinite(float(key)):
         return int(key) if re.fullmatch(INTEGER, key) else float(key)
     return name
-
-
-def _key(value: LabelValue) -> str:
-    text = as_text(pa.array([value if isinstance(value, float) else str(value).strip()]))
-    return str(canonical(text)[0].as_py())
 
 
 def _outcomes(
@@ -153,7 +146,7 @@ def _outcomes(
 
 
 def _find(value: LabelValue, field: str, keys: list[str], classes: tuple[LabelValue, ...]) -> int:
-    wanted = _key(value)
+    wanted = label_key(value)
     if wanted in keys:
         return keys.index(wanted)
     folded = [key.lower() for key in keys]

@@ -29,6 +29,10 @@ class JobSpec(Schema):
     kind: Literal["finetune", "compare"] = "finetune"
     dataset: str
     label: str
+    label_map: dict[str, LabelValue] = {}
+    """Label values to read as others, such as `{">50K.": ">50K"}`."""
+    label_threshold: float | None = None
+    """Turns a numeric label into true, from this value up, and false."""
     positive: LabelValue | None = None
     """The label value that counts as positive. Plain for 0/1, true/false and yes/no."""
     favourable: LabelValue | None = None
@@ -81,6 +85,12 @@ class JobSpec(Schema):
         if "objective" not in self.model_fields_set and self.compare is None:
             # The model is frozen, and a default factory would add a second error to every first.
             object.__setattr__(self, "objective", self.method.default_objective)
+        return self
+
+    @model_validator(mode="after")
+    def _check_label(self) -> Self:
+        if self.label_map and self.label_threshold is not None:
+            raise ValueError("give label_map or label_threshold, not both")
         return self
 
     @model_validator(mode="after")
