@@ -131,7 +131,8 @@ def _decimal_mark(name: str, survey: Survey, proven: set[str], separator: str) -
         return max(survey.marks, default=None)
     if len(survey.marks) < 2 or len(proven) == 1:
         return max(survey.marks & proven, default=None)
-    if separator == "," or (not proven and "plain" in survey.forms):
+    # Semicolons are the mark of places where 1.250 is over a thousand.
+    if separator == "," or (separator != ";" and not proven and "plain" in survey.forms):
         return "."
     raise InputError(
         "ambiguous_number",

@@ -86,8 +86,13 @@ def _read_header(rows: Sequence[_Row], options: ReadOptions) -> tuple[list[str],
 
 
 def _skip_titles(rows: Sequence[_Row], options: ReadOptions) -> tuple[list[str], int]:
-    """Only a line without any separator is taken for a title: a sparse one may be a row."""
-    start = next((i for i, row in enumerate(rows) if len(row.cells) > 1), 0)
+    """A sparse line may be a row, so a title has no separator, or one word above numbers."""
+
+    def is_title(index: int) -> bool:
+        row, full = rows[index], [row for row in rows[index + 1 :] if row.filled > 1]
+        return len(row.cells) == 1 or (row.filled == 1 and _has_word_over_numbers(row, full))
+
+    start = next((index for index in range(len(rows)) if not is_title(index)), 0)
     first, below = rows[start], rows[start + 1 :]
     is_named = first.cells == options.columns or _has_word_over_numbers(first, below)
     if options.header is None and is_named:
