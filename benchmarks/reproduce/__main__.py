@@ -10,7 +10,6 @@ from benchmarks.reproduce.fair_n import poster_table
 
 FACE_TABLES = {
     "heads": faces.heads_from_scratch,
-    "held-out": faces.held_out_tuning,
     "full": faces.full_network,
     "transfer": faces.transfer,
     "surgical": faces.surgical,
@@ -23,8 +22,9 @@ def main() -> None:
     parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"of {', '.join(TABLES)}")
     parser.add_argument("--celeba", type=Path, help="a CelebA folder, in place of UTKFace")
     parser.add_argument("--splits", type=int, default=3)
-    parser.add_argument("--head-seeds", type=int, default=20)
+    parser.add_argument("--head-seeds", type=int, default=7, help="for each split")
     parser.add_argument("--epochs", type=int, default=RESNET_FROM_SCRATCH["epochs"])
+    parser.add_argument("--full-epochs", type=int, default=5)
     parser.add_argument("--surgical-epochs", type=int, default=2)
     parser.add_argument("--network-notions", nargs="+", default=faces.PAPER_NOTIONS[:1])
     options = parser.parse_args()
@@ -36,6 +36,7 @@ def main() -> None:
         options.splits,
         options.head_seeds,
         options.epochs,
+        options.full_epochs,
         options.surgical_epochs,
         options.network_notions,
     )

@@ -23,6 +23,7 @@ class Effort:
     splits: int
     head_seeds: int
     pretraining_epochs: int
+    full_epochs: int
     surgical_epochs: int
     network_notions: Sequence[str]
 
@@ -33,14 +34,9 @@ def heads_from_scratch(case: Case, effort: Effort) -> None:
     print_table("Last layers on a ResNet-18 from scratch (Tables 2 and 8)", HEADER, rows)
 
 
-def held_out_tuning(case: Case, effort: Effort) -> None:
-    rows = _rows(_scratch(case, effort), ["fdr"], PAPER_NOTIONS, effort.splits, effort.head_seeds)
-    print_table("The same with FDR tuned on held-out rows, as by default", HEADER, rows)
-
-
 def full_network(case: Case, effort: Effort) -> None:
-    schedule = {"epochs": effort.pretraining_epochs, "batch_size": 128}
-    methods = [{"name": "full_ft_reg", **schedule}]
+    settings = {"epochs": effort.full_epochs, "learning_rate": 3e-4, "alpha": 0.5}
+    methods = [{"name": "full_ft_reg", **settings}]
     rows = _rows(_scratch(case, effort), methods, effort.network_notions, splits=1, seeds=1)
     print_table("The whole network under the penalty (Tables 2 and 8)", HEADER, rows)
 

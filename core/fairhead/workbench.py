@@ -36,9 +36,9 @@ class Workbench:
     population: Population
     objective: Objective
     trainer: Trainer
-    initial: Backbone
-    """The backbone before pretraining."""
     backbone: Backbone
+    pretrained_here: bool
+    """Whether this job trained the backbone on its train rows."""
     features: Floats
     movable_inputs: Mask | None = None
     """Which of a table's encoded inputs are quantities, and not sensitive."""

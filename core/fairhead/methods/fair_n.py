@@ -6,13 +6,12 @@ from fairhead.arrays import Ints
 from fairhead.backbones.architecture import DataKind
 from fairhead.errors import InputError
 from fairhead.methods.grid import Grid, Layout, Settings, Weight, on_train
-from fairhead.methods.networks import NetworkMethod, network_on
+from fairhead.methods.networks import NetworkMethod
 from fairhead.population import Population
 
 if TYPE_CHECKING:
     from fairhead.spec import JobSpec
     from fairhead.training.loop import BatchLoss
-    from fairhead.training.network import Network
     from fairhead.workbench import Fitted, Trial, Workbench
 
 
@@ -50,11 +49,6 @@ class FairN(NetworkMethod):
 
     def layout(self, population: Population, seed: int) -> Layout:
         return on_train(population, seed)
-
-    def start(self, trial: Trial) -> Network:
-        # From random weights, the cheapest way to be far from the boundary is to predict one
-        # class for everyone, and the penalties then keep the network there.
-        return network_on(trial, trial.bench.backbone, trial.bench.baseline.train_only)
 
     def loss(self, trial: Trial, rows: Ints, settings: Settings) -> BatchLoss:
         from fairhead.training.fair_n_loss import FairNLoss, attribute_codes

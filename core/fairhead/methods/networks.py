@@ -14,8 +14,6 @@ from fairhead.methods.grid import Epochs, Grid, GridMethod, LearningRate, Settin
 from fairhead.progress import Meter
 
 if TYPE_CHECKING:
-    from fairhead.backbones.base import Backbone
-    from fairhead.heads.linear import Head
     from fairhead.training.loop import BatchLoss, RateScales
     from fairhead.training.network import Network
     from fairhead.workbench import Classifier, Trial
@@ -26,9 +24,21 @@ class NetworkMethod(GridMethod):
     epochs: Grid[Epochs] = 10
     batch_size: int = Field(256, ge=2, le=65_536)
 
-    @abstractmethod
     def start(self, trial: Trial) -> Network:
-        """The network to train, with gradients on for the weights that may move."""
+        """A copy of the pretrained network, with gradients on for the weights that may move.
+
+        From random weights, a penalty can hold a network at predicting one class for everyone.
+        """
+        from fairhead.training.network import Network
+
+        bench = trial.bench
+        with bench.runtime.seeded(trial.seed):
+            return Network(
+                deepcopy(bench.backbone),
+                len(bench.population.classes),
+                bench.runtime,
+                bench.baseline.train_only,
+            )
 
     @abstractmethod
     def loss(self, trial: Trial, rows: Ints, settings: Settings) -> BatchLoss: ...
@@ -71,12 +81,3 @@ class PenalisedNetwork(NetworkMethod):
             settings.get("alpha", 1.0),
             bench.class_weights(rows),
         )
-
-
-def network_on(trial: Trial, backbone: Backbone, head: Head | None = None) -> Network:
-    """A copy of the backbone under the given head, or under a new one."""
-    from fairhead.training.network import Network
-
-    bench = trial.bench
-    with bench.runtime.seeded(trial.seed):
-        return Network(deepcopy(backbone), len(bench.population.classes), bench.runtime, head)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Literal
 from fairhead.backbones.architecture import BlockName, DataKind, name_blocks
 from fairhead.errors import InputError, suggest
 from fairhead.methods.grid import Epochs, Grid, Layout, on_balanced
-from fairhead.methods.networks import PenalisedNetwork, network_on
+from fairhead.methods.networks import PenalisedNetwork
 from fairhead.population import Population
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ class Surgical(PenalisedNetwork):
     def start(self, trial: Trial) -> Network:
         from fairhead.training.auto_rgn import tunable_parameters
 
-        network = network_on(trial, trial.bench.backbone, trial.bench.baseline.train_only)
+        network = super().start(trial)
         blocks = network.backbone.blocks()
         blocks["last_layer"] = list(network.last_layer.parameters())
         self._require_block(list(blocks))

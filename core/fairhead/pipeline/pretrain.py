@@ -1,7 +1,5 @@
 """Plain (ERM) training of the backbone."""
 
-from copy import deepcopy
-
 from fairhead.backbones.base import Backbone
 from fairhead.pipeline.prepare import Prepared
 from fairhead.population import Part
@@ -14,18 +12,16 @@ from fairhead.training.network import Network
 from fairhead.training.trainer import Trainer
 
 
-def initial_backbone(prepared: Prepared, trainer: Trainer) -> Backbone:
+def _initial_backbone(prepared: Prepared, trainer: Trainer) -> Backbone:
     if prepared.stored:
         return prepared.stored.backbone.to(trainer.runtime.device)
     spec = prepared.plan.spec
     return trainer.new_backbone(prepared.architecture, bool(spec.backbone.pretrained), spec.seed)
 
 
-def pretrain(
-    prepared: Prepared, trainer: Trainer, initial: Backbone, meter: Meter
-) -> tuple[Backbone, History]:
+def pretrain(prepared: Prepared, trainer: Trainer, meter: Meter) -> tuple[Backbone, History]:
     spec, population = prepared.plan.spec, prepared.plan.population
-    settings = spec.backbone
+    settings, initial = spec.backbone, _initial_backbone(prepared, trainer)
     if not (settings.epochs and settings.learning_rate and settings.batch_size):
         return initial, []
     schedule = Schedule(
@@ -40,7 +36,7 @@ def pretrain(
         rows = balanced_sample(population, rows, spec.seed)
         validation_rows = balanced_sample(population, validation_rows, spec.seed)
     with trainer.runtime.seeded(spec.seed):
-        network = Network(deepcopy(initial), len(population.classes), trainer.runtime)
+        network = Network(initial, len(population.classes), trainer.runtime)
     history = trainer.train(
         network,
         rows,

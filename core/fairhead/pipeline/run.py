@@ -11,7 +11,7 @@ from fairhead.cache import Cache
 from fairhead.pipeline.compare import compare
 from fairhead.pipeline.finetune import finetune
 from fairhead.pipeline.prepare import Prepared, prepare
-from fairhead.pipeline.pretrain import initial_backbone, pretrain
+from fairhead.pipeline.pretrain import pretrain
 from fairhead.pipeline.provenance import describe_run
 from fairhead.pipeline.result import Result
 from fairhead.planning.plan import Sources, make_plan
@@ -59,8 +59,7 @@ def set_up(spec: JobSpec, sources: Sources, cache: Path, device: str, stages: St
     is_images, is_trained = plan.kind == "images", bool(plan.spec.backbone.epochs)
     pretrained_at = (0.75 if is_images else 0.4) if is_trained else 0.05
     with stages.run("pretrain", until=pretrained_at) as meter:
-        initial = initial_backbone(prepared, trainer)
-        backbone, history = pretrain(prepared, trainer, initial, meter)
+        backbone, history = pretrain(prepared, trainer, meter)
     embedding_share = 0.5 if is_images else 0.05
     with stages.run("embed", until=pretrained_at + (1 - pretrained_at) * embedding_share) as meter:
         features = trainer.embed_all(backbone, meter)
@@ -68,8 +67,8 @@ def set_up(spec: JobSpec, sources: Sources, cache: Path, device: str, stages: St
         plan.population,
         spec.objective,
         trainer,
-        initial,
         backbone,
+        is_trained,
         features,
         prepared.movable_inputs,
     )
