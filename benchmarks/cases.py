@@ -87,4 +87,5 @@ ACS = Case(
 UTKFACE = Case(
     DATA / "utkface-64.zip", {"label": "over_35", "sensitive": ["gender"], "backbone": RESNET}
 )
-UTKFACE_FROM_SCRATCH = UTKFACE.but(backbone=RESNET_FROM_SCRATCH)
+# Half the size, so that two cores without bfloat16 pretrain a network in minutes.
+UTKFACE_FROM_SCRATCH = UTKFACE.but(backbone={**RESNET_FROM_SCRATCH, "image_size": 32})
