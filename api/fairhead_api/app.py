@@ -11,7 +11,7 @@ from fairhead_api.body_limit import BodyLimit
 from fairhead_api.polling import Poller
 from fairhead_api.problems import PROBLEM_RESPONSES, answer_errors_as_problems, problem_schemas
 from fairhead_api.routes import datasets, events, jobs, models, operations, results
-from fairhead_store.blobs import Blobs
+from fairhead_store.blobs import open_blobs
 from fairhead_store.database import Database
 from fairhead_store.publisher import Publisher
 from fairhead_store.settings import Settings
@@ -42,8 +42,9 @@ def create_app(settings: Settings, is_stopping: Callable[[], bool] = lambda: Fal
             Sweeper(database, publisher, grace_seconds=settings.lease_seconds).running(),
         ):
             yield {
+                "settings": settings,
                 "database": database,
-                "blobs": Blobs(settings.storage_folder),
+                "blobs": open_blobs(settings),
                 "publisher": publisher,
                 "poller": Poller(is_stopping),
             }

@@ -8,6 +8,7 @@ from fairhead_api.polling import Poller
 from fairhead_store.blobs import Blobs
 from fairhead_store.database import Database
 from fairhead_store.publisher import Publisher
+from fairhead_store.settings import Settings
 
 
 def _from_state(name: str) -> Any:
@@ -17,6 +18,7 @@ def _from_state(name: str) -> Any:
     return Depends(provide)
 
 
+SettingsDep = Annotated[Settings, _from_state("settings")]
 DatabaseDep = Annotated[Database, _from_state("database")]
 BlobsDep = Annotated[Blobs, _from_state("blobs")]
 PollerDep = Annotated[Poller, _from_state("poller")]

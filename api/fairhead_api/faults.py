@@ -9,7 +9,7 @@ from typing import Any
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel
 
-from fairhead.spec import JobSpec
+from fairhead.spec import ANY_SPEC
 
 _MOST_FAULTS = 20
 _CODES = {"missing": "missing_field", "extra_forbidden": "unknown_field"}
@@ -77,7 +77,7 @@ def _fault(field: str, errors: Sequence[Error]) -> Fault:
 
 @cache
 def _spec_fields() -> list[str]:
-    schema = JobSpec.model_json_schema()
+    schema = ANY_SPEC.json_schema()
 
     def fields_under(node: Mapping[str, Any], prefix: str) -> Iterator[str]:
         if "$ref" in node:

@@ -33,7 +33,7 @@ def finetune(
     """
     job = JobSpec.model_validate({"dataset": "data", **spec})
     given = {**(datasets or {}), job.dataset: data}
-    for name in job.dataset_ids:
+    for name in job.dataset_fields.values():
         if name not in given:
             raise InputError(
                 "unknown_dataset",
@@ -46,7 +46,7 @@ def finetune(
         sources = Sources(
             {
                 name: _open(given[name], Path(scratch, str(index)), options)
-                for index, name in enumerate(job.dataset_ids)
+                for index, name in enumerate(job.dataset_fields.values())
             },
             {model: Path(model)} if model else {},
         )

@@ -62,6 +62,8 @@ class Population:
     """The intersection of the constrained attributes."""
     views: tuple[Grouping, ...] = ()
     """Groupings that are only reported: each attribute alone, unless `grouping` is just that."""
+    weights: Floats | None = None
+    """How much each row counts, if not all the same. Only their ratios matter."""
 
     def rows_in(self, *parts: Part) -> Ints:
         return np.flatnonzero(np.isin(self.parts, parts))

@@ -7,6 +7,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from fairhead_store.settings import Settings
+
 _DIGEST_CHARS = 24
 
 
@@ -59,3 +61,7 @@ def _sync(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def open_blobs(settings: Settings) -> Blobs:
+    return Blobs(settings.storage_folder)

@@ -7,26 +7,25 @@ from sqlalchemy.orm import Session
 
 from fairhead.data.dataset import Dataset, DatasetProfile
 from fairhead.errors import InputError
+from fairhead.limits import Limits
 from fairhead.planning.plan import Sources
-from fairhead.spec import JobSpec
+from fairhead.spec import Spec
 from fairhead_store.blobs import Blobs
 from fairhead_store.records import NotFoundError, find
 from fairhead_store.tables import DatasetRecord, ModelRecord, Resource
 
 
-def find_inputs(session: Session, spec: JobSpec) -> list[Resource]:
+def find_inputs(session: Session, spec: Spec) -> list[Resource]:
     """The records that a spec names, its main dataset first."""
-    named: list[tuple[str, type[Resource], object]] = [
-        ("dataset", DatasetRecord, spec.dataset),
-        ("split.validation", DatasetRecord, spec.split.validation),
-        ("split.test", DatasetRecord, spec.split.test),
-        ("backbone.model", ModelRecord, spec.backbone.model),
-    ]
+    named: dict[type[Resource], dict[str, str]] = {
+        DatasetRecord: spec.dataset_fields,
+        ModelRecord: spec.stored_models,
+    }
     records = []
-    for field, table, value in named:
-        if isinstance(value, str):
+    for table, fields in named.items():
+        for field, record_id in fields.items():
             try:
-                records.append(find(session, table, value))
+                records.append(find(session, table, record_id))
             except NotFoundError as error:
                 raise InputError(error.code, str(error), field=field, hint=error.hint) from None
     return records
@@ -66,8 +65,9 @@ class Inputs(BaseModel):
     def digests(self) -> list[str]:
         return [dataset.profile.digest for dataset in self.datasets.values()]
 
-    def fetch(self, blobs: Blobs) -> Sources:
+    def fetch(self, blobs: Blobs, limits: Limits) -> Sources:
         return Sources(
             datasets={name: dataset.fetch(blobs) for name, dataset in self.datasets.items()},
             models={name: blobs.fetch(key) for name, key in self.bundle_keys.items()},
+            limits=limits,
         )

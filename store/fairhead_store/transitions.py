@@ -23,11 +23,8 @@ from fairhead_store.outcomes import Crashed, Outcome, Refused, Succeeded
 from fairhead_store.records import ConflictError, find
 from fairhead_store.tables import (
     EventRecord,
-    JobInput,
     JobRecord,
-    Json,
     ModelRecord,
-    Resource,
     Status,
 )
 
@@ -43,33 +40,13 @@ class Lease:
     seconds: float
 
 
-def submit(
-    database: Database,
-    *,
-    submitted_spec: Json,
-    resolved_spec: Json,
-    warnings: list[Json],
-    inputs: Sequence[Resource],
-) -> JobRecord:
-    with database.write() as session:
-        for record in inputs:
-            find(session, type(record), record.id, lock="keep")
-        moment = now(session)
-        job = JobRecord(
-            id=new_id("job"),
-            created_at=moment,
-            status=Status.QUEUED,
-            submitted_spec=submitted_spec,
-            resolved_spec=resolved_spec,
-            warnings=warnings,
-            publish_at=moment,
-        )
-        session.add(job)
-        session.flush()
-        for input_id in {record.id for record in inputs}:
-            session.add(JobInput(job_id=job.id, input_id=input_id))
-        _log(session, job, moment, "status", status=job.status)
-    return job
+def enqueue(session: Session, job: JobRecord) -> None:
+    """Adds a new job, in the caller's transaction."""
+    moment = now(session)
+    job.status, job.created_at, job.publish_at = Status.QUEUED, moment, moment
+    session.add(job)
+    session.flush()
+    _log(session, job, moment, "status", status=job.status)
 
 
 def claim(database: Database, job_id: str, *, worker: str, lease_seconds: float) -> Lease | None:
@@ -175,7 +152,11 @@ def _settle(session: Session, job: JobRecord, outcome: Outcome) -> None:
 def _keep_results(session: Session, job: JobRecord, results: Succeeded) -> None:
     if results.model:
         model = ModelRecord(
-            id=new_id("mdl"), created_at=now(session), job_id=job.id, **results.model.model_dump()
+            id=new_id("mdl"),
+            created_at=now(session),
+            project=job.project,
+            job_id=job.id,
+            **results.model.model_dump(),
         )
         session.add(model)
         session.flush()

@@ -2,7 +2,7 @@
 
 from sqlalchemy import select
 
-from fairhead_store import transitions
+from fairhead_store import submission, transitions
 from fairhead_store.outcomes import StoredModel, Succeeded
 from fairhead_store.records import find
 from fairhead_store.tables import EventRecord, JobRecord
@@ -16,7 +16,7 @@ EXPIRED = -1
 
 
 def submit(database, *inputs):
-    return transitions.submit(
+    return submission.submit(
         database, submitted_spec={}, resolved_spec={}, warnings=[], inputs=inputs
     ).id
 

@@ -6,7 +6,7 @@ from fairhead.bundle.manifest import read_manifest
 from fairhead.errors import InputError
 from fairhead.pipeline import run_job
 from fairhead.progress import OnProgress
-from fairhead.spec import JobSpec
+from fairhead.spec import parse_spec
 from fairhead_store import keys
 from fairhead_store.blobs import Blobs
 from fairhead_store.outcomes import Crashed, Outcome, Refused, StoredModel, Succeeded
@@ -28,8 +28,8 @@ def carry_out(assignment: Assignment, on_progress: OnProgress) -> Outcome:
 def _train_and_store(assignment: Assignment, on_progress: OnProgress) -> Succeeded:
     blobs = Blobs(assignment.storage)
     result = run_job(
-        JobSpec.model_validate(assignment.spec),
-        assignment.inputs.fetch(blobs),
+        parse_spec(assignment.spec),
+        assignment.inputs.fetch(blobs, assignment.limits),
         cache=blobs.cache_folder(assignment.inputs.digests),
         device=assignment.device,
         on_progress=on_progress,

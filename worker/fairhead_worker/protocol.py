@@ -4,6 +4,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, TypeAdapter
 
+from fairhead.limits import Limits
 from fairhead.progress import Progress
 from fairhead_store.inputs import Inputs
 from fairhead_store.outcomes import Outcome
@@ -18,6 +19,7 @@ class Assignment(BaseModel):
     spec: Json
     inputs: Inputs
     device: str
+    limits: Limits
     storage: Path
     scratch: Path
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from fairhead.progress import Progress
-from fairhead.spec import JobSpec
+from fairhead.spec import parse_spec
 from fairhead_store import transitions
 from fairhead_store.blobs import Blobs
 from fairhead_store.database import UNAVAILABLE, Database
@@ -84,13 +84,14 @@ class Supervisor:
     def _assignment(self, lease: Lease, scratch: Path) -> Assignment:
         with self._database.read() as session:
             spec = find(session, JobRecord, lease.job_id).submitted_spec
-            inputs = Inputs.of(find_inputs(session, JobSpec.model_validate(spec)))
+            inputs = Inputs.of(find_inputs(session, parse_spec(spec)))
         return Assignment(
             job_id=lease.job_id,
             attempt=lease.attempt,
             spec=spec,
             inputs=inputs,
             device=self._settings.device,
+            limits=self._settings.limits,
             storage=self._settings.storage_folder,
             scratch=scratch,
         )

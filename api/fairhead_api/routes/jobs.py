@@ -4,10 +4,9 @@ from typing import Annotated
 from fastapi import APIRouter, BackgroundTasks, Body, Query, Response
 from fastapi.concurrency import run_in_threadpool
 
-from fairhead.planning.plan import make_plan
-from fairhead.report.preview import preview
-from fairhead.spec import JobSpec
-from fairhead_api.dependencies import BlobsDep, DatabaseDep, PollerDep, PublisherDep
+from fairhead.planning.checked import check_job
+from fairhead.spec import AnySpec
+from fairhead_api.dependencies import BlobsDep, DatabaseDep, PollerDep, PublisherDep, SettingsDep
 from fairhead_api.examples import JOB_EXAMPLES
 from fairhead_api.json_body import JsonBody
 from fairhead_api.paging import Page, Paging
@@ -18,6 +17,7 @@ from fairhead_store.database import Database
 from fairhead_store.erasure import erase_job
 from fairhead_store.inputs import Inputs, find_inputs
 from fairhead_store.records import find
+from fairhead_store.submission import submit
 from fairhead_store.tables import LIVE, JobRecord, Status
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
@@ -32,29 +32,30 @@ _CANCEL_SECONDS = 2
     responses={202: {"model": Job}, 200: {"model": DryRun, "description": "A dry run"}},
 )
 def create_job(
-    spec: Annotated[JobSpec, Body(openapi_examples=JOB_EXAMPLES)],
+    spec: Annotated[AnySpec, Body(openapi_examples=JOB_EXAMPLES)],
     submitted: JsonBody,
     response: Response,
     afterwards: BackgroundTasks,
     database: DatabaseDep,
     blobs: BlobsDep,
     publisher: PublisherDep,
+    settings: SettingsDep,
     dry_run: Annotated[bool, Query(description="Only check, and count the rows.")] = False,
 ) -> Job | DryRun:
     """Checks the spec against its dataset, and queues the job."""
     with database.read() as session:
         inputs = find_inputs(session, spec)
-    plan = make_plan(spec, Inputs.of(inputs).fetch(blobs))
-    resolved = plan.spec.model_dump(mode="json")
-    if dry_run:
+    sources = Inputs.of(inputs).fetch(blobs, settings.limits)
+    checked = check_job(spec, sources, with_preview=dry_run)
+    resolved = checked.spec.model_dump(mode="json")
+    if checked.preview:
         response.status_code = 200
-        counts = preview(plan.spec, plan.population)
-        return DryRun(spec=resolved, warnings=list(plan.warnings), **dict(counts))
-    job = transitions.submit(
+        return DryRun(spec=resolved, warnings=list(checked.warnings), **dict(checked.preview))
+    job = submit(
         database,
         submitted_spec=submitted,
         resolved_spec=resolved,
-        warnings=[asdict(warning) for warning in plan.warnings],
+        warnings=[asdict(warning) for warning in checked.warnings],
         inputs=inputs,
     )
     afterwards.add_task(publisher.publish, job)

@@ -18,6 +18,7 @@ from safetensors import SafetensorError
 
 from fairhead.arrays import Floats, Ints
 from fairhead.backbones.base import Backbone, build_backbone
+from fairhead.backbones.framing import Framing
 from fairhead.bundle.manifest import (
     FITTED_ROWS,
     MANIFEST,
@@ -30,7 +31,7 @@ from fairhead.bundle.manifest import (
 from fairhead.bundle.predictions import Predictions
 from fairhead.cache import writing
 from fairhead.data.encoding import TableEncoder
-from fairhead.data.images import decode_image
+from fairhead.data.pixels import decode_image
 from fairhead.data.tables import as_table
 from fairhead.heads.linear import Head
 from fairhead.metrics.calibration import Calibration
@@ -89,10 +90,10 @@ class Model:
             encoder, table = TableEncoder.from_json(self.manifest.encoder), as_table(data)
             for start in range(0, table.num_rows, most):
                 yield encoder.encode(table.slice(start, most))
-        elif size is not None:
+        elif framing := Framing.of(self.manifest.backbone):
             images = iter([data] if _is_one_image(data) else data)
             while batch := list(islice(images, most)):
-                yield np.stack([decode_image(image, size) for image in batch])
+                yield np.stack([decode_image(image, framing) for image in batch])
 
 
 def _is_one_image(data: object) -> bool:

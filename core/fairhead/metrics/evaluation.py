@@ -1,8 +1,8 @@
 """Every metric of a model, with its bounds."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -37,6 +37,8 @@ class Evaluation:
     overall: Tabulation
     by_group: Tabulation
     """Its last group holds the rows whose group is unknown."""
+    withheld: Mapping[str, Undefined] = field(default_factory=dict)
+    """Figures that would mean nothing, where the outputs only stand in for a network's logits."""
 
     @cached_property
     def metrics(self) -> dict[str, Measure | Undefined]:
@@ -49,6 +51,7 @@ class Evaluation:
             "margin_gap": _gap(self.by_group.margin, self.large_groups, UNBOUNDED),
             "robustness": _smooth(self.overall.margin, NO_ROWS, UNBOUNDED),
         }
+        metrics = {name: self.withheld.get(name, metric) for name, metric in metrics.items()}
         balanced, fairness = metrics["balanced_accuracy"], metrics[self.notion.metric]
         if isinstance(balanced, Undefined):
             return {**metrics, "af": balanced}

@@ -70,7 +70,7 @@ def group_figures(evaluation: Evaluation) -> dict[str, GroupFigure | Undefined]:
             Undefined("No row of the group has an unfavourable prediction."),
             np.inf,
         )
-    return figures
+    return {name: evaluation.withheld.get(name, figure) for name, figure in figures.items()}
 
 
 def impact_ratios(evaluation: Evaluation) -> Intervals | Undefined:

@@ -7,6 +7,7 @@ import numpy as np
 
 from fairhead.arrays import Ints, Mask
 from fairhead.backbones.architecture import Architecture
+from fairhead.backbones.framing import Framing
 from fairhead.bundle.model import Model
 from fairhead.cache import digest
 from fairhead.data.encoding import TableEncoder
@@ -70,11 +71,13 @@ class Prepared:
 def prepare(plan: Plan, stored: Model | None) -> Prepared:
     backbone = plan.spec.backbone
     name, count = str(backbone.name), len(plan.population.labels)
-    if size := backbone.image_size:
+    architecture = Architecture(name, image_size=backbone.image_size)
+    if stored:
+        architecture = stored.manifest.backbone
+    if framing := Framing.of(architecture):
         images = plan.images()
-        identity = digest(images.fingerprints, size)
-        inputs = Inputs(lambda rows: images.read(rows, size), count, identity, size)
-        architecture = Architecture(name, image_size=size)
+        identity = digest(images.fingerprints, framing)
+        inputs = Inputs(lambda rows: images.read(rows, framing), count, identity, framing.size)
         return Prepared(plan, stored, None, inputs, architecture, images.fingerprints)
 
     table = plan.table([feature.name for feature in plan.features])

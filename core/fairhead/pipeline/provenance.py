@@ -16,7 +16,7 @@ def describe_run(prepared: Prepared, runtime: Runtime) -> dict[str, Any]:
     versions = {name: version(name) for name in _PACKAGES}
     return {
         "dataset_hash": plan.digest,
-        "spec": plan.spec.model_dump(mode="json"),
+        "spec": plan.spec.model_dump(mode="json", exclude={"webhook"}),
         "seed": plan.spec.seed,
         "features": [feature.name for feature in plan.features],
         "versions": {"python": platform.python_version(), **versions},

@@ -50,7 +50,7 @@ def predictions_table(plan: Plan, predictions: Predictions) -> pa.Table:
     population, counts = plan.population, plan.dataset_rows
     columns: dict[str, Any] = {}
     if len(counts) > 1:
-        columns["dataset"] = np.repeat(plan.spec.dataset_ids, counts)
+        columns["dataset"] = np.repeat(list(plan.spec.dataset_fields.values()), counts)
     columns["row"] = np.concatenate([np.arange(count) for count in counts])
     columns["split"] = pa.array([part.name.lower() for part in Part]).take(population.parts)
     columns["prediction"] = predictions.prediction

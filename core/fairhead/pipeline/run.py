@@ -17,14 +17,14 @@ from fairhead.pipeline.result import Result
 from fairhead.planning.plan import Sources, make_plan
 from fairhead.progress import OnProgress, Stages
 from fairhead.runtime import Runtime, fastest_precision, pick_device
-from fairhead.spec import JobSpec
+from fairhead.spec import AnySpec, JobSpec
 from fairhead.training.checkpoint import History
 from fairhead.training.trainer import Trainer
 from fairhead.workbench import Workbench
 
 
 def run_job(
-    spec: JobSpec,
+    spec: AnySpec,
     sources: Sources,
     *,
     cache: Path,
@@ -32,6 +32,8 @@ def run_job(
     on_progress: OnProgress | None = None,
 ) -> Result:
     """Runs a job. Any number of processes may share the `cache` folder."""
+    if not isinstance(spec, JobSpec):
+        raise NotImplementedError(spec.kind)
     stages = Stages(on_progress)
     setup = set_up(spec, sources, cache, device, stages)
     provenance = describe_run(setup.prepared, setup.bench.runtime)

@@ -57,7 +57,7 @@ def choose_features(
 
 def reserved_columns(spec: JobSpec) -> set[str]:
     sensitive = [] if spec.sensitive_as_input else [a.column for a in spec.attributes]
-    roles = (spec.id_column, spec.split.column, spec.split.group_by)
+    roles = (spec.id_column, spec.split.column, spec.split.group_by, spec.sample_weight)
     return {spec.label, *sensitive, *spec.exclude, *filter(None, roles)}
 
 

@@ -13,6 +13,7 @@ from fairhead.data.dataset import Dataset
 from fairhead.data.encoding import Feature
 from fairhead.data.images import ImageSource
 from fairhead.data.profile import DatasetKind
+from fairhead.limits import DEFAULT_LIMITS, Limits
 from fairhead.notices import Notice
 from fairhead.planning.cells import size_groups
 from fairhead.planning.features import choose_features
@@ -23,7 +24,8 @@ from fairhead.planning.parts import assign_parts
 from fairhead.planning.roles import check_roles, gather_rows
 from fairhead.planning.rows import Rows
 from fairhead.planning.stored_features import stored_features
-from fairhead.population import LabelValue, Part, Population
+from fairhead.planning.weights import read_weights
+from fairhead.population import UNKNOWN, LabelValue, Part, Population
 from fairhead.spec import JobSpec
 
 
@@ -33,6 +35,7 @@ class Sources:
 
     datasets: Mapping[str, Dataset]
     models: Mapping[str, Path] = field(default_factory=dict)
+    limits: Limits = DEFAULT_LIMITS
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,10 @@ class Plan:
     def dataset_rows(self) -> list[int]:
         return [dataset.profile.rows for dataset in self._rows.datasets]
 
+    @property
+    def limits(self) -> Limits:
+        return self._rows.limits
+
     def table(self, columns: Sequence[str]) -> pa.Table:
         return self._rows.table(columns)
 
@@ -69,7 +76,7 @@ class Plan:
 
 
 def make_plan(spec: JobSpec, sources: Sources) -> Plan:
-    rows = gather_rows(spec, sources.datasets)
+    rows = gather_rows(spec, sources.datasets, sources.limits)
     check_roles(spec, rows)
     backbone = resolve_backbone(spec.backbone, rows.kind, sources.models)
     layout = read_layout(spec.split, rows)
@@ -80,7 +87,8 @@ def make_plan(spec: JobSpec, sources: Sources) -> Plan:
     (grouping, *reported), about_cells = size_groups(
         spec, [joint, *views], labels, parts, stratified=stratified
     )
-    warnings = [*labels.warnings, *warnings, *parts.warnings, *about_cells]
+    weights, about_weights = read_weights(spec, rows, labels.codes != UNKNOWN)
+    warnings = [*labels.warnings, *warnings, *parts.warnings, *about_cells, *about_weights]
 
     features: tuple[Feature, ...] = ()
     if rows.kind == "table" and backbone.model is not None:
@@ -109,6 +117,7 @@ def make_plan(spec: JobSpec, sources: Sources) -> Plan:
         clusters=parts.clusters,
         grouping=grouping,
         views=tuple(reported),
+        weights=weights,
     )
     for method in resolved.methods:
         method.check(resolved, rows.kind, population)

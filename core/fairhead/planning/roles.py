@@ -4,20 +4,14 @@ from collections.abc import Mapping
 
 from fairhead.data.dataset import Dataset
 from fairhead.errors import InputError
+from fairhead.limits import Limits
 from fairhead.planning.rows import Rows
-from fairhead.spec import JobSpec
+from fairhead.spec import JobSpec, Spec
 
 
-def gather_rows(spec: JobSpec, datasets: Mapping[str, Dataset]) -> Rows:
-    named = {
-        "dataset": spec.dataset,
-        "split.validation": spec.split.validation,
-        "split.test": spec.split.test,
-    }
+def gather_rows(spec: Spec, datasets: Mapping[str, Dataset], limits: Limits) -> Rows:
     found: dict[str, Dataset] = {}
-    for field, dataset_id in named.items():
-        if not isinstance(dataset_id, str):
-            continue
+    for field, dataset_id in spec.dataset_fields.items():
         if dataset_id not in datasets:
             raise InputError(
                 "unknown_dataset",
@@ -42,12 +36,13 @@ def gather_rows(spec: JobSpec, datasets: Mapping[str, Dataset]) -> Rows:
                     hint="Use only tables, or only images.",
                 )
         found[field] = datasets[dataset_id]
-    return Rows(tuple(found.values()), tuple(found))
+    return Rows(tuple(found.values()), tuple(found), limits)
 
 
 def check_roles(spec: JobSpec, rows: Rows) -> None:
     sensitive = {f"sensitive.{i}": a.column for i, a in enumerate(spec.attributes)}
     exclusive = {"label": spec.label, **sensitive, "split.column": spec.split.column}
+    exclusive["sample_weight"] = spec.sample_weight
     roles = {**exclusive, "id_column": spec.id_column, "split.group_by": spec.split.group_by}
     owners: dict[str, str] = {}
     for field, column in roles.items():

@@ -14,6 +14,7 @@ from fairhead.data.images import ImageSource
 from fairhead.data.profile import DatasetKind
 from fairhead.data.values import Categories, as_text, categories, is_number, numbers
 from fairhead.errors import InputError, suggest
+from fairhead.limits import DEFAULT_LIMITS, Limits
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Rows:
     datasets: tuple[Dataset, ...]
     fields: tuple[str, ...]
     """The spec field that names each dataset."""
+    limits: Limits = DEFAULT_LIMITS
 
     def __len__(self) -> int:
         return sum(dataset.profile.rows for dataset in self.datasets)
@@ -56,7 +58,7 @@ class Rows:
 
     def without_test_dataset(self) -> "Rows":
         count = len(self.fields) - ("split.test" in self.fields)
-        return Rows(self.datasets[:count], self.fields[:count])
+        return Rows(self.datasets[:count], self.fields[:count], self.limits)
 
     def require_known(self, name: str, field: str) -> None:
         if name not in self.columns:

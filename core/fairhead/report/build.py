@@ -23,11 +23,13 @@ VERSION = 1
 
 @dataclass(frozen=True)
 class Scored:
-    """Both heads' logits [row, class] for some of the population's rows."""
+    """Logits [row, class] for some of the population's rows."""
 
     rows: Ints
     baseline: Floats
     model: Floats
+    original: Floats | None = None
+    """Those of the network that the team brought, as it came."""
 
 
 def build_report(

@@ -17,6 +17,7 @@ def upgrade() -> None:
         sa.Column("table_key", sa.Text(), nullable=False),
         sa.Column("archive_key", sa.Text(), nullable=True),
         sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("project", sa.Text(), nullable=False),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_datasets")),
     )
@@ -30,6 +31,7 @@ def upgrade() -> None:
         sa.Column("summary", sa.JSON(none_as_null=True), nullable=False),
         sa.Column("bundle_key", sa.Text(), nullable=False),
         sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("project", sa.Text(), nullable=False),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_models")),
         sa.UniqueConstraint("job_id", name=op.f("uq_models_job_id")),
@@ -53,6 +55,9 @@ def upgrade() -> None:
         sa.Column("submitted_spec", sa.JSON(none_as_null=True), nullable=False),
         sa.Column("resolved_spec", sa.JSON(none_as_null=True), nullable=False),
         sa.Column("warnings", sa.JSON(), nullable=False),
+        sa.Column("priority", sa.Integer(), nullable=False),
+        sa.Column("queue", sa.Text(), nullable=False),
+        sa.Column("time_limit_seconds", sa.Double(), nullable=True),
         sa.Column("started_at", sa.DateTime(timezone=True), nullable=True),
         sa.Column("finished_at", sa.DateTime(timezone=True), nullable=True),
         sa.Column("publish_at", sa.DateTime(timezone=True), nullable=False),
@@ -70,6 +75,7 @@ def upgrade() -> None:
         sa.Column("predictions_key", sa.Text(), nullable=True),
         sa.Column("model_id", sa.Text(), nullable=True),
         sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("project", sa.Text(), nullable=False),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
         sa.ForeignKeyConstraint(
             ["model_id"], ["models.id"], name=op.f("fk_jobs_model_id"), ondelete="SET NULL"

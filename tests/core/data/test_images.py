@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from fairhead.backbones.framing import Framing
 from fairhead.data.dataset import read_dataset
-from fairhead.data.images import ImageSource, decode_image
+from fairhead.data.images import ImageSource
+from fairhead.data.pixels import decode_image
 from fairhead.errors import InputError
 from tests.core.data.zips import image_bytes, plain_image, write_zip
 
@@ -27,7 +29,7 @@ RED, BLUE = (255, 0, 0), (0, 0, 255)
     ],
 )
 def test_every_mode_keeps_its_colour(image, kind, colour):
-    pixels = decode_image(image_bytes(image, kind), 4)
+    pixels = decode_image(image_bytes(image, kind), Framing(4))
     assert (pixels.shape, pixels.dtype) == ((4, 4, 3), np.uint8)
     np.testing.assert_allclose(pixels, np.broadcast_to(colour, (4, 4, 3)), atol=2)
 
@@ -37,12 +39,12 @@ def test_a_photo_taken_sideways_is_turned_upright():
     exif = Image.Exif()
     exif[0x0112] = 6
     stored = image_bytes(Image.fromarray(np.rot90(upright)), exif=exif)
-    np.testing.assert_array_equal(decode_image(stored, 8), upright)
+    np.testing.assert_array_equal(decode_image(stored, Framing(8)), upright)
 
 
 def test_a_wide_image_is_cropped_to_its_centre():
     wide = np.random.default_rng(0).integers(256, size=(8, 24, 3), dtype=np.uint8)
-    np.testing.assert_array_equal(decode_image(wide, 8), wide[:, 8:16])
+    np.testing.assert_array_equal(decode_image(wide, Framing(8)), wide[:, 8:16])
 
 
 def test_an_image_gives_the_same_pixels_however_it_arrives(tmp_path):
@@ -52,9 +54,9 @@ def test_an_image_gives_the_same_pixels_however_it_arrives(tmp_path):
     source = ImageSource(
         [(write_zip(tmp_path / "z", {"metadata.csv": "", "a.png": path.read_bytes()}), ["a.png"])]
     )
-    (expected,) = source.read(np.array([0]), 16)
+    (expected,) = source.read(np.array([0]), Framing(16))
     for image in (array, path, str(path), path.read_bytes(), Image.fromarray(array)):
-        np.testing.assert_array_equal(decode_image(image, 16), expected)
+        np.testing.assert_array_equal(decode_image(image, Framing(16)), expected)
 
 
 @pytest.mark.parametrize(
@@ -62,7 +64,7 @@ def test_an_image_gives_the_same_pixels_however_it_arrives(tmp_path):
 )
 def test_what_is_no_image_is_refused(image):
     with pytest.raises(InputError, match="cannot be read"):
-        decode_image(image, 4)
+        decode_image(image, Framing(4))
 
 
 def test_rows_come_from_several_zips_in_the_order_asked(tmp_path):
@@ -71,7 +73,9 @@ def test_rows_come_from_several_zips_in_the_order_asked(tmp_path):
     second = write_zip(tmp_path / "second", {"metadata.csv": "", "copy.png": plain_image(RED)})
     source = ImageSource([(first, ["b.png", "r.png"]), (second, ["copy.png"])])
     rows = np.random.default_rng(0).integers(3, size=600)
-    np.testing.assert_array_equal(source.read(rows, 2)[:, 0, 0], np.array([BLUE, RED, RED])[rows])
+    np.testing.assert_array_equal(
+        source.read(rows, Framing(2))[:, 0, 0], np.array([BLUE, RED, RED])[rows]
+    )
     assert len(source) == 3
     assert source.fingerprints[0] != source.fingerprints[1] == source.fingerprints[2]
 
@@ -80,7 +84,7 @@ def test_an_image_that_is_cut_short_is_named(tmp_path):
     files = {"metadata.csv": "", "good.png": plain_image(RED), "cut.png": plain_image(RED)[:50]}
     source = ImageSource([(write_zip(tmp_path / "z", files), ["good.png", "cut.png"])])
     with pytest.raises(InputError, match=r"'cut.png' \(row 1\)"):
-        source.read(np.arange(2), 4)
+        source.read(np.arange(2), Framing(4))
 
 
 def test_a_folder_zipped_on_a_mac_or_listed_on_windows_is_read(tmp_path):
@@ -95,7 +99,7 @@ def test_a_folder_zipped_on_a_mac_or_listed_on_windows_is_read(tmp_path):
     dataset = read_dataset(write_zip(tmp_path / "upload", files), tmp_path / "out")
     assert (dataset.profile.kind, dataset.archive_path) == ("images", tmp_path / "upload")
     source = ImageSource([(dataset.archive_path, dataset.table()["file_name"].to_pylist())])
-    np.testing.assert_array_equal(source.read(np.arange(3), 1)[:, 0, 0], [RED, BLUE, RED])
+    np.testing.assert_array_equal(source.read(np.arange(3), Framing(1))[:, 0, 0], [RED, BLUE, RED])
 
 
 def test_the_digest_covers_the_images(tmp_path):

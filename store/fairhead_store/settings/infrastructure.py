@@ -1,23 +1,14 @@
-"""The `FAIRHEAD_*` variables. With none set, everything lives in one folder."""
+"""Where the service keeps things, and how it runs jobs."""
 
 from pathlib import Path
 from typing import Self
 from urllib.parse import unquote, urlsplit
 
-from pydantic import Field, field_validator, model_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import BaseModel, Field, field_validator, model_validator
 from sqlalchemy import URL
 
 
-class Settings(BaseSettings):
-    model_config = SettingsConfigDict(
-        env_prefix="FAIRHEAD_",
-        env_ignore_empty=True,
-        allow_inf_nan=False,
-        # The URLs may hold passwords.
-        hide_input_in_errors=True,
-    )
-
+class InfrastructureSettings(BaseModel):
     data_dir: Path = Path("fairhead-data")
     database_url: str = Field("", repr=False, pattern=r"^($|(sqlite|postgresql)(\+\w+)?://)")
     broker_url: str = Field("", repr=False, pattern=r"^($|rediss?://)")
@@ -25,7 +16,8 @@ class Settings(BaseSettings):
     device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
     lease_seconds: float = Field(30, ge=2)
     republish_seconds: float = Field(10, gt=0)
-    max_upload_bytes: int = Field(20 * 2**30, gt=0)
+    max_running_jobs: int = Field(64, gt=0)
+    """For each project."""
 
     @property
     def embedded_broker_path(self) -> Path | None:

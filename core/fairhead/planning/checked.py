@@ -1,0 +1,26 @@
+"""What the service learns about a job of any kind before it queues it."""
+
+from dataclasses import dataclass
+
+from fairhead.notices import Notice
+from fairhead.planning.plan import Sources, make_plan
+from fairhead.report.preview import Preview, preview
+from fairhead.spec import AnySpec, JobSpec
+
+
+@dataclass(frozen=True)
+class Checked:
+    spec: AnySpec
+    """With its defaults filled in."""
+    warnings: tuple[Notice, ...]
+    preview: Preview | None
+    """Only if it was asked for."""
+
+
+def check_job(spec: AnySpec, sources: Sources, *, with_preview: bool = False) -> Checked:
+    """Raises `InputError` for a spec that cannot work on its data."""
+    if not isinstance(spec, JobSpec):
+        raise NotImplementedError(spec.kind)
+    plan = make_plan(spec, sources)
+    counts = preview(plan.spec, plan.population) if with_preview else None
+    return Checked(plan.spec, plan.warnings, counts)

@@ -1,0 +1,76 @@
+"""The fields that several kinds of job share."""
+
+from typing import Literal, Self
+
+from pydantic import Field, JsonValue, model_validator
+
+from fairhead.population import LabelValue
+from fairhead.schema import Schema
+from fairhead.spec.fairness import Fairness, MetricName, Requirement
+from fairhead.spec.rows import SensitiveColumn
+
+
+class Spec(Schema):
+    kind: str
+    dataset: str
+    id_column: str | None = None
+    """Names each row in the predictions, and keeps its part fixed as the data grows."""
+    unreadable_images: Literal["refuse", "skip"] = "refuse"
+    """`skip` leaves out the rows whose image is missing or damaged, and counts them."""
+    priority: int = Field(0, ge=-100, le=100)
+    """Queued jobs start from the highest down."""
+    queue: Literal["any", "cpu", "gpu"] = "any"
+    """Which workers may take the job."""
+    time_limit_seconds: float | None = Field(None, gt=0, le=10**8)
+    """The job fails once it has run this long. By default, and at most, the operator's limit."""
+    webhook: str | None = Field(None, max_length=2000)
+    """A URL that is told when the job ends."""
+    metadata: dict[str, JsonValue] = {}
+    """Kept with the job and otherwise unused."""
+
+    @property
+    def dataset_fields(self) -> dict[str, str]:
+        """Each dataset's id under the field that names it, in the order of their rows."""
+        return {"dataset": self.dataset}
+
+    @property
+    def stored_models(self) -> dict[str, str]:
+        """Each stored model's id under the field that names it."""
+        return {}
+
+
+class JudgedSpec(Spec):
+    """A job whose report compares groups."""
+
+    label: str
+    label_map: dict[str, LabelValue] = {}
+    """Label values to read as others, such as `{">50K.": ">50K"}`."""
+    label_threshold: float | None = None
+    """Turns a numeric label into true, from this value up, and false."""
+    positive: LabelValue | None = None
+    """The label value that counts as positive. Plain for 0/1, true/false and yes/no."""
+    favourable: LabelValue | None = None
+    """The outcome that people want, for recourse. By default `positive`."""
+    sensitive: list[str | SensitiveColumn] = Field(min_length=1, max_length=16)
+    """Several columns make intersections."""
+    categorical: list[str] = []
+    """Numeric columns whose values are codes."""
+    sample_weight: str | None = None
+    """A column that says how much each row counts, in training and in metrics."""
+    fairness: Fairness = Fairness()
+    require: dict[MetricName, Requirement] = {}
+    """Further checks on test rows, for the verdict."""
+
+    @property
+    def attributes(self) -> list[SensitiveColumn]:
+        return [SensitiveColumn(column=s) if isinstance(s, str) else s for s in self.sensitive]
+
+    @property
+    def notions(self) -> list[str]:
+        return [self.fairness.notion]
+
+    @model_validator(mode="after")
+    def _check_label(self) -> Self:
+        if self.label_map and self.label_threshold is not None:
+            raise ValueError("give label_map or label_threshold, not both")
+        return self

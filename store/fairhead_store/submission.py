@@ -1,0 +1,36 @@
+"""Accepting a job that has been checked."""
+
+from collections.abc import Sequence
+
+from fairhead_store import transitions
+from fairhead_store.database import Database
+from fairhead_store.ids import new_id
+from fairhead_store.records import find
+from fairhead_store.tables import DEFAULT_PROJECT, JobInput, JobRecord, Json, Resource
+
+
+def submit(
+    database: Database,
+    *,
+    submitted_spec: Json,
+    resolved_spec: Json,
+    warnings: list[Json],
+    inputs: Sequence[Resource],
+    project: str = DEFAULT_PROJECT,
+) -> JobRecord:
+    scheduling = resolved_spec.keys() & {"priority", "queue", "time_limit_seconds"}
+    job = JobRecord(
+        id=new_id("job"),
+        project=project,
+        submitted_spec=submitted_spec,
+        resolved_spec=resolved_spec,
+        warnings=warnings,
+        **{name: resolved_spec[name] for name in scheduling},
+    )
+    with database.write() as session:
+        for record in inputs:
+            find(session, type(record), record.id, lock="keep")
+        transitions.enqueue(session, job)
+        for input_id in {record.id for record in inputs}:
+            session.add(JobInput(job_id=job.id, input_id=input_id))
+    return job
