@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from pydantic import Field
 
 from fairhead.methods.base import Method
+from fairhead.notions import Notion
 
 if TYPE_CHECKING:
     from fairhead.workbench import Fitted, Trial
@@ -24,4 +25,12 @@ class Auto(Method):
     def fit(self, trial: Trial) -> Fitted:
         from fairhead.auto.search import fit_auto
 
-        return fit_auto(trial, self.l2 if isinstance(self.l2, list) else [self.l2], self.folds)
+        return fit_auto(trial, self._strengths, self.folds)
+
+    def fits(self, notion: Notion) -> int:
+        """A plain and a penalised head per strength and fold. The blends cost little beside."""
+        return 2 * len(self._strengths) * self.folds
+
+    @property
+    def _strengths(self) -> list[float]:
+        return self.l2 if isinstance(self.l2, list) else [self.l2]

@@ -6,6 +6,7 @@ from abc import abstractmethod
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from fairhead.backbones.architecture import DataKind
+from fairhead.notions import Notion
 from fairhead.population import Objective, Population
 from fairhead.schema import Schema
 
@@ -25,6 +26,10 @@ class Method(Schema):
 
     @abstractmethod
     def fit(self, trial: Trial) -> Fitted: ...
+
+    @abstractmethod
+    def fits(self, notion: Notion) -> int:
+        """The most heads or networks that one run of `fit` trains."""
 
     def narrowed(self, fitted: Fitted) -> Self:
         """The method with its search already decided, for a trial with another seed."""

@@ -14,3 +14,7 @@ class FullFtReg(PenalisedNetwork):
 
     def layout(self, population: Population, seed: int) -> Layout:
         return (on_train if self.rows == "train" else on_validation)(population, seed)
+
+    @property
+    def fold_count(self) -> int:
+        return 1 if self.rows == "train" else 2

@@ -110,6 +110,15 @@ class GridMethod(Method):
         layout = self._tuning_layout(trial.bench.population, trial.seed)
         return search_grid(trial, self.grid(trial.notion), layout.folds, layout.final, self.train)
 
+    def fits(self, notion: Notion) -> int:
+        """The grid in each fold, and the winner's refit."""
+        return len(self.grid(notion)) * (self.fold_count if self.tuning == "held_out" else 1) + 1
+
+    @property
+    def fold_count(self) -> int:
+        """How many folds `layout` makes, known without the rows."""
+        return 1
+
     def narrowed(self, fitted: Fitted) -> Self:
         return self.model_copy(update=fitted.settings)
 

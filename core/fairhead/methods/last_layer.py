@@ -66,6 +66,10 @@ class LastFt(LastLayer):
     def layout(self, population: Population, seed: int) -> Layout:
         return on_validation(population, seed)
 
+    @property
+    def fold_count(self) -> int:
+        return 2
+
 
 class LastFtRw(LastLayer):
     """A new last layer on a sample with equally many rows of each group and label."""
@@ -83,6 +87,10 @@ class LastFtReg(PenalisedLastLayer):
 
     def layout(self, population: Population, seed: int) -> Layout:
         return on_validation(population, seed)
+
+    @property
+    def fold_count(self) -> int:
+        return 2
 
 
 class Fdr(PenalisedLastLayer):

@@ -4,9 +4,10 @@ from typing import get_args
 
 import numpy as np
 import pytest
+from pydantic import TypeAdapter
 
 import fairhead
-from fairhead.methods import AnyMethod
+from fairhead.methods import AnyMethod, MethodSpec
 from fairhead.notions import NOTIONS
 from tests.core.made_up import QUICK_FDR, TABLE_SPEC, hiring, metric, same_weights
 
@@ -32,6 +33,21 @@ def cache(tmp_path_factory):
 
 def test_these_are_all_the_methods():
     assert {m["name"] for m in METHODS} == {kind().name for kind in get_args(AnyMethod)}
+
+
+@pytest.mark.parametrize(
+    ("method", "notion", "fits"),
+    [
+        ("auto", "max_min", 2 * 3 * 4),
+        ("fdr", "equalized_odds", 60 + 1),
+        ("fdr", "max_min", 12 + 1),
+        ("last_ft", "equalized_odds", 2 * 12 + 1),
+        ({"name": "last_ft_reg", "tuning": "paper"}, "equalized_odds", 60 + 1),
+        ({"name": "full_ft_reg", "rows": "validation", "alpha": [1, 2, 2]}, "recourse", 2 * 2 + 1),
+    ],
+)
+def test_a_method_counts_its_fits(method, notion, fits):
+    assert TypeAdapter(MethodSpec).validate_python(method).fits(NOTIONS[notion]) == fits
 
 
 @every_method
