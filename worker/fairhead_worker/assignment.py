@@ -34,18 +34,19 @@ def _train_and_store(assignment: Assignment, on_progress: OnProgress) -> Succeed
         device=assignment.device,
         on_progress=on_progress,
     )
-    if result.model is None:
-        return Succeeded(report=result.report)
-
-    predictions, bundle = assignment.scratch / "predictions.csv", assignment.scratch / "bundle.zip"
-    result.save_predictions(predictions)
-    result.model.save(bundle)
-    predictions_key = keys.predictions_key(assignment.job_id, assignment.attempt)
-    model = StoredModel(
-        bundle_key=keys.bundle_key(assignment.job_id, assignment.attempt),
-        size_bytes=bundle.stat().st_size,
-        summary=read_manifest(bundle).model_dump(mode="json", include=_SUMMARY_FIELDS),
-    )
-    blobs.put(predictions_key, predictions)
-    blobs.put(model.bundle_key, bundle)
-    return Succeeded(report=result.report, predictions_key=predictions_key, model=model)
+    outcome = Succeeded(report=result.report)
+    if result.predictions is not None:
+        file = assignment.scratch / "predictions.csv"
+        result.save_predictions(file)
+        outcome.predictions_key = keys.predictions_key(assignment.job_id, assignment.attempt)
+        blobs.put(outcome.predictions_key, file)
+    if result.model is not None:
+        file = assignment.scratch / "bundle.zip"
+        result.model.save(file)
+        outcome.model = StoredModel(
+            bundle_key=keys.bundle_key(assignment.job_id, assignment.attempt),
+            size_bytes=file.stat().st_size,
+            summary=read_manifest(file).model_dump(mode="json", include=_SUMMARY_FIELDS),
+        )
+        blobs.put(outcome.model.bundle_key, file)
+    return outcome
