@@ -5,10 +5,13 @@ from contextlib import asynccontextmanager, closing
 from importlib.metadata import version
 from typing import Any
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 
 from fairhead_api.body_limit import BodyLimit
-from fairhead_api.polling import Poller
+from fairhead_api.gate import Gate, describe_security
+from fairhead_api.keyring import Keyring
+from fairhead_api.ownership import check_path_ids
+from fairhead_api.patience import Patience
 from fairhead_api.problems import PROBLEM_RESPONSES, answer_errors_as_problems, problem_schemas
 from fairhead_api.routes import datasets, events, jobs, models, operations, results
 from fairhead_store.blobs import open_blobs
@@ -28,6 +31,7 @@ class _Api(FastAPI):
         # FastAPI lists a model only under a route's own media type, which problems do not share.
         document = super().openapi()
         document["components"]["schemas"] |= problem_schemas()
+        describe_security(document)
         return document
 
 
@@ -41,12 +45,15 @@ def create_app(settings: Settings, is_stopping: Callable[[], bool] = lambda: Fal
             closing(Publisher(settings, database)) as publisher,
             Sweeper(database, publisher, grace_seconds=settings.lease_seconds).running(),
         ):
+            patience = Patience(settings.database_wait_seconds)
             yield {
                 "settings": settings,
                 "database": database,
                 "blobs": open_blobs(settings),
                 "publisher": publisher,
-                "poller": Poller(is_stopping),
+                "patience": patience,
+                "keyring": Keyring(database, patience, require_keys=settings.require_keys),
+                "is_stopping": is_stopping,
             }
 
     app = _Api(
@@ -54,11 +61,13 @@ def create_app(settings: Settings, is_stopping: Callable[[], bool] = lambda: Fal
         version=version("fairhead"),
         description=_DESCRIPTION,
         lifespan=lifespan,
+        dependencies=[Depends(check_path_ids)],
         responses=PROBLEM_RESPONSES,
         redoc_url=None,
         generate_unique_id_function=lambda route: route.name,
     )
-    app.add_middleware(BodyLimit, uploads={"/v1/datasets": settings.max_upload_bytes})
+    app.add_middleware(BodyLimit, uploads=("/v1/datasets", "/v1/models"))
+    app.add_middleware(Gate, settings=settings)
     answer_errors_as_problems(app)
     for module in (datasets, jobs, events, results, models, operations):
         app.include_router(module.router)

@@ -1,6 +1,6 @@
 """A cap on request bodies. Starlette's own answers in plain text, not with a problem."""
 
-from collections.abc import Mapping
+from collections.abc import Container
 
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -11,8 +11,8 @@ _MAX_JSON_BYTES = 2**20
 
 
 class BodyLimit:
-    def __init__(self, app: ASGIApp, uploads: Mapping[str, int]) -> None:
-        """`uploads` gives the paths that take files, with their limits in bytes."""
+    def __init__(self, app: ASGIApp, uploads: Container[str]) -> None:
+        """`uploads` are the paths that take files, as large as the caller's project may send."""
         self._app = app
         self._uploads = uploads
 
@@ -25,23 +25,26 @@ class BodyLimit:
 
         async def receive_within_limit() -> Message:
             nonlocal received
-            self._check(scope["path"], declared)
+            self._check(scope, declared)
             message = await receive()
             received += len(message.get("body", b""))
-            self._check(scope["path"], received)
+            self._check(scope, received)
             return message
 
         await self._app(scope, receive_within_limit, send)
 
-    def _check(self, path: str, size: int) -> None:
-        limit = self._uploads.get(path, _MAX_JSON_BYTES)
-        if size > limit:
-            is_upload = path in self._uploads
-            raise ProblemError(
-                413,
-                "body_too_large",
-                f"The body is over the limit of {limit:,} bytes.",
-                hint="Compress the file, or raise FAIRHEAD_MAX_UPLOAD_BYTES."
-                if is_upload
-                else "Send files to POST /v1/datasets.",
-            )
+    def _check(self, scope: Scope, size: int) -> None:
+        if scope["path"] in self._uploads:
+            check_upload_size(size, scope["state"]["limits"].max_upload_bytes)
+        elif size > _MAX_JSON_BYTES:
+            raise _too_large("body", _MAX_JSON_BYTES, "Send files to POST /v1/datasets.")
+
+
+def check_upload_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise _too_large("upload", limit, "Compress the file, or raise FAIRHEAD_MAX_UPLOAD_BYTES.")
+
+
+def _too_large(what: str, limit: int, hint: str) -> ProblemError:
+    detail = f"The {what} is over the limit of {limit:,} bytes."
+    return ProblemError(413, "body_too_large", detail, hint=hint)

@@ -8,6 +8,7 @@ from fastapi import Depends, Query
 from pydantic import BaseModel
 from sqlalchemy import ColumnElement, select
 
+from fairhead_api.dependencies import ProjectDep
 from fairhead_store.database import Database
 from fairhead_store.ids import ID_PATTERN
 from fairhead_store.records import R
@@ -29,6 +30,7 @@ class Page(BaseModel, Generic[View]):
 
 @dataclass(frozen=True)
 class _Paging:
+    project: ProjectDep
     after: Annotated[
         str | None, Query(pattern=ID_PATTERN, description="The last `id` of the page before.")
     ] = None
@@ -41,7 +43,8 @@ class _Paging:
         view: Callable[[R], View],
         *conditions: ColumnElement[bool],
     ) -> Page[View]:
-        query = select(table).where(*conditions).order_by(table.id.desc()).limit(self.limit + 1)
+        query = select(table).where(table.project == self.project, *conditions)
+        query = query.order_by(table.id.desc()).limit(self.limit + 1)
         if self.after:
             query = query.where(table.id < self.after)
         with database.read() as session:

@@ -3,25 +3,32 @@
 import asyncio
 import math
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from fastapi.concurrency import run_in_threadpool
+from fairhead_api.patience import Patience
 
 T = TypeVar("T")
 
 _POLL_SECONDS = 0.2
+_KEY_CHECK_SECONDS = 1
 
 
 @dataclass(frozen=True)
 class Poller:
+    patience: Patience
     is_stopping: Callable[[], bool]
+    check_key: Callable[[], Awaitable[object]]
+    """Raises once the caller's key has been revoked."""
 
     async def watch(self, look: Callable[[], T], seconds: float = math.inf) -> AsyncIterator[T]:
         """Looks at least once, and again until the time is up or the server stops."""
-        deadline = time.monotonic() + seconds
-        yield await run_in_threadpool(look)
-        while time.monotonic() < deadline and not self.is_stopping():
+        started_at = checked_at = time.monotonic()
+        yield await self.patience.ask(look)
+        while time.monotonic() - started_at < seconds and not self.is_stopping():
             await asyncio.sleep(_POLL_SECONDS)
-            yield await run_in_threadpool(look)
+            if time.monotonic() - checked_at >= _KEY_CHECK_SECONDS:
+                checked_at = time.monotonic()
+                await self.check_key()
+            yield await self.patience.ask(look)

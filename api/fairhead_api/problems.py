@@ -43,8 +43,16 @@ class Problem(BaseModel):
 class ProblemError(HTTPException):
     """An `HTTPException`, because FastAPI lets no other through while it reads a body."""
 
-    def __init__(self, status: int, code: str, detail: str, *, hint: str) -> None:
-        super().__init__(status, detail)
+    def __init__(
+        self,
+        status: int,
+        code: str,
+        detail: str,
+        *,
+        hint: str,
+        headers: Mapping[str, str] | None = None,
+    ) -> None:
+        super().__init__(status, detail, headers)
         self.code = code
         self.hint = hint
 
@@ -61,6 +69,10 @@ def answer_errors_as_problems(app: FastAPI) -> None:
 
 
 async def _answer(_request: Request, error: Exception) -> Response:
+    return as_problem(error)
+
+
+def as_problem(error: Exception) -> Response:
     match error:
         case InputError():
             return _problem(422, error.code, error.message, error.hint, field=error.field)
@@ -75,7 +87,9 @@ async def _answer(_request: Request, error: Exception) -> Response:
         case ConflictError():
             return _problem(409, error.code, str(error), error.hint)
         case ProblemError():
-            return _problem(error.status_code, error.code, error.detail, error.hint)
+            return _problem(
+                error.status_code, error.code, error.detail, error.hint, headers=error.headers
+            )
         case HTTPException():
             code = _HTTP_CODES.get(error.status_code, "http_error")
             hint = "/docs describes the routes."

@@ -8,14 +8,20 @@ from fairhead_store import keys
 from fairhead_store.blobs import Blobs
 from fairhead_store.database import Database, now
 from fairhead_store.ids import new_id
-from fairhead_store.tables import DatasetRecord
+from fairhead_store.tables import DEFAULT_PROJECT, DatasetRecord
 
 
 def store_dataset(
-    database: Database, blobs: Blobs, upload: Path, filename: str, options: ReadOptions = AUTOMATIC
+    database: Database,
+    blobs: Blobs,
+    upload: Path,
+    filename: str,
+    options: ReadOptions = AUTOMATIC,
+    project: str = DEFAULT_PROJECT,
 ) -> DatasetRecord:
     """`upload` lies in one of the blobs' scratch folders, and may be moved away."""
     record = DatasetRecord(id=new_id("ds"), filename=filename, size_bytes=upload.stat().st_size)
+    record.project = project
     prefix = keys.dataset_prefix(record.id)
     with blobs.scratch() as folder:
         dataset = read_dataset(upload, folder, filename=filename, options=options)

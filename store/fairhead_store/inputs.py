@@ -11,11 +11,11 @@ from fairhead.limits import Limits
 from fairhead.planning.plan import Sources
 from fairhead.spec import Spec
 from fairhead_store.blobs import Blobs
-from fairhead_store.records import NotFoundError, find
+from fairhead_store.records import NotFoundError, find, find_own
 from fairhead_store.tables import DatasetRecord, ModelRecord, Resource
 
 
-def find_inputs(session: Session, spec: Spec) -> list[Resource]:
+def find_inputs(session: Session, spec: Spec, project: str | None = None) -> list[Resource]:
     """The records that a spec names, its main dataset first."""
     named: dict[type[Resource], dict[str, str]] = {
         DatasetRecord: spec.dataset_fields,
@@ -25,7 +25,11 @@ def find_inputs(session: Session, spec: Spec) -> list[Resource]:
     for table, fields in named.items():
         for field, record_id in fields.items():
             try:
-                records.append(find(session, table, record_id))
+                records.append(
+                    find_own(session, project, table, record_id)
+                    if project
+                    else find(session, table, record_id)
+                )
             except NotFoundError as error:
                 raise InputError(error.code, str(error), field=field, hint=error.hint) from None
     return records

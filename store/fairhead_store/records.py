@@ -36,3 +36,11 @@ def find(
     if record is None:
         raise NotFoundError(table.noun, record_id)
     return record
+
+
+def find_own(session: Session, project: str, table: type[R], record_id: str) -> R:
+    """To a project, another's record is one that does not exist."""
+    record = find(session, table, record_id)
+    if record.project != project:
+        raise NotFoundError(table.noun, record_id)
+    return record

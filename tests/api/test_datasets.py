@@ -64,7 +64,8 @@ def test_an_upload_over_the_limit_is_refused(api, declares_length):
 
 def test_an_upload_that_is_cut_off_leaves_nothing(api, deployment):
     before = body(api.get("/v1/datasets"))
-    head = b"POST /v1/datasets?filename=a.csv HTTP/1.1\r\nHost: a\r\nContent-Length: 999\r\n\r\n"
+    head = b"POST /v1/datasets?filename=a.csv HTTP/1.1\r\n"
+    head += b"Host: localhost\r\nContent-Length: 999\r\n\r\n"
     with socket.create_connection((api.base_url.host, api.base_url.port)) as connection:
         connection.sendall(head + CSV)
         wait_until(lambda: list(deployment.storage.glob("scratch/*")))

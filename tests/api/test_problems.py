@@ -98,9 +98,12 @@ def test_a_body_that_is_no_spec_is_refused(api, content, headers, status, code):
         ("DELETE", f"/v1/datasets/ds_{ABSENT}", 404, "dataset_not_found"),
         ("GET", "/v1/jobs?after=%00", 422, "invalid_value"),
         ("GET", "/v1/models?limit=0", 422, "invalid_value"),
-        ("GET", f"/v1/jobs/job_{ABSENT}?wait=nan", 422, "invalid_value"),
-        ("GET", f"/v1/jobs/job_{ABSENT}/events?after={2**64}", 422, "invalid_value"),
     ],
 )
 def test_any_other_mistake_is_a_problem_too(api, method, path, status, code):
     problem(api.request(method, path), status, code)
+
+
+@pytest.mark.parametrize("ending", ["?wait=nan", f"/events?after={2**64}"])
+def test_a_number_out_of_range_is_refused(api, dataset, ending):
+    problem(api.get(f"/v1/jobs/{api.submit(dataset)}{ending}"), 422, "invalid_value")

@@ -3,7 +3,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from fairhead_api.dependencies import BlobsDep, DatabaseDep
+from fairhead_api.dependencies import BlobsDep, DatabaseDep, ProjectDep
 from fairhead_api.paging import Page, Paging
 from fairhead_api.upload_options import QueryOptions, read_options
 from fairhead_api.uploads import UPLOAD_OPENAPI, receive_file
@@ -22,6 +22,7 @@ async def upload_dataset(
     response: Response,
     database: DatabaseDep,
     blobs: BlobsDep,
+    project: ProjectDep,
     query: QueryOptions,
     filename: Annotated[str | None, Query(description="Needed with a bare body.")] = None,
 ) -> Dataset:
@@ -33,7 +34,9 @@ async def upload_dataset(
         upload = folder / "upload"
         name, form = await receive_file(request, upload, filename)
         options = read_options(form | query)
-        record = await run_in_threadpool(store_dataset, database, blobs, upload, name, options)
+        record = await run_in_threadpool(
+            store_dataset, database, blobs, upload, name, options, project
+        )
     response.headers["Location"] = f"{router.prefix}/{record.id}"
     return Dataset.of(record)
 

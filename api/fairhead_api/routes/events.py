@@ -10,6 +10,7 @@ from sqlalchemy import select
 from fairhead_api.dependencies import DatabaseDep, PollerDep
 from fairhead_api.paging import Limit, Page
 from fairhead_api.polling import Poller
+from fairhead_api.problems import ProblemError
 from fairhead_api.views import Event
 from fairhead_store.database import UNAVAILABLE, Database
 from fairhead_store.records import NotFoundError, find
@@ -70,7 +71,7 @@ async def _stream(
 
     kept_alive_at = time.monotonic()
     # It is too late for a status code. A client that reconnects gets one.
-    with suppress(NotFoundError, *UNAVAILABLE):
+    with suppress(NotFoundError, ProblemError, *UNAVAILABLE):
         async for page, was_live in poller.watch(look):
             for event in page.data:
                 data = event.model_dump_json()

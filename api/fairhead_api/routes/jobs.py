@@ -6,7 +6,14 @@ from fastapi.concurrency import run_in_threadpool
 
 from fairhead.planning.checked import check_job
 from fairhead.spec import AnySpec
-from fairhead_api.dependencies import BlobsDep, DatabaseDep, PollerDep, PublisherDep, SettingsDep
+from fairhead_api.dependencies import (
+    BlobsDep,
+    DatabaseDep,
+    PollerDep,
+    ProjectDep,
+    PublisherDep,
+    SettingsDep,
+)
 from fairhead_api.examples import JOB_EXAMPLES
 from fairhead_api.json_body import JsonBody
 from fairhead_api.paging import Page, Paging
@@ -40,11 +47,12 @@ def create_job(
     blobs: BlobsDep,
     publisher: PublisherDep,
     settings: SettingsDep,
+    project: ProjectDep,
     dry_run: Annotated[bool, Query(description="Only check, and count the rows.")] = False,
 ) -> Job | DryRun:
     """Checks the spec against its dataset, and queues the job."""
     with database.read() as session:
-        inputs = find_inputs(session, spec)
+        inputs = find_inputs(session, spec, project)
     sources = Inputs.of(inputs).fetch(blobs, settings.limits)
     checked = check_job(spec, sources, with_preview=dry_run)
     resolved = checked.spec.model_dump(mode="json")
@@ -57,6 +65,7 @@ def create_job(
         resolved_spec=resolved,
         warnings=[asdict(warning) for warning in checked.warnings],
         inputs=inputs,
+        project=project,
     )
     afterwards.add_task(publisher.publish, job)
     response.headers["Location"] = f"{router.prefix}/{job.id}"

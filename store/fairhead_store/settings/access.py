@@ -1,7 +1,50 @@
 """Who may call the API, and how much each project may ask of it."""
 
-from pydantic import BaseModel, Field
+import json
+from typing import Annotated
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PositiveInt,
+    StringConstraints,
+)
+from pydantic_settings import NoDecode
+
+PROJECT_PATTERN = r"^[a-z0-9][a-z0-9_-]{0,62}$"
+
+# Left to pydantic-settings, bad JSON would not be a validation error.
+_FromJson = BeforeValidator(lambda value: json.loads(value) if isinstance(value, str) else value)
 
 
-class AccessSettings(BaseModel):
-    max_upload_bytes: int = Field(20 * 2**30, gt=0)
+class ProjectLimits(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    max_upload_bytes: PositiveInt = 20 * 2**30
+    max_stored_bytes: PositiveInt = 2**40
+    max_queued_jobs: PositiveInt = 10_000
+    max_requests_per_minute: PositiveInt = 30_000
+
+
+class AccessSettings(ProjectLimits):
+    require_keys: bool = False
+    """Refuse requests without a key even before the first key exists."""
+    metrics_token: str | None = Field(None, min_length=16, repr=False)
+    projects: Annotated[
+        dict[Annotated[str, StringConstraints(pattern=PROJECT_PATTERN)], ProjectLimits],
+        NoDecode,
+        _FromJson,
+    ] = Field(default_factory=dict)
+    """By project, the limits that differ from everyone's."""
+    idempotency_seconds: float = Field(24 * 3600, gt=0, le=10**8)
+    database_wait_seconds: float = Field(5, gt=0)
+    """How long a request waits for a silent database."""
+    max_conversions: PositiveInt = 2
+    """Imports and exports of models at once, in each API process."""
+
+    def limits_of(self, project: str) -> ProjectLimits:
+        common = {name: getattr(self, name) for name in ProjectLimits.model_fields}
+        own = self.projects.get(project, ProjectLimits()).model_dump(exclude_unset=True)
+        return ProjectLimits(**common | own)

@@ -78,4 +78,4 @@ class Resource(Base):
 
     id: Mapped[str] = mapped_column(primary_key=True)
     created_at: Mapped[datetime]
-    project: Mapped[str] = mapped_column(default=DEFAULT_PROJECT)
+    project: Mapped[str] = mapped_column(default=DEFAULT_PROJECT, index=True)

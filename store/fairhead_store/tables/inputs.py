@@ -1,8 +1,6 @@
 """Datasets and models."""
 
-from sqlalchemy import (
-    BigInteger,
-)
+from sqlalchemy import BigInteger
 from sqlalchemy.orm import Mapped, mapped_column
 
 from fairhead_store.tables.base import Json, Resource
@@ -16,8 +14,11 @@ class DatasetRecord(Resource):
     size_bytes: Mapped[int] = mapped_column(BigInteger)
     digest: Mapped[str] = mapped_column(index=True)
     profile: Mapped[Json]
-    table_key: Mapped[str]
-    archive_key: Mapped[str | None]
+    table_key: Mapped[str] = mapped_column(index=True)
+    table_bytes: Mapped[int] = mapped_column(BigInteger, server_default="0")
+    archive_key: Mapped[str | None] = mapped_column(index=True)
+    """Several datasets of one project may share an archive."""
+    archive_bytes: Mapped[int] = mapped_column(BigInteger, server_default="0")
 
 
 class ModelRecord(Resource):
@@ -28,4 +29,4 @@ class ModelRecord(Resource):
     """No foreign key: a model outlives the job that made it."""
     size_bytes: Mapped[int] = mapped_column(BigInteger)
     summary: Mapped[Json]
-    bundle_key: Mapped[str]
+    bundle_key: Mapped[str] = mapped_column(index=True)

@@ -1,0 +1,87 @@
+"""Admits or refuses each request, before it is routed and before its body is read.
+
+Every path needs a project's key unless it is named here.
+"""
+
+import secrets
+from typing import Any
+
+from starlette.requests import Request
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from fairhead_api.keyring import Keyring, unauthorized
+from fairhead_api.loopback import find_foreign
+from fairhead_api.problems import ProblemError, as_problem
+from fairhead_api.rate_limit import RateLimit
+from fairhead_store.database import UNAVAILABLE
+from fairhead_store.settings import Settings
+
+_READINESS, _METRICS = "/readyz", "/metrics"
+_OPEN_PATHS = ("/healthz", _READINESS, "/docs", "/openapi.json")
+_READING = ("GET", "HEAD")
+
+
+class Gate:
+    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+        self._app = app
+        self._settings = settings
+        self._rate_limit = RateLimit()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        app = self._app
+        if scope["type"] != "lifespan":
+            try:
+                await self._admit(Request(scope))
+            except (ProblemError, *UNAVAILABLE) as error:
+                app = as_problem(error)
+        await app(scope, receive, send)
+
+    async def _admit(self, request: Request) -> None:
+        keyring: Keyring = request.state.keyring
+        path = request.scope["path"]
+        if (refusal := find_foreign(request)) and await keyring.is_keyless():
+            raise refusal
+        if path == _METRICS:
+            await self._admit_monitor(keyring, _secret(request))
+        elif path not in _OPEN_PATHS:
+            await self._admit_project(keyring, request)
+        if path in (_READINESS, _METRICS):
+            # Finds a frozen database out, as looking up a key does for other routes.
+            await keyring.has_keys()
+
+    async def _admit_project(self, keyring: Keyring, request: Request) -> None:
+        caller = request.state.caller = await keyring.identify(_secret(request))
+        limits = request.state.limits = self._settings.limits_of(caller.project)
+        self._rate_limit.count(caller.project, limits.max_requests_per_minute)
+        if caller.read_only and request.method not in _READING:
+            hint = "Use a read-write key."
+            raise ProblemError(403, "read_only_key", "This API key may only read.", hint=hint)
+
+    async def _admit_monitor(self, keyring: Keyring, secret: str | None) -> None:
+        """The figures cover all projects, so no project's key shows them."""
+        if token := self._settings.metrics_token:
+            admitted = secrets.compare_digest(token.encode(), (secret or "").encode())
+        else:
+            admitted = await keyring.is_keyless()
+        if not admitted:
+            hint = "Set FAIRHEAD_METRICS_TOKEN, and send it as 'Authorization: Bearer TOKEN'."
+            raise unauthorized("metrics_token_needed", "The metrics are the operator's.", hint)
+
+
+def _secret(request: Request) -> str | None:
+    """The one place that knows how a request carries its key."""
+    scheme, _, secret = request.headers.get("authorization", "").partition(" ")
+    return secret.strip() if scheme.lower() == "bearer" else None
+
+
+def describe_security(document: dict[str, Any]) -> None:
+    """Tells an OpenAPI document what the gate does."""
+    bearer = {"type": "http", "scheme": "bearer"}
+    document["components"]["securitySchemes"] = {
+        "key": bearer | {"description": "From `fairhead keys create`. None before the first."},
+        "metrics_token": bearer | {"description": "FAIRHEAD_METRICS_TOKEN"},
+    }
+    for path, operations in document["paths"].items():
+        scheme = "metrics_token" if path == _METRICS else "key"
+        for operation in operations.values():
+            operation["security"] = [] if path in _OPEN_PATHS else [{scheme: []}]

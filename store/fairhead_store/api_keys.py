@@ -1,0 +1,54 @@
+"""API keys. Each is 192 random bits, so a plain hash keeps it as safe as a slow one would."""
+
+import hashlib
+import secrets
+from collections.abc import Sequence
+
+from sqlalchemy import exists, or_, select
+
+from fairhead_store.database import Database, now
+from fairhead_store.ids import new_id
+from fairhead_store.tables.access import KeyRecord
+
+
+def create_key(
+    database: Database, project: str, *, name: str = "", read_only: bool = False
+) -> tuple[KeyRecord, str]:
+    """The record, and the secret, which is stored nowhere."""
+    secret = f"fairhead_{secrets.token_hex(24)}"
+    key = KeyRecord(
+        id=new_id("key"), digest=_digest(secret), project=project, name=name, read_only=read_only
+    )
+    with database.write() as session:
+        key.created_at = now(session)
+        session.add(key)
+    return key, secret
+
+
+def list_keys(database: Database) -> Sequence[KeyRecord]:
+    with database.read() as session:
+        return session.scalars(select(KeyRecord).order_by(KeyRecord.id)).all()
+
+
+def revoke_key(database: Database, id_or_secret: str) -> KeyRecord | None:
+    named = or_(KeyRecord.id == id_or_secret, KeyRecord.digest == _digest(id_or_secret))
+    with database.write() as session:
+        key = session.scalar(select(KeyRecord).where(named))
+        if key and not key.revoked_at:
+            key.revoked_at = now(session)
+        return key
+
+
+def find_live_key(database: Database, secret: str) -> KeyRecord | None:
+    query = select(KeyRecord).filter_by(digest=_digest(secret), revoked_at=None)
+    with database.read() as session:
+        return session.scalar(query)
+
+
+def has_ever_had_keys(database: Database) -> bool:
+    with database.read() as session:
+        return bool(session.scalar(select(exists(KeyRecord))))
+
+
+def _digest(secret: str) -> str:
+    return hashlib.sha256(secret.encode()).hexdigest()
