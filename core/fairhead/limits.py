@@ -2,10 +2,12 @@
 
 from pathlib import Path
 
-from pydantic import BaseModel, PositiveInt
+from pydantic import BaseModel, ConfigDict, PositiveInt
 
 
 class Limits(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
     max_unpacked_bytes: PositiveInt = 100 * 2**30
     max_archive_files: PositiveInt = 2_000_000
     max_image_pixels: PositiveInt = 120_000_000

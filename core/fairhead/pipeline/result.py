@@ -16,7 +16,7 @@ from fairhead.cache import writing
 from fairhead.planning.plan import Plan
 from fairhead.population import Part
 
-_FORMULA = r"^[=+\-@\t\r][\s\S]"
+_FORMULA = r"^'*[=+\-@\t\r][\s\S]"
 _NUMBER = r"^[+-]?\d+(\.\d+)?$"
 
 

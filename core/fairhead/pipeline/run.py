@@ -27,7 +27,7 @@ def run_job(
     spec: AnySpec,
     sources: Sources,
     *,
-    cache: Path,
+    cache: Path | Cache,
     device: str = "auto",
     on_progress: OnProgress | None = None,
 ) -> Result:
@@ -51,13 +51,16 @@ class Setup:
     history: History
 
 
-def set_up(spec: JobSpec, sources: Sources, cache: Path, device: str, stages: Stages) -> Setup:
+def set_up(
+    spec: JobSpec, sources: Sources, cache: Path | Cache, device: str, stages: Stages
+) -> Setup:
     """The stages that do not depend on the method or the notion."""
+    kept = cache if isinstance(cache, Cache) else Cache(cache)
     with stages.run("prepare", until=0.03):
         plan = make_plan(spec, sources)
         stored = load(sources.models[spec.backbone.model]) if spec.backbone.model else None
         prepared = prepare(plan, stored)
-        trainer = Trainer(prepared.inputs, _runtime(spec, plan.kind, device), Cache(cache))
+        trainer = Trainer(prepared.inputs, _runtime(spec, plan.kind, device), kept)
     is_images, is_trained = plan.kind == "images", bool(plan.spec.backbone.epochs)
     pretrained_at = (0.75 if is_images else 0.4) if is_trained else 0.05
     with stages.run("pretrain", until=pretrained_at) as meter:

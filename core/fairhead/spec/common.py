@@ -22,7 +22,8 @@ class Spec(Schema):
     queue: Literal["any", "cpu", "gpu"] = "any"
     """Which workers may take the job."""
     time_limit_seconds: float | None = Field(None, gt=0, le=10**8)
-    """The job fails once it has run this long. By default, and at most, the operator's limit."""
+    """The job fails once its attempts together have run this long. The operator sets the default
+    and the most."""
     webhook: str | None = Field(None, max_length=2000)
     """A URL that is told when the job ends."""
     metadata: dict[str, JsonValue] = {}

@@ -13,6 +13,7 @@ __all__ = ["Settings", "sqlite_url"]
 class Settings(BaseSettings, InfrastructureSettings, AccessSettings, MonitoringSettings, Limits):
     model_config = SettingsConfigDict(
         env_prefix="FAIRHEAD_",
+        frozen=False,
         env_ignore_empty=True,
         allow_inf_nan=False,
         # The URLs may hold passwords.
