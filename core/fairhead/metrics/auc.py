@@ -35,33 +35,39 @@ class Ranking:
     def of(cls, scores: Floats) -> "Ranking":
         return cls(scores, np.argsort(scores))
 
-    def auc(self, is_positive: Mask, groups: Ints, group_count: int) -> tuple[Floats, Floats]:
+    def auc(
+        self, is_positive: Mask, weights: Floats, groups: Ints, group_count: int
+    ) -> tuple[Floats, Floats]:
         """The AUC within each group, and each row's influence on its group's (DeLong's)."""
         order = self.order
         if group_count > 1:  # a stable sort of narrow integers is a radix sort
             narrow = groups.astype(np.min_scalar_type(group_count))
             order = order[np.argsort(narrow[order], kind="stable")]
         scores, positive, group = self.scores[order], is_positive[order], groups[order]
+        # One running sum passes through all groups, so a light group's weights would drown in it.
+        cell, weight = 2 * group + positive, weights[order]
+        weight = weight / divide(np.bincount(cell, weight), np.bincount(cell))[cell]
         starts = np.ones(len(order), dtype=bool)
         starts[1:] = (scores[1:] != scores[:-1]) | (group[1:] != group[:-1])
         tie, tie_group = starts.cumsum() - 1, group[starts]
 
         def below(members: Mask) -> tuple[Floats, Floats]:
             """For each tie, the share of its group's members that score lower; and the totals."""
-            tied = np.bincount(tie, members)
+            tied = np.bincount(tie, weight * members)
             totals = np.bincount(tie_group, tied, group_count).astype(np.float64)
             lower = tied.cumsum() - tied / 2 - (totals.cumsum() - totals)[tie_group]
-            return lower / np.maximum(totals, 1)[tie_group], totals
+            return lower / np.where(totals > 0, totals, 1)[tie_group], totals
 
         (negatives_below, negatives), (positives_below, positives) = map(
             below, (~positive, positive)
         )
         placement = np.where(positive, negatives_below[tie], 1 - positives_below[tie])
         defined = (positives > 0) & (negatives > 0)
-        area = divide(np.bincount(group, placement * positive, group_count), positives * defined)
+        placed = np.bincount(group, weight * placement * positive, group_count)
+        area = divide(placed, positives * defined)
         influence = np.empty(len(order))
         peers = np.where(positive, positives[group], negatives[group])
-        influence[order] = (placement - np.nan_to_num(area)[group]) / peers
+        influence[order] = weight * (placement - np.nan_to_num(area)[group]) / peers
         return np.clip(area, 0, 1), influence
 
 

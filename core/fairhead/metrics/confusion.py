@@ -14,6 +14,8 @@ from fairhead.population import UNKNOWN, CellSizes, Grouping, Population
 
 NEARLY_CONSTANT = 0.95
 
+Counts = Ints | Floats
+
 
 def labels_of(population: Population, rows: Ints) -> Ints:
     labels = population.labels[rows].astype(np.intp)
@@ -35,11 +37,16 @@ def predict(logits: Floats) -> Ints:
 
 
 def count(
-    groups: Ints, labels: Ints, predictions: Ints, group_count: int, class_count: int
-) -> Ints:
-    """Rows by [group, label, prediction]."""
+    groups: Ints,
+    labels: Ints,
+    predictions: Ints,
+    group_count: int,
+    class_count: int,
+    weights: Floats | None = None,
+) -> Counts:
+    """Rows, or their weights' sums, by [group, label, prediction]."""
     cells = (groups * class_count + labels) * class_count + predictions
-    counts = np.bincount(cells, minlength=group_count * class_count**2)
+    counts = np.bincount(cells, weights, group_count * class_count**2)
     return counts.reshape(group_count, class_count, class_count)
 
 
@@ -48,7 +55,7 @@ def divide(numerator: Floats | Ints, denominator: Floats | Ints) -> Floats:
     return np.asarray(numerator / np.where(denominator == 0, np.nan, denominator))
 
 
-def balanced_accuracy(confusion: Ints) -> float:
+def balanced_accuracy(confusion: Counts) -> float:
     """The mean recall of the labels that occur, or NaN unless at least two do."""
     rows = confusion.sum(axis=1)
     occurs = rows > 0
@@ -57,7 +64,7 @@ def balanced_accuracy(confusion: Ints) -> float:
     return float((confusion.diagonal()[occurs] / rows[occurs]).mean())
 
 
-def constant_prediction(confusion: Ints) -> int | None:
+def constant_prediction(confusion: Counts) -> int | None:
     """The class that nearly every row is given, whatever its label, if there is one.
 
     Labels count equally, or any good model of a rare outcome would look constant.
@@ -89,11 +96,11 @@ class RateSet:
         given = np.stack([rate.given for rate in rates])
         return cls(tuple(rates), given, np.concatenate(hits), starts)
 
-    def rows(self, counts: Ints) -> Floats:
+    def rows(self, counts: Counts) -> Floats:
         """The rows that each rate rests on: [rate, group]."""
         return np.asarray(self.given @ counts.sum(axis=2, dtype=np.float64).T)
 
-    def values(self, counts: Ints) -> Floats:
+    def values(self, counts: Counts) -> Floats:
         """[rate, group], NaN where there are no rows."""
         cells = counts.reshape(len(counts), -1)[:, self.hit_cells]
         return divide(np.add.reduceat(cells, self.starts, axis=1).T, self.rows(counts))

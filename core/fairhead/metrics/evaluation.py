@@ -117,9 +117,7 @@ def evaluate(
 ) -> list[list[Evaluation]]:
     """For each model's logits, its evaluation by the population's grouping, then by each view."""
     labels, class_count = confusion.labels_of(population, rows), len(population.classes)
-    everyone = Sample(
-        labels, class_count, Units.of(population.clusters, rows), np.zeros_like(labels), 1
-    )
+    everyone = Sample(labels, class_count, Units.of(population, rows), np.zeros_like(labels), 1)
     groupings = (population.grouping, *population.views)
     samples = [
         replace(everyone, groups=confusion.groups_of(each, rows), group_count=len(each.keys) + 1)

@@ -6,6 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from fairhead.arrays import Floats, Ints, Mask
+from fairhead.population import Population
+from fairhead.weighting import effective_rows, given_weights, relative
 
 
 @dataclass(frozen=True)
@@ -14,13 +16,21 @@ class Units:
 
     codes: Ints
     count: int
+    weights: Floats
+    """Each row's, as given."""
 
     @classmethod
-    def of(cls, clusters: Ints | None, rows: Ints) -> "Units":
-        if clusters is None:
-            return cls(np.arange(len(rows)), len(rows))
-        distinct, codes = np.unique(clusters[rows], return_inverse=True)
-        return cls(codes, len(distinct))
+    def of(cls, population: Population, rows: Ints) -> "Units":
+        weights = given_weights(population, rows)
+        if population.clusters is None:
+            return cls(np.arange(len(rows)), len(rows), weights)
+        distinct, codes = np.unique(population.clusters[rows], return_inverse=True)
+        return cls(codes, len(distinct), weights)
+
+    def layout(self, shape: tuple[int, int], entries: Ints, rows: Ints | slice) -> "Layout":
+        """Links each of `rows`, which may repeat, to its one of `entries`."""
+        weights = relative(self.weights)[rows]
+        return Layout(shape, entries, weights, self.codes[rows], self.count, self.clustered)
 
     @property
     def clustered(self) -> bool:
@@ -34,12 +44,30 @@ class Layout:
     shape: tuple[int, int]
     entries: Ints
     """Flat indices into the table."""
+    weights: Floats
     units: Ints
     unit_count: int
     clustered: bool
 
     def total(self, values: Floats | Mask | None = None) -> Floats:
         return self._by_entry(self.entries, values)
+
+    @cached_property
+    def rows(self) -> Floats:
+        return self.total()
+
+    @cached_property
+    def weight(self) -> Floats:
+        return self.total(self.weights)
+
+    @cached_property
+    def effective(self) -> Floats:
+        """How many equal rows each entry's are worth under their weights, clusters aside."""
+        return effective_rows(self.weight, self.total(self.weights * self.weights))
+
+    def effective_among(self, members: Mask) -> Floats:
+        weights = self.weights * members
+        return effective_rows(self.total(weights), self.total(weights * weights))
 
     def total_of_squares(self, values: Floats | Mask) -> Floats:
         """Values are summed within each unit before they are squared."""
@@ -53,17 +81,17 @@ class Layout:
         fourths = self._by_entry(entries, squares * squares)
         return self._by_entry(entries, squares) ** 2 / np.where(fourths > 0, fourths, np.nan)
 
-    def independent(self, members: Mask) -> Floats:
-        """How many rows the members are worth if each cluster's rows are alike (Kish's formula)."""
-        rows = self.total(members)
-        if not self.clustered:
-            return rows
-        return rows**2 / np.maximum(self.total_of_squares(members), 1)
+    def independent(self, members: Mask | None = None) -> Floats:
+        """How many equal rows the members are worth if each cluster's rows are alike."""
+        if members is None and not self.clustered:
+            return self.effective
+        weights = self.weights if members is None else self.weights * members
+        return effective_rows(self.total(weights), self.total_of_squares(weights))
 
-    def by_unit(self, values: Floats, weights: Floats) -> Floats:
-        """Each unit's part in the sum of the entries times `weights` [rate, group]."""
-        weighted = values * weights.ravel()[self.entries]
-        return np.bincount(self.units, weighted, self.unit_count).astype(np.float64, copy=False)
+    def by_unit(self, values: Floats, factors: Floats) -> Floats:
+        """Each unit's part in the sum of the entries times `factors` [rate, group]."""
+        scaled = values * factors.ravel()[self.entries]
+        return np.bincount(self.units, scaled, self.unit_count).astype(np.float64, copy=False)
 
     def products_between_groups(self, values: Floats, rate: int) -> Floats:
         """[group, group]: the sum over units of the product of their totals in two groups."""

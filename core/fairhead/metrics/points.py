@@ -6,11 +6,13 @@ import numpy as np
 
 from fairhead.arrays import Floats, Ints, Mask
 from fairhead.metrics import confusion
+from fairhead.metrics.confusion import Counts
 from fairhead.metrics.distances import shortfalls
 from fairhead.metrics.sample import Outputs
 from fairhead.notions import NOTIONS, Notion
 from fairhead.notions.rates import accuracy as accuracy_rate
 from fairhead.population import CellSizes, Population
+from fairhead.weighting import weights_among
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ def score_heads(
             continue
         counts = scorer.count(outputs)
         overall = counts.sum(axis=0)
-        accuracy[head] = overall.trace() / len(rows)
+        accuracy[head] = overall.trace() / overall.sum()
         balanced[head] = confusion.balanced_accuracy(overall)
         fairness[head] = fairness_of(outputs, counts)
         constant[head] = confusion.constant_prediction(overall) is not None
@@ -52,27 +54,27 @@ def point_metrics(
     scorer, sizes = PointScorer(population, rows), population.grouping.judged
     outputs = Outputs(logits, scorer.labels, scorer.class_count)
     counts = scorer.count(logits)
-    overall, group_rows = counts.sum(axis=0), counts.sum(axis=(1, 2))
+    overall, totals = counts.sum(axis=0), counts.sum(axis=(1, 2))
     large = confusion.RateSet.of([accuracy_rate(scorer.class_count)]).qualifying(sizes)
-    compared = large[0] & (group_rows > 0)
+    compared = large[0] & (totals > 0)
     one_group = np.zeros_like(scorer.labels)
     areas = [
-        ranking.auc(scorer.labels == label, one_group, 1)[0].item()
+        ranking.auc(scorer.labels == label, scorer.weights, one_group, 1)[0].item()
         for label, ranking in outputs.rankings.items()
     ]
     impact_ratio = np.nan
     if population.positive is not None and compared.sum() >= 2:
-        selected = counts[compared, :, population.positive].sum(axis=1) / group_rows[compared]
+        selected = counts[compared, :, population.positive].sum(axis=1) / totals[compared]
         impact_ratio = selected.min() / selected.max() if selected.any() else np.nan
-    mean_margins = confusion.divide(scorer.total_by_group(outputs.margins), group_rows)
+    mean_margins = confusion.divide(scorer.total_by_group(outputs.margins), totals)
     values = {
-        "accuracy": overall.trace() / len(rows) if len(rows) else np.nan,
+        "accuracy": overall.trace() / overall.sum() if len(rows) else np.nan,
         "balanced_accuracy": confusion.balanced_accuracy(overall),
         "auc": np.mean(areas) if areas else np.nan,
         **{n.metric: NotionScorer(scorer, n, sizes)(logits, counts) for n in NOTIONS.values()},
         "impact_ratio": impact_ratio,
         "margin_gap": largest_range(mean_margins[None], large),
-        "robustness": outputs.margins.mean() if len(rows) else np.nan,
+        "robustness": (scorer.weights * outputs.margins).mean() if len(rows) else np.nan,
     }
     values["af"] = values["balanced_accuracy"] + notion.sign * values[notion.metric]
     return {name: None if np.isnan(value) else float(value) for name, value in values.items()}
@@ -82,20 +84,22 @@ class PointScorer:
     def __init__(self, population: Population, rows: Ints) -> None:
         self.population = population
         self.labels = confusion.labels_of(population, rows)
+        self.weights = weights_among(population, rows)
         self.groups = confusion.groups_of(population.grouping, rows)
         self.group_count = len(population.grouping.keys) + 1
         self.class_count = len(population.classes)
 
-    def count(self, logits: Floats) -> Ints:
+    def count(self, logits: Floats) -> Counts:
+        """Weights by [group, label, prediction]."""
         if logits.shape != (len(self.labels), self.class_count):
             raise ValueError(f"logits of shape {logits.shape} do not fit the rows and classes")
         predictions = confusion.predict(logits)
         return confusion.count(
-            self.groups, self.labels, predictions, self.group_count, self.class_count
+            self.groups, self.labels, predictions, self.group_count, self.class_count, self.weights
         )
 
     def total_by_group(self, values: Floats) -> Floats:
-        return np.bincount(self.groups, values, self.group_count).astype(np.float64)
+        return np.bincount(self.groups, self.weights * values, self.group_count).astype(np.float64)
 
 
 class NotionScorer:
@@ -105,7 +109,7 @@ class NotionScorer:
         self._rates = confusion.rates_of(notion, scorer.class_count, scorer.population.positive)
         self._qualifying = self._rates.qualifying(sizes) if self._rates else None
 
-    def __call__(self, logits: Floats, counts: Ints) -> float:
+    def __call__(self, logits: Floats, counts: Counts) -> float:
         if self._rates is None or self._qualifying is None:
             return np.nan
         if self._form == "distance":
@@ -116,11 +120,11 @@ class NotionScorer:
         compared = values[self._qualifying & ~np.isnan(values)]
         return float(compared.min()) if compared.size else np.nan
 
-    def _relative_range(self, logits: Floats, counts: Ints, qualifying: Mask) -> float:
+    def _relative_range(self, logits: Floats, counts: Counts, qualifying: Mask) -> float:
         favourable = self._scorer.population.favourable
         if favourable is None:
             return np.nan
-        refused = counts.sum(axis=(1, 2)) - counts[..., favourable].sum(axis=1)
+        refused = np.delete(counts, favourable, axis=2).sum(axis=(1, 2))
         compared = qualifying & (refused > 0)
         totals = self._scorer.total_by_group(shortfalls(logits, favourable))[compared]
         if len(totals) < 2 or totals.sum() == 0:

@@ -25,7 +25,7 @@ class Sample:
     @cached_property
     def layout(self) -> Layout:
         """One link per row, to its group."""
-        return self._layout(1, self.groups, self.units.codes)
+        return self.units.layout((1, self.group_count), self.groups, slice(None))
 
     def link(self, rates: RateSet, predictions: Ints) -> tuple[Layout, Mask]:
         """The layout of `rates`, and whether each link's row is a hit."""
@@ -42,14 +42,11 @@ class Sample:
             rate = rate_at[self.labels]
             linked = rate >= 0
             entries = (rate * self.group_count + self.groups[:, None])[linked]
-            units = np.broadcast_to(self.units.codes[:, None], linked.shape)[linked]
-            self._layouts[key] = self._layout(len(rates.rates), entries, units), linked
+            rows = np.repeat(np.arange(len(linked)), rates.given.sum(axis=0)[self.labels])
+            shape = (len(rates.rates), self.group_count)
+            self._layouts[key] = self.units.layout(shape, entries, rows), linked
         layout, linked = self._layouts[key]
         return layout, hit_at[self.labels, predictions][linked]
-
-    def _layout(self, rate_count: int, entries: Ints, units: Ints) -> Layout:
-        shape = (rate_count, self.group_count)
-        return Layout(shape, entries, units, self.units.count, self.units.clustered)
 
 
 class Outputs:

@@ -95,21 +95,22 @@ class Table:
 
 
 def shares(layout: Layout, hits: Mask) -> Table:
-    rows = layout.total()
-    value = divide(layout.total(hits), rows)
-    influence = (hits - value.ravel()[layout.entries]) / rows.ravel()[layout.entries]
-    independent = layout.independent(np.ones_like(hits)) if layout.clustered else rows
-    return bounded(layout, value, influence, rows, independent)
+    value = divide(layout.total(layout.weights * hits), layout.weight)
+    deviations = layout.weights * (hits - value.ravel()[layout.entries])
+    influence = deviations / layout.weight.ravel()[layout.entries]
+    return bounded(layout, value, influence, layout.effective, layout.independent())
 
 
 def bounded(
-    layout: Layout, value: Floats, influence: Floats, rows: Floats, independent: Floats
+    layout: Layout, value: Floats, influence: Floats, most: Floats, independent: Floats
 ) -> Table:
     """A statistic between 0 and 1, treated as the share of an effective number of rows.
 
-    That number is at most `rows`. Where the data show little variation, it leans towards
-    `independent`, which is what the rows are worth in the worst case.
+    That number never exceeds `most`: where no heavy row happens to be an exception, the variance
+    looks smaller than it is. Where the data show little variation, it leans towards
+    `independent`, which is what the rows are worth if each cluster's are alike.
     """
+    rows = layout.rows
     independent = np.where(np.isnan(value), np.nan, independent)
     spread = value * (1 - value)
     size = independent
@@ -119,7 +120,7 @@ def bounded(
         prior = 0.5 / independent
         estimated = (spread + prior) / (variance * few_units + prior / independent)
         least = np.fmin(independent, divide(spread, variance))
-        size = np.where(np.isnan(value), np.nan, np.clip(estimated, least, rows))
+        size = np.where(np.isnan(value), np.nan, np.clip(estimated, least, most))
     padded = spread / size + UNSEEN_ROWS / independent**2
     return Table(
         layout, value, rows, padded, influence, lambda z, growth: wilson(value, size * growth, z)
@@ -129,9 +130,11 @@ def bounded(
 def means(layout: Layout, values: Floats, members: Mask) -> Table:
     """The members' mean distance. Student's bounds are set on its logarithm, for the skew."""
     rows = layout.total(members)
-    value = divide(layout.total(values * members), rows)
-    deviations = (values - value.ravel()[layout.entries]) / rows.clip(1).ravel()[layout.entries]
-    influence = np.where(members, deviations, 0.0)
+    weights = layout.weights * members
+    weight = layout.total(weights)
+    value = divide(layout.total(values * weights), weight)
+    deviations = weights * (values - value.ravel()[layout.entries])
+    influence = np.where(members, deviations / weight.ravel()[layout.entries], 0.0)
     independent = np.maximum(layout.independent(members), 1)
     variance = layout.total_of_squares(influence) * (1 + 1 / np.maximum(independent - 1, 1))
     variance = variance + UNSEEN_ROWS * (value / independent) ** 2
@@ -165,4 +168,4 @@ def average(
         return np.asarray(np.maximum(together, abs(z) * np.sqrt(variance)) / np.sqrt(growth))
 
     value = values.mean(axis=0, keepdims=True)
-    return Table(layout, value, layout.total(), padded, influence, reach)
+    return Table(layout, value, layout.rows, padded, influence, reach)

@@ -4,9 +4,9 @@ from functools import cached_property
 
 import numpy as np
 
-from fairhead.arrays import Ints, Mask
+from fairhead.arrays import Floats, Mask
 from fairhead.metrics import confusion, table
-from fairhead.metrics.confusion import RateSet
+from fairhead.metrics.confusion import Counts, RateSet
 from fairhead.metrics.distances import shortfalls
 from fairhead.metrics.sample import Outputs, Sample
 from fairhead.metrics.table import Table
@@ -30,11 +30,14 @@ class Tabulation:
         return self.shares(RateSet.of([rate]))
 
     @cached_property
-    def counts(self) -> Ints:
-        """[group, label, prediction]"""
-        s = self.sample
-        predictions = self.outputs.predictions
-        return confusion.count(s.groups, s.labels, predictions, s.group_count, s.class_count)
+    def counts(self) -> Counts:
+        """Rows by [group, label, prediction]."""
+        return self._count(None)
+
+    @cached_property
+    def weight_sums(self) -> Counts:
+        """Like `counts`, which it equals without weights. Rates are ratios of these."""
+        return self._count(self.sample.units.weights)
 
     @cached_property
     def accuracy(self) -> Table:
@@ -64,13 +67,15 @@ class Tabulation:
     @cached_property
     def auc(self) -> Table:
         sample, layout = self.sample, self.sample.layout
-        rows = layout.total()
+        weights = layout.weights
         parts = []
         for label, ranking in self.outputs.rankings.items():
             is_positive = sample.labels == label
-            area, influence = ranking.auc(is_positive, sample.groups, sample.group_count)
-            rarer = np.minimum(layout.independent(is_positive), layout.independent(~is_positive))
-            parts.append(table.bounded(layout, area[None], influence, rows, rarer))
+            area, influence = ranking.auc(is_positive, weights, sample.groups, sample.group_count)
+            sides = is_positive, ~is_positive
+            most = np.add(*map(layout.effective_among, sides))
+            rarer = np.minimum(*map(layout.independent, sides))
+            parts.append(table.bounded(layout, area[None], influence, most, rarer))
         if len(parts) < 2:
             return parts[0] if parts else self._undefined()
         return table.average(
@@ -96,6 +101,12 @@ class Tabulation:
             return table.means(self.sample.layout, distances, refused & among)
         self._shortfalls[favourable] = table.means(self.sample.layout, distances, refused)
         return self._shortfalls[favourable]
+
+    def _count(self, weights: Floats | None) -> Counts:
+        s, predictions = self.sample, self.outputs.predictions
+        return confusion.count(
+            s.groups, s.labels, predictions, s.group_count, s.class_count, weights
+        )
 
     def _undefined(self) -> Table:
         nobody = np.zeros(len(self.sample.labels), dtype=bool)

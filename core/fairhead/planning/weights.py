@@ -1,9 +1,24 @@
 """Reads the `sample_weight` column."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
 from fairhead.arrays import Floats, Mask
+from fairhead.data.values import show_some
+from fairhead.errors import InputError
 from fairhead.notices import Notice
+from fairhead.planning.labels import Labels
 from fairhead.planning.rows import Rows
+from fairhead.population import UNKNOWN
 from fairhead.spec import JudgedSpec
+from fairhead.weighting import effective_rows, relative
+
+WIDEST_RATIO = 1e12
+"""Between two weights. Training squares them in float32."""
+UNEVEN_BELOW = 0.25
+"""Effective rows per row."""
 
 
 def read_weights(spec: JudgedSpec, rows: Rows, used: Mask) -> tuple[Floats | None, list[Notice]]:
@@ -11,3 +26,72 @@ def read_weights(spec: JudgedSpec, rows: Rows, used: Mask) -> tuple[Floats | Non
     if spec.sample_weight is None:
         return None, []
     return rows.numbers(spec.sample_weight, "sample_weight"), []
+
+
+def weigh(spec: JudgedSpec, rows: Rows, labels: Labels) -> tuple[Labels, Floats | None]:
+    """The weights, and the labels with the warnings about them. Only labelled rows need one.
+
+    A row of weight 0 loses its label. It then stays out of the split and of every count, so a
+    cell never looks large enough on rows that tell nothing.
+    """
+    column = spec.sample_weight
+    if column is None:
+        return labels, None
+    labelled = labels.codes != UNKNOWN
+    weights = np.where(labelled, rows.numbers(column, "sample_weight"), 0.0)
+    _check_values(column, weights)
+    codes = np.where(weights > 0, labels.codes, UNKNOWN)
+    if lost := np.setdiff1d(labels.codes[labelled], codes).tolist():
+        raise InputError(
+            "class_without_weight",
+            f"Every row with the label {show_some(labels.classes[i] for i in lost)} has a weight "
+            f"of 0 in column {column!r}.",
+            field="sample_weight",
+            hint="Give some of those rows a weight, or remove them.",
+        )
+    warnings = [*labels.warnings, *_warnings(column, weights[labelled])]
+    return replace(labels, codes=codes, warnings=warnings), weights
+
+
+def _check_values(column: str, weights: Floats) -> None:
+    def refuse(bad: Mask, fault: str, hint: str) -> None:
+        if len(rows := np.flatnonzero(bad)):
+            where = "" if len(rows) == 1 else f"{len(rows):,} rows, first in "
+            message = f"The weight column {column!r} is {fault} in {where}row {rows[0]}."
+            raise InputError("bad_weight", message, field="sample_weight", hint=hint)
+
+    hint = "Give every labelled row a finite weight of 0 or more. With 0 it counts for nothing."
+    refuse(np.isnan(weights), "empty", hint)
+    refuse(weights < 0, "negative", hint)
+    refuse(np.isinf(weights), "infinite", hint)
+    refuse(
+        weights > np.finfo(np.float64).max / len(weights),
+        "too large to add up",
+        "Divide all weights by one number: only their ratios matter.",
+    )
+    refuse(
+        (weights > 0) & (weights < weights.max() / WIDEST_RATIO),
+        f"more than {WIDEST_RATIO:.0e} times smaller than its {weights.max():g} of row "
+        f"{weights.argmax()}",
+        "Set weights that small to 0, or cap the largest.",
+    )
+
+
+def _warnings(column: str, weights: Floats) -> Iterator[Notice]:
+    if zeros := np.count_nonzero(weights == 0):
+        yield Notice(
+            "zero_weights",
+            f"{zeros:,} of {len(weights):,} labelled rows have a weight of 0 in column {column!r}. "
+            "They count as unlabelled: they get predictions, but are neither trained on nor "
+            "evaluated.",
+        )
+    weights = relative(weights[weights > 0])
+    effective = float(effective_rows(weights.sum(), weights @ weights))
+    if effective < UNEVEN_BELOW * len(weights):
+        yield Notice(
+            "uneven_weights",
+            f"The weights in column {column!r} are so uneven that {len(weights):,} rows tell about "
+            f"as much as {effective:,.0f} equal ones, and the heaviest alone has "
+            f"{weights.max() / len(weights):.1%} of all weight. Expect wide intervals and a "
+            "noisier model. If the largest weights are outliers, cap them.",
+        )

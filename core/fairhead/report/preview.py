@@ -98,6 +98,8 @@ def _confirmable(notion: Notion, population: Population) -> ConfirmableBudget:
     if budget >= 1:
         return none("The test rows are too few to confirm any budget.")
     alike = "" if population.clusters is None else " Rows of one cluster are taken to be alike."
+    if population.weights is not None:
+        alike += " Errors are taken to be as likely in heavy rows as in light ones."
     return ConfirmableBudget(
         value=round_outward(budget, upward=True),
         assumption=(
@@ -109,7 +111,7 @@ def _confirmable(notion: Notion, population: Population) -> ConfirmableBudget:
 
 
 def _compared_sizes(rates: RateSet, population: Population) -> list[Floats]:
-    """For each set of labels that rates are taken within, the compared groups' test rows."""
+    """For each set of labels that rates are taken within, the compared groups' effective rows."""
     _, firsts = np.unique(rates.given, axis=0, return_index=True)
     distinct = RateSet.of([rates.rates[first] for first in firsts])
     grouping, test = population.grouping, population.rows_in(Part.TEST)
@@ -117,11 +119,11 @@ def _compared_sizes(rates: RateSet, population: Population) -> list[Floats]:
     sample = Sample(
         labels,
         len(population.classes),
-        Units.of(population.clusters, test),
+        Units.of(population, test),
         groups_of(grouping, test),
         len(grouping.keys) + 1,
     )
-    layout, hits = sample.link(distinct, labels)
-    sizes = layout.independent(np.ones_like(hits))
+    layout, _ = sample.link(distinct, labels)
+    sizes = layout.independent()
     qualifying = distinct.qualifying(grouping.judged)
     return [rows[mask] for rows, mask in zip(sizes, qualifying, strict=True) if mask.sum() >= 2]

@@ -5,9 +5,8 @@ import math
 import numpy as np
 import torch
 
-from fairhead.arrays import Ints
 from fairhead.metrics.groups import GroupFigure
-from fairhead.metrics.layout import Layout, Units
+from fairhead.metrics.layout import Units
 from fairhead.metrics.measure import Undefined
 from fairhead.metrics.table import means, shares
 from fairhead.population import UNKNOWN, Part
@@ -62,13 +61,12 @@ def _in_input_space(bench: Workbench, classifier: Classifier) -> Json:
     distances = torch.cat(found).double().numpy(force=True)
     reached, distances = ~np.isnan(distances), np.nan_to_num(distances)
 
-    grouping, units = population.grouping, Units.of(population.clusters, rows)
+    grouping, units = population.grouping, Units.of(population, rows)
     count = len(grouping.keys)
     groups = np.where(grouping.codes[rows] == UNKNOWN, count, grouping.codes[rows])
-    by_group = _layout(groups, count + 1, units)
-    everyone = shares(
-        _layout(np.zeros_like(groups), 1, units), torch.cat(survived).numpy(force=True)
-    )
+    by_group = units.layout((1, count + 1), groups, slice(None))
+    overall = units.layout((1, 1), np.zeros_like(groups), slice(None))
+    everyone = shares(overall, torch.cat(survived).numpy(force=True))
     members = {"distance": reached}
     if population.favourable is not None:
         refused = bench.logits(classifier, rows).argmax(axis=1) != population.favourable
@@ -89,7 +87,3 @@ def _in_input_space(bench: Workbench, classifier: Classifier) -> Json:
             for group in range(count)
         ],
     }
-
-
-def _layout(groups: Ints, count: int, units: Units) -> Layout:
-    return Layout((1, count), groups, units.codes, units.count, units.clustered)

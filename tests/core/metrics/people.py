@@ -24,6 +24,7 @@ def population_of(
     clusters=None,
     parts=None,
     views=(),
+    weights=None,
 ):
     groups, labels = np.asarray(groups), np.asarray(labels)
     return Population(
@@ -35,6 +36,7 @@ def population_of(
         clusters=clusters,
         grouping=grouping_of(groups, labels, class_count, minimum, group_count=group_count),
         views=tuple(views),
+        weights=weights,
     )
 
 

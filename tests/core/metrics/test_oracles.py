@@ -3,7 +3,6 @@
 from typing import get_args
 
 import numpy as np
-import pandas as pd
 import pytest
 from fairlearn import metrics as fairlearn
 from scipy.special import softmax
@@ -18,63 +17,86 @@ from fairhead.notions import NOTIONS
 from fairhead.spec import MetricName
 from tests.core.metrics.people import in_cells, noisy_logits, population_of
 
-SHAPES = [(2, 2, 1), (2, 2, 0), (9, 2, 1), (3, 5, 2), (12, 6, 0)]
+SHAPES = [(2, 2, 1), (2, 2, 0), (9, 2, 1), (3, 5, 2), (12, 6, 0), (2, 2, 1, True), (3, 5, 2, True)]
 
 
-def generated(group_count, class_count, positive):
+def generated(group_count, class_count, positive, weighted=False):
     random = np.random.default_rng([group_count, class_count, positive])
     groups, labels = in_cells(random.integers(20, 90, size=(group_count, class_count)))
     logits = noisy_logits(random, groups, labels, class_count)
     if class_count == 2:  # Eighths make exact ties, both between rows and on the boundary.
         logits = np.round(logits * 8) / 8
-    return population_of(groups, labels, class_count=class_count, positive=positive), logits
+    weights = None
+    if weighted:  # Errors are heavier, and the first group outweighs the others by far.
+        weights = random.lognormal(logits.argmax(axis=1) != labels) * np.where(groups, 1, 1e8)
+    population = population_of(
+        groups, labels, class_count=class_count, positive=positive, weights=weights
+    )
+    return population, logits
 
 
-def auc(labels, logits):
+def weights_of(population):
+    return np.ones(len(population.labels)) if population.weights is None else population.weights
+
+
+def group_means(values, groups, weights):
+    return np.bincount(groups, values * weights) / np.bincount(groups, weights)
+
+
+def auc(labels, logits, weights):
     scores = softmax(logits, axis=1)
     if logits.shape[1] == 2:
-        return sklearn.roc_auc_score(labels, scores[:, 1])
-    return sklearn.roc_auc_score(labels, scores, multi_class="ovr")
+        return sklearn.roc_auc_score(labels, scores[:, 1], sample_weight=weights)
+    return sklearn.roc_auc_score(labels, scores, multi_class="ovr", sample_weight=weights)
 
 
 def expected_metrics(population, logits):
     labels, groups, positive = population.labels, population.grouping.codes, population.positive
     predictions = logits.argmax(axis=1)
-    by = {"sensitive_features": groups}
+    weights = weights_of(population)
+    by = {"sensitive_features": groups, "sample_weight": weights}
     one_against_rest = (labels == positive).astype(int), (predictions == positive).astype(int)
     accuracy = fairlearn.MetricFrame(
-        metrics=sklearn.accuracy_score, y_true=labels, y_pred=predictions, **by
+        metrics=sklearn.accuracy_score,
+        y_true=labels,
+        y_pred=predictions,
+        sensitive_features=groups,
+        sample_params={"sample_weight": weights},
     )
     confusions = np.array(
         [
             sklearn.confusion_matrix(
-                labels[groups == g], predictions[groups == g], normalize="true"
+                labels[groups == g],
+                predictions[groups == g],
+                sample_weight=weights[groups == g],
+                normalize="true",
             )
             for g in np.unique(groups)
         ]
     )
     ordered = np.sort(logits, axis=1)
-    margin = pd.Series(ordered[:, -1] - ordered[:, -2])
+    margin = ordered[:, -1] - ordered[:, -2]
     others = np.delete(logits, positive, axis=1).max(axis=1)
     refused = predictions != positive
-    distance = pd.Series(others - logits[:, positive])[refused]
+    distance = (others - logits[:, positive])[refused]
+    distances = group_means(distance, groups[refused], weights[refused])
     odds_gap = np.ptp(confusions, axis=0).max()
     if logits.shape[1] == 2:
         odds_gap = fairlearn.equalized_odds_difference(labels, predictions, **by)
-    balanced = sklearn.balanced_accuracy_score(labels, predictions)
+    balanced = sklearn.balanced_accuracy_score(labels, predictions, sample_weight=weights)
     return {
         "accuracy": accuracy.overall,
         "balanced_accuracy": balanced,
-        "auc": auc(labels, logits),
+        "auc": auc(labels, logits, weights),
         "equalized_odds_gap": odds_gap,
         "equal_opportunity_gap": fairlearn.equal_opportunity_difference(*one_against_rest, **by),
         "accuracy_gap": accuracy.difference(),
         "worst_group_accuracy": confusions.diagonal(axis1=1, axis2=2).min(),
         "demographic_parity_gap": fairlearn.demographic_parity_difference(*one_against_rest, **by),
         "impact_ratio": fairlearn.demographic_parity_ratio(*one_against_rest, **by),
-        "recourse_gap": np.ptp(distance.groupby(groups[refused]).mean()) / distance.mean(),
-        "margin_gap": np.ptp(margin.groupby(groups).mean()),
-        "robustness": margin.mean(),
+        "recourse_gap": np.ptp(distances) / np.average(distance, weights=weights[refused]),
+        "margin_gap": np.ptp(group_means(margin, groups, weights)),
+        "robustness": np.average(margin, weights=weights),
         "af": balanced - odds_gap,
     }
 
@@ -104,14 +126,15 @@ def test_group_figures_agree_with_the_oracles(shape):
         members = population.grouping.codes == group
         labels, predictions = population.labels[members], logits[members].argmax(axis=1)
         binary = (labels == shape[2]).astype(int), (predictions == shape[2]).astype(int)
+        weighted = {"sample_weight": weights_of(population)[members]}
         expected = {
-            "accuracy": sklearn.accuracy_score(labels, predictions),
-            "balanced_accuracy": sklearn.balanced_accuracy_score(labels, predictions),
-            "auc": auc(labels, logits[members]),
-            "selection_rate": fairlearn.selection_rate(*binary),
-            "true_positive_rate": fairlearn.true_positive_rate(*binary),
-            "false_positive_rate": fairlearn.false_positive_rate(*binary),
-            "recall": sklearn.recall_score(labels, predictions, average=None),
+            "accuracy": sklearn.accuracy_score(labels, predictions, **weighted),
+            "balanced_accuracy": sklearn.balanced_accuracy_score(labels, predictions, **weighted),
+            "auc": auc(labels, logits[members], weighted["sample_weight"]),
+            "selection_rate": fairlearn.selection_rate(*binary, **weighted),
+            "true_positive_rate": fairlearn.true_positive_rate(*binary, **weighted),
+            "false_positive_rate": fairlearn.false_positive_rate(*binary, **weighted),
+            "recall": sklearn.recall_score(labels, predictions, average=None, **weighted),
         }
         for name, value in expected.items():
             np.testing.assert_allclose(figures[name][:, group], value, atol=1e-9, rtol=0)
