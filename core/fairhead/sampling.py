@@ -5,6 +5,7 @@ import numpy as np
 from fairhead.arrays import Floats, Ints
 from fairhead.errors import InputError
 from fairhead.population import UNKNOWN, Population, count_cells
+from fairhead.weighting import weights_among
 
 
 def balanced_sample(population: Population, rows: Ints, seed: int) -> Ints:
@@ -43,10 +44,30 @@ def deal_folds(population: Population, rows: Ints, count: int, seed: int) -> Int
     return folds[unit]
 
 
-def class_weights(population: Population, rows: Ints, target_shares: Floats) -> Floats:
-    """Weights under which the classes count among these rows as much as the target shares."""
-    counts = np.bincount(population.labels[rows], minlength=len(target_shares))
-    return np.divide(target_shares * len(rows), counts, out=np.zeros(len(counts)), where=counts > 0)
+def training_weights(population: Population, rows: Ints, *, balanced: bool = False) -> Floats:
+    """One for each of the population's rows: a mean of 1 over `rows`, and 0 for the others.
+
+    In a `balanced` sample the mean is 1 in every cell, or the weights would undo the balance.
+    """
+    weights = np.zeros(len(population.labels))
+    weights[rows] = weights_among(population, rows)
+    if balanced:
+        weights[rows] /= mean_weights(population, rows).ravel()[cell_codes(population, rows)]
+    return weights
+
+
+def mean_weights(population: Population, rows: Ints) -> Floats:
+    """Of these rows, laid out as by `cell_totals`. 1 for a cell that has none."""
+    counts = cell_totals(population, rows)
+    totals = cell_totals(population, rows, weights_among(population, rows))
+    return np.divide(totals, counts, out=np.ones_like(totals), where=counts > 0)
+
+
+def cell_totals(population: Population, rows: Ints, values: Floats | None = None) -> Floats:
+    """[1 + group, label]: the sums of the rows' values, or counts. The unknown group is first."""
+    shape = (1 + len(population.grouping.keys), len(population.classes))
+    totals = np.bincount(cell_codes(population, rows), values, shape[0] * shape[1])
+    return totals.astype(np.float64).reshape(shape)
 
 
 def cell_codes(population: Population, rows: Ints) -> Ints:

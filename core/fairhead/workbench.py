@@ -18,9 +18,10 @@ from fairhead.notions import Notion
 from fairhead.population import Objective, Part, Population
 from fairhead.progress import Meter
 from fairhead.runtime import Runtime
-from fairhead.sampling import class_weights
+from fairhead.sampling import mean_weights
 from fairhead.training.checkpoint import History
 from fairhead.training.trainer import Trainer
+from fairhead.weighting import weights_among
 
 
 @dataclass(frozen=True)
@@ -47,32 +48,36 @@ class Workbench:
     def runtime(self) -> Runtime:
         return self.trainer.runtime
 
-    @property
+    @cached_property
     def constraint(self) -> Constraint:
         population = self.population
+        weights = mean_weights(population, population.rows_in(Part.TRAIN, Part.VALIDATION))[1:]
         sizes = population.grouping.constrained
-        return Constraint(sizes, population.positive, population.favourable)
+        return Constraint(sizes, population.positive, population.favourable, weights)
 
     @cached_property
     def class_shares(self) -> Floats:
         """How much each class counts in the objective."""
         rows = self.population.rows_in(Part.TRAIN, Part.VALIDATION)
-        counts = np.bincount(self.population.labels[rows], minlength=len(self.population.classes))
-        shares: Floats = counts / len(rows)
+        shares: Floats = self._class_totals(rows, weights_among(self.population, rows)) / len(rows)
         return shares if self.objective == "accuracy" else np.full_like(shares, 1 / len(shares))
 
     @cached_property
     def baseline(self) -> Baseline:
         rows = self.population.rows_in(Part.TRAIN, Part.VALIDATION)
+        weights = weights_among(self.population, rows)
         return fit_baseline(
             self.features_of(rows),
             self.labels_of(rows),
-            self.runtime.tensor(self.class_weights(rows), torch.float32),
+            self.runtime.tensor(weights, torch.float32),
+            self.runtime.tensor(self.class_weights(rows, weights), torch.float32),
             self.runtime.tensor(self.population.parts[rows] == Part.TRAIN),
         )
 
-    def class_weights(self, rows: Ints) -> Floats:
-        return class_weights(self.population, rows, self.class_shares)
+    def class_weights(self, rows: Ints, weights: Floats) -> Floats:
+        """Factors on the rows' `weights` under which each class has its share of the objective."""
+        totals, wanted = self._class_totals(rows, weights), self.class_shares * len(rows)
+        return np.divide(wanted, totals, out=np.zeros(len(totals)), where=totals > 0)
 
     def features_of(self, rows: Ints) -> Tensor:
         return torch.from_numpy(np.asarray(self.features[rows])).to(self.runtime.device)
@@ -80,9 +85,10 @@ class Workbench:
     def labels_of(self, rows: Ints) -> Tensor:
         return self.runtime.tensor(self.population.labels[rows], torch.long)
 
-    def cells_of(self, rows: Ints) -> Cells:
+    def cells_of(self, rows: Ints, weights: Floats) -> Cells:
         groups = self.runtime.tensor(self.population.grouping.codes[rows], torch.long)
-        return Cells(groups, self.labels_of(rows), self.constraint)
+        by_row = self.runtime.tensor(weights, torch.float32)
+        return Cells(groups, self.labels_of(rows), self.constraint, weights=by_row)
 
     def logits(self, classifier: Classifier, rows: Ints, meter: Meter | None = None) -> Floats:
         batches = self.trainer.inputs.batches(rows)
@@ -96,6 +102,10 @@ class Workbench:
             if meter:
                 meter(len(pieces) / len(batches))
         return np.concatenate(pieces)
+
+    def _class_totals(self, rows: Ints, weights: Floats) -> Floats:
+        totals = np.bincount(self.population.labels[rows], weights, len(self.population.classes))
+        return totals.astype(np.float64)
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from fairhead.arrays import Floats, Ints, Mask
-from fairhead.population import Part, Population, count_cells
-from fairhead.sampling import capped_sample, cell_codes, deal_folds
+from fairhead.population import Part, Population
+from fairhead.sampling import capped_sample, cell_codes, cell_totals, deal_folds
+from fairhead.weighting import effective_rows, weights_among
 from fairhead.workbench import Workbench
 
 MOST_ROWS_PER_CELL = 12_000
@@ -23,8 +24,10 @@ class Evidence:
     rows: Ints
     folds: Ints
     fold_count: int
+    weights: Floats
+    """The rows' sample weights."""
     trust: Floats
-    """Each row's weight as a witness of its cell's error rates, from 0 to 1."""
+    """How far each row is believed as a witness of its cell's error rates, from 0 to 1."""
 
     @classmethod
     def gather(cls, bench: Workbench, fold_count: int, seed: int) -> "Evidence":
@@ -32,7 +35,9 @@ class Evidence:
         known = population.rows_in(Part.TRAIN, Part.VALIDATION)
         rows = capped_sample(population, known, MOST_ROWS_PER_CELL, seed)
         folds = deal_folds(population, rows, fold_count, seed + 1)
-        return cls(bench, rows, folds, fold_count, np.ones(len(rows)))
+        return cls(
+            bench, rows, folds, fold_count, weights_among(population, rows), np.ones(len(rows))
+        )
 
     @property
     def population(self) -> Population:
@@ -52,16 +57,24 @@ class Evidence:
         return self.bench.runtime.tensor(values, torch.float32)
 
     def only(self, kept: Mask) -> "Evidence":
-        return replace(self, rows=self.rows[kept], folds=self.folds[kept], trust=self.trust[kept])
+        return replace(
+            self,
+            rows=self.rows[kept],
+            folds=self.folds[kept],
+            weights=self.weights[kept],
+            trust=self.trust[kept],
+        )
 
     def loss_weights(self) -> Floats:
-        """Rows share their cell's weight in the objective by their trust. The sum is 1."""
+        """Rows share their cell's part in the objective by weight and trust. The sum is 1."""
         population = self.population
         known = population.rows_in(Part.TRAIN, Part.VALIDATION)
-        by_row = self.bench.class_weights(known)[population.labels[known]]
+        by_row = weights_among(population, known)
+        by_row = by_row * self.bench.class_weights(known, by_row)[population.labels[known]]
         by_cell = np.bincount(cell_codes(population, known), by_row)
         cells = cell_codes(population, self.rows)
-        weights = by_cell[cells] * self.trust / np.bincount(cells, self.trust)[cells]
+        say = self.weights * self.trust
+        weights = by_cell[cells] * say / np.bincount(cells, say)[cells]
         return np.asarray(weights / weights.sum())
 
     def doubting_memorised_rows(self, correctness: Floats) -> "Evidence":
@@ -78,10 +91,11 @@ class Evidence:
         )
         squared_bias = max(max(on_train - on_rest, 0) ** 2 - train_variance - rest_variance, 0)
 
-        grouping, labels = self.population.grouping, self.population.labels[self.rows]
-        sizes = grouping.constrained
-        counts = count_cells(
-            grouping.codes[self.rows][is_train], labels[is_train], *sizes.rows.shape
+        population, train = self.population, self.only(is_train)
+        sizes, labels = population.grouping.constrained, population.labels[self.rows]
+        counts = effective_rows(
+            cell_totals(population, train.rows, train.weights)[1:],
+            cell_totals(population, train.rows, train.weights**2)[1:],
         )
         smallest = counts.min(axis=0, where=sizes.rows >= sizes.minimum, initial=len(self.rows))
         variance = _TYPICAL_VARIANCE / smallest.clip(min=1)

@@ -10,6 +10,7 @@ from torch.nn.functional import pad
 
 from fairhead.auto.evidence import Evidence
 from fairhead.auto.soft_rates import Reading, SoftRates
+from fairhead.heads.cells import divisor
 from fairhead.heads.linear import Head
 from fairhead.heads.logistic import Basis, cross_entropies, fit_logistic, logits_of, minimise, ridge
 from fairhead.notions import Notion
@@ -52,7 +53,7 @@ def fit_families(
     """Plain and penalised logistic heads at each L2 strength, and ridge heads for the groups."""
     bench, fold_count = evidence.bench, evidence.fold_count
     features, labels = bench.features_of(evidence.rows), bench.labels_of(evidence.rows)
-    basis = Basis.fit(features)
+    basis = Basis.fit(features, evidence.tensor(evidence.weights))
     coordinates, width = basis.coordinates(features), len(bench.population.classes) - 1
     folds = bench.runtime.tensor(evidence.folds)
 
@@ -103,8 +104,9 @@ def _disparity(reading: Reading, notion: Notion) -> Tensor:
     """Squared deviations from each rate's mean over groups or, for a floor, from one mean."""
     weights = reading.compared / (1 / _PENALTY + _NOISE_ALLOWANCE * reading.own_variance)
     axes = (1, 2) if notion.form == "floor" else (1,)
-    total = weights.sum(axes, keepdim=True)
-    mean = (weights * reading.values).sum(axes, keepdim=True) / total.where(total > 0, 1.0)
+    mean = (weights * reading.values).sum(axes, keepdim=True) / divisor(
+        weights.sum(axes, keepdim=True)
+    )
     return (weights * (reading.values - mean) ** 2).sum((1, 2))
 
 
@@ -116,8 +118,8 @@ def _group_directions(evidence: Evidence, basis: Basis, coordinates: Tensor) -> 
     others = np.argsort(-sizes, kind="stable")[1 : 1 + _MOST_GROUP_DIRECTIONS]
     others = others[sizes[others] >= grouping.constrained.minimum]
     members = evidence.tensor(codes == others[:, None])[:, None]
-    known = evidence.outside_each_fold * evidence.tensor(codes != UNKNOWN)
-    shares = known / known.sum(1, keepdim=True).clamp(min=1)
+    known = evidence.outside_each_fold * evidence.tensor(evidence.weights * (codes != UNKNOWN))
+    shares = known / divisor(known.sum(1, keepdim=True))
     centred = members - (members * shares).sum(2, keepdim=True)
     covariances = (centred * shares) @ coordinates
     return covariances / pad(basis.variances + _GROUP_RIDGE, (0, 1), value=1.0)

@@ -7,10 +7,11 @@ import torch
 from torch import Tensor
 
 from fairhead.auto.evidence import Evidence
-from fairhead.heads.cells import membership
+from fairhead.heads.cells import divisor, membership
 from fairhead.notions import Notion
 from fairhead.population import Part
-from fairhead.sampling import cell_codes
+from fairhead.sampling import cell_codes, cell_totals
+from fairhead.weighting import effective_rows, weights_among
 
 _TEST_ROWS_PER_ROW = 0.25
 """As in the default split. The real test rows are not even counted: they must steer nothing."""
@@ -34,50 +35,63 @@ class Reading:
 
 
 class SoftRates:
-    """Reads a stack of heads, each with its own `weights` [head, row] on the evidence's rows.
+    """Reads a stack of heads, each with its own `trust` [head, row] on the evidence's rows.
 
-    Everything is a mean by cell, scaled to the cell's true size, so large cells may be subsampled.
+    Everything is a mean by cell, scaled to its true weight, so large cells may be subsampled.
     Rows of no known group come first, as a group that counts in the objective only.
     """
 
-    def __init__(self, evidence: Evidence, notion: Notion, weights: Tensor) -> None:
+    def __init__(self, evidence: Evidence, notion: Notion, trust: Tensor) -> None:
         population, tensor = evidence.population, evidence.tensor
         grouping, class_count = population.grouping, len(population.classes)
         self._form, self._favourable = notion.form, population.favourable
         self._shape = (1 + len(grouping.keys), class_count)
         cell_count = self._shape[0] * class_count
         cells = evidence.bench.runtime.tensor(cell_codes(population, evidence.rows))
+        weights = trust * tensor(evidence.weights)
         self._members = membership(cells, cell_count, weights.dtype)
         self._weights = weights[:, None]
         totals, squares = (
             (w @ self._members).unflatten(1, self._shape) for w in (weights, weights**2)
         )
-        self._totals = totals.where(totals > 0, 1.0)[..., None]
+        self._totals = divisor(totals)[..., None]
 
         known = population.rows_in(Part.TRAIN, Part.VALIDATION)
-        counts = np.bincount(cell_codes(population, known), minlength=cell_count)
-        counts = counts.reshape(self._shape)
-        sizes = tensor(counts.astype(float)) * (totals > 0)
-        self._shares_of_label = (sizes / sizes.sum(1, keepdim=True).clamp(min=1))[..., None]
+        by_row = weights_among(population, known)
+        counts, true_totals, true_squares = (
+            cell_totals(population, known, values) for values in (None, by_row, by_row**2)
+        )
+        sizes = tensor(true_totals) * (totals > 0)
+        self._shares_of_label = (sizes / divisor(sizes.sum(1, keepdim=True)))[..., None]
         self._class_shares = tensor(evidence.bench.class_shares)
 
         rates = notion.rates(class_count, population.positive)
         qualifying = np.stack([rate.qualifying(grouping.constrained) for rate in rates], axis=1)
         groups = np.flatnonzero(qualifying.any(axis=1))
         self._groups = evidence.bench.runtime.tensor(1 + groups)
-        given = tensor(np.stack([rate.given for rate in rates])).T
+        given = np.stack([rate.given for rate in rates]).T
         self._hits = tensor(np.stack([rate.hits for rate in rates])).flatten(1).T
         self._sizes = sizes[:, self._groups, :, None]
-        rate_sizes = self._sizes[..., 0] @ given
-        self._compared = (rate_sizes > 0) & tensor(qualifying[groups]).bool()
-        self._rate_sizes = rate_sizes.clamp(min=1)
 
-        own_rows = (totals**2 / squares.where(squares > 0, 1.0))[:, self._groups] @ given
+        def by_rate(by_cell: Tensor) -> Tensor:
+            return by_cell[..., self._groups, :] @ tensor(given)
+
+        rate_sizes = by_rate(sizes)
+        self._compared = (rate_sizes > 0) & tensor(qualifying[groups]).bool()
+        self._rate_sizes = divisor(rate_sizes)
+        self._one_row = self._rate_sizes / divisor(by_rate(tensor(counts) * (totals > 0)))
+
+        # Cells of unlike weights are worth fewer rows together than the sum of each one's worth.
+        by_cell = effective_rows(true_totals, true_squares)
+        together = effective_rows(true_totals[1 + groups] @ given, true_squares[1 + groups] @ given)
+        evenness = tensor(together) / divisor(by_rate(tensor(by_cell)))
+        own_rows = evenness * by_rate(totals**2 / divisor(squares))
+        known_rows = evenness * by_rate(tensor(by_cell) * (totals > 0))
         independent = 1.0
         if population.clusters is not None:
             independent = len(np.unique(population.clusters[known])) / len(known)
         self._own_rows = (independent * own_rows).clamp(min=1)
-        self._test_rows = (independent * _TEST_ROWS_PER_ROW * rate_sizes).clamp(min=1)
+        self._test_rows = (independent * _TEST_ROWS_PER_ROW * known_rows).clamp(min=1)
 
     def read(self, logits: Tensor, softness: float) -> Reading:
         """`softness` is the width of the blurred boundary, as a share of the logits' spread.
@@ -109,7 +123,7 @@ class SoftRates:
         shortfall = scaled.amax(1, keepdim=True) - scaled[:, self._favourable, None]
         totals = (self._cell_means(shortfall)[:, self._groups] * self._sizes).sum(2)
         refused = (expected.sum(3) - expected[..., self._favourable]).sum(2, keepdim=True)
-        refused = refused.clamp(min=1)
+        refused = refused.clamp(min=self._one_row)
         overall = (totals.sum(1, keepdim=True) / refused.sum(1, keepdim=True)).clamp(min=1e-6)
         return totals / refused / overall, _DISTANCE_VARIANCE * self._rate_sizes / refused
 

@@ -20,12 +20,12 @@ class Baseline:
 
 
 def fit_baseline(
-    features: Tensor, labels: Tensor, class_weights: Tensor, is_train: Tensor
+    features: Tensor, labels: Tensor, weights: Tensor, class_weights: Tensor, is_train: Tensor
 ) -> Baseline:
     """Chooses the L2 strength by the loss on the rows that are not `is_train`, then refits."""
-    basis = Basis.fit(features[is_train])
+    basis = Basis.fit(features[is_train], weights[is_train])
     coordinates = basis.coordinates(features)
-    weights, l2 = class_weights[labels], features.new_tensor(L2_GRID)
+    weights, l2 = weights * class_weights[labels], features.new_tensor(L2_GRID)
     start = features.new_zeros(len(l2), len(class_weights) - 1, coordinates.shape[1])
     heads = fit_logistic(basis, coordinates, labels, weights * is_train, l2, start)
     losses = cross_entropies(logits_of(heads, coordinates), labels) @ (weights * ~is_train)

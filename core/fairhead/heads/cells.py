@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from fairhead.arrays import Floats
 from fairhead.population import UNKNOWN, CellSizes
 
 
@@ -15,6 +16,8 @@ class Constraint:
     sizes: CellSizes
     positive: int | None = None
     favourable: int | None = None
+    mean_weights: Floats | float = 1.0
+    """[group, label]: of a cell's rows in the population, which a balanced sample hides."""
 
 
 class Cells:
@@ -26,35 +29,39 @@ class Cells:
         labels: Tensor,
         constraint: Constraint,
         dtype: torch.dtype = torch.float32,
+        weights: Tensor | None = None,
     ) -> None:
         self.labels = labels
+        self.weights = torch.ones_like(labels, dtype=dtype) if weights is None else weights
         self.positive = constraint.positive
         self.favourable = constraint.favourable
-        self.population_rows = torch.tensor(constraint.sizes.rows, dtype=dtype).to(labels.device)
-        group_count, class_count = self.population_rows.shape
+        sizes = constraint.sizes
+        population_rows = self.weights.new_tensor(sizes.rows)
+        self.population_weights = self.weights.new_tensor(sizes.rows * constraint.mean_weights)
+        group_count, class_count = self._shape = sizes.rows.shape
         cell = (groups * class_count + labels).where(groups != UNKNOWN, UNKNOWN)
-        members = membership(cell, group_count * class_count, dtype)
-        self.rows = members.sum(0).view(group_count, class_count)
-        self._averager = (members / members.sum(0).clamp(min=1)).T.contiguous()
+        members = membership(cell, group_count * class_count, dtype) * self.weights[:, None]
+        totals = members.sum(0).view(group_count, class_count)
+        self._averager = _shares(members.T.contiguous())
         self.is_error = 1 - torch.eye(class_count, dtype=dtype, device=labels.device)
 
-        present = self.rows > 0
-        large = self.population_rows >= constraint.sizes.minimum
+        present = totals > 0
+        large = population_rows >= sizes.minimum
         self.compared = present & large
-        large_groups = self.population_rows.sum(1) >= constraint.sizes.minimum
+        large_groups = population_rows.sum(1) >= sizes.minimum
         self.compared_groups = present.any(1) & large_groups
-        self._batch_shares = _shares(self.rows)
-        self._population_shares = _shares(self.population_rows * present)
+        self._batch_shares = _shares(totals)
+        self._population_shares = _shares(self.population_weights * present)
         # A group with a small cell cannot be balanced like the rest, so its own shares would make
         # equal rates look unequal. It borrows those of the whole groups.
         whole = large.all(1, keepdim=True)
-        pooled = (self.rows * whole).sum(0)
+        pooled = (totals * whole).sum(0)
         borrowed = _shares(pooled).where(pooled.sum() > 0, 1 / class_count)
         self.share_of_group = self._batch_shares.where(whole, borrowed)
 
     def means(self, values: Tensor) -> Tensor:
         """[head, channel, row] to [head, group, label, channel]. An empty cell's mean is 0."""
-        return torch.unflatten((values @ self._averager.T).mT, 1, self.rows.shape)
+        return torch.unflatten((values @ self._averager.T).mT, 1, self._shape)
 
     def to_rows(self, gradient: Tensor) -> Tensor:
         """The transpose of `means`: hands each cell's gradient to its rows."""
@@ -81,6 +88,10 @@ def membership(cells: Tensor, count: int, dtype: torch.dtype) -> Tensor:
     return cells[:, None].eq(torch.arange(count, device=cells.device)).to(dtype)
 
 
-def _shares(rows: Tensor) -> Tensor:
-    total = rows.sum(-1, keepdim=True)
-    return rows / total.where(total > 0, 1.0)
+def divisor(totals: Tensor) -> Tensor:
+    """A total of nothing becomes 1, so that its shares are 0."""
+    return totals.where(totals > 0, 1.0)
+
+
+def _shares(parts: Tensor) -> Tensor:
+    return parts / divisor(parts.sum(-1, keepdim=True))

@@ -27,9 +27,10 @@ class Basis:
     variances: Tensor
 
     @classmethod
-    def fit(cls, features: Tensor) -> "Basis":
-        mean = features.mean(0)
-        centred = features - mean
+    def fit(cls, features: Tensor, weights: Tensor | None = None) -> "Basis":
+        scales = features.new_ones(1) if weights is None else (weights / weights.mean())[:, None]
+        mean = (features * scales).mean(0)
+        centred = (features - mean).mul_(scales.sqrt())
         covariance = (centred.T @ centred).double() / len(features)
         variances = covariance.diagonal()
         scale = (variances + _SCALE_FLOOR * variances.mean()).rsqrt().where(variances > 0, 0.0)

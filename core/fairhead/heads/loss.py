@@ -27,7 +27,7 @@ class FairLoss:
         cls, cells: Cells, notion: Notion | None, alpha: Tensor, class_weights: Tensor
     ) -> "FairLoss":
         truth = one_hot(cells.labels, len(class_weights)).T.to(alpha.dtype).contiguous()
-        weights = class_weights[cells.labels]
+        weights = cells.weights * class_weights[cells.labels]
         weights = weights / weights.sum()
         if notion is not None and notion.form == "floor":
             return cls(cells, notion, torch.ones_like(alpha), truth, torch.zeros_like(weights))

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from fairhead.arrays import Ints
 from fairhead.backbones.architecture import DataKind
 from fairhead.errors import InputError
-from fairhead.methods.grid import Grid, Layout, Settings, Weight, on_train
+from fairhead.methods.grid import FitRows, Grid, Settings, Weight
 from fairhead.methods.networks import NetworkMethod
 from fairhead.population import Population
 
@@ -47,17 +47,20 @@ class FairN(NetworkMethod):
                 hint="Name the label value that people want.",
             )
 
-    def layout(self, population: Population, seed: int) -> Layout:
-        return on_train(population, seed)
+    @property
+    def fit_rows(self) -> FitRows:
+        return "train"
 
     def loss(self, trial: Trial, rows: Ints, settings: Settings) -> BatchLoss:
         from fairhead.training.fair_n_loss import FairNLoss, attribute_codes
 
         population = trial.bench.population
+        weights = self.weights(population, rows)
         return FairNLoss(
             population.labels,
             attribute_codes(population.grouping),
-            trial.bench.class_weights(rows),
+            weights,
+            trial.bench.class_weights(rows, weights[rows]),
             settings["fairness_weight"],
             settings["robustness_weight"],
             favourable=population.favourable if self.rows == "unfavourable" else None,

@@ -1,8 +1,7 @@
 from typing import Literal
 
-from fairhead.methods.grid import Layout, on_train, on_validation
+from fairhead.methods.grid import FitRows
 from fairhead.methods.networks import PenalisedNetwork
-from fairhead.population import Population
 
 
 class FullFtReg(PenalisedNetwork):
@@ -12,9 +11,6 @@ class FullFtReg(PenalisedNetwork):
     rows: Literal["train", "validation"] = "train"
     """Those that pretraining used, or those that it held out."""
 
-    def layout(self, population: Population, seed: int) -> Layout:
-        return (on_train if self.rows == "train" else on_validation)(population, seed)
-
     @property
-    def fold_count(self) -> int:
-        return 1 if self.rows == "train" else 2
+    def fit_rows(self) -> FitRows:
+        return self.rows

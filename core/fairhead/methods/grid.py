@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, TypeA
 import numpy as np
 from pydantic import Field, model_validator
 
-from fairhead.arrays import Ints
+from fairhead.arrays import Floats, Ints
 from fairhead.backbones.architecture import DataKind
 from fairhead.errors import InputError
 from fairhead.methods.base import Method
 from fairhead.notions import Notion
 from fairhead.population import UNKNOWN, Part, Population
 from fairhead.progress import Meter
-from fairhead.sampling import balanced_sample, deal_folds
+from fairhead.sampling import balanced_sample, deal_folds, training_weights
 
 if TYPE_CHECKING:
     from fairhead.spec import JobSpec
@@ -33,6 +33,7 @@ LearningRate = Annotated[float, Field(gt=0, le=100)]
 Epochs = Annotated[int, Field(ge=1, le=100_000)]
 Weight = Annotated[float, Field(ge=0, le=1e6)]
 Settings = dict[str, Any]
+FitRows = Literal["train", "balanced", "validation"]
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,9 @@ def on_validation(population: Population, seed: int) -> Layout:
     return Layout([(rows[first], rows[~first]), (rows[~first], rows[first])], rows)
 
 
+_LAYOUTS = {"train": on_train, "balanced": on_balanced, "validation": on_validation}
+
+
 class GridMethod(Method):
     tuning: Literal["held_out", "paper"] = "held_out"
     """`held_out` scores candidates on rows that they were not fitted on, and refits the winner.
@@ -70,14 +74,19 @@ class GridMethod(Method):
     axes: ClassVar[tuple[str, ...]]
     """The fields in which a list is a search grid."""
 
+    @property
     @abstractmethod
-    def layout(self, population: Population, seed: int) -> Layout: ...
+    def fit_rows(self) -> FitRows: ...
 
     @abstractmethod
     def train(
         self, trial: Trial, rows: Ints, grid: list[Settings], meter: Meter
     ) -> Iterable[Classifier]:
         """One classifier for each of the grid's settings, in order."""
+
+    def weights(self, population: Population, rows: Ints) -> Floats:
+        """One for each of the population's rows, when `rows` are fitted on."""
+        return training_weights(population, rows, balanced=self.fit_rows == "balanced")
 
     def grid(self, notion: Notion) -> list[Settings]:
         # The max-min objective replaces the loss, so it has no alpha.
@@ -112,18 +121,14 @@ class GridMethod(Method):
 
     def fits(self, notion: Notion) -> int:
         """The grid in each fold, and the winner's refit."""
-        return len(self.grid(notion)) * (self.fold_count if self.tuning == "held_out" else 1) + 1
-
-    @property
-    def fold_count(self) -> int:
-        """How many folds `layout` makes, known without the rows."""
-        return 1
+        folds = 2 if (self.fit_rows, self.tuning) == ("validation", "held_out") else 1
+        return len(self.grid(notion)) * folds + 1
 
     def narrowed(self, fitted: Fitted) -> Self:
         return self.model_copy(update=fitted.settings)
 
     def _tuning_layout(self, population: Population, seed: int) -> Layout:
-        layout = self.layout(population, seed)
+        layout = _LAYOUTS[self.fit_rows](population, seed)
         if self.tuning == "held_out":
             return layout
         return Layout([(layout.final, population.rows_in(Part.VALIDATION))], layout.final)

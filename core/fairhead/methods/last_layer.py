@@ -7,16 +7,13 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 from fairhead.arrays import Ints
 from fairhead.methods.grid import (
     Epochs,
+    FitRows,
     Grid,
     GridMethod,
-    Layout,
     LearningRate,
     Settings,
     Weight,
-    on_balanced,
-    on_validation,
 )
-from fairhead.population import Population
 from fairhead.progress import Meter
 
 if TYPE_CHECKING:
@@ -38,12 +35,12 @@ class LastLayer(GridMethod):
         from fairhead.workbench import Classifier
 
         bench = trial.bench
-        features = bench.features_of(rows)
+        features, weights = bench.features_of(rows), self.weights(bench.population, rows)[rows]
         heads = fit_stacked(
             features.to(bench.runtime.dtype),
-            bench.cells_of(rows),
+            bench.cells_of(rows, weights),
             trial.notion if "alpha" in self.axes else None,
-            features.new_tensor(bench.class_weights(rows)),
+            features.new_tensor(bench.class_weights(rows, weights)),
             [HeadSettings(**settings) for settings in grid],
             trial.seed,
             meter,
@@ -63,12 +60,9 @@ class LastFt(LastLayer):
 
     name: Literal["last_ft"] = "last_ft"
 
-    def layout(self, population: Population, seed: int) -> Layout:
-        return on_validation(population, seed)
-
     @property
-    def fold_count(self) -> int:
-        return 2
+    def fit_rows(self) -> FitRows:
+        return "validation"
 
 
 class LastFtRw(LastLayer):
@@ -76,8 +70,9 @@ class LastFtRw(LastLayer):
 
     name: Literal["last_ft_rw"] = "last_ft_rw"
 
-    def layout(self, population: Population, seed: int) -> Layout:
-        return on_balanced(population, seed)
+    @property
+    def fit_rows(self) -> FitRows:
+        return "balanced"
 
 
 class LastFtReg(PenalisedLastLayer):
@@ -85,12 +80,9 @@ class LastFtReg(PenalisedLastLayer):
 
     name: Literal["last_ft_reg"] = "last_ft_reg"
 
-    def layout(self, population: Population, seed: int) -> Layout:
-        return on_validation(population, seed)
-
     @property
-    def fold_count(self) -> int:
-        return 2
+    def fit_rows(self) -> FitRows:
+        return "validation"
 
 
 class Fdr(PenalisedLastLayer):
@@ -98,5 +90,6 @@ class Fdr(PenalisedLastLayer):
 
     name: Literal["fdr"] = "fdr"
 
-    def layout(self, population: Population, seed: int) -> Layout:
-        return on_balanced(population, seed)
+    @property
+    def fit_rows(self) -> FitRows:
+        return "balanced"

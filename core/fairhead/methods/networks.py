@@ -73,11 +73,13 @@ class PenalisedNetwork(NetworkMethod):
         from fairhead.training.losses import Penalised
 
         bench = trial.bench
+        weights = self.weights(bench.population, rows)
         return Penalised(
             bench.population.labels,
             bench.population.grouping.codes,
+            weights,
             bench.constraint,
             trial.notion,
             settings.get("alpha", 1.0),
-            bench.class_weights(rows),
+            bench.class_weights(rows, weights[rows]),
         )

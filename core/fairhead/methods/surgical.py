@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Literal
 
 from fairhead.backbones.architecture import BlockName, DataKind, name_blocks
 from fairhead.errors import InputError, suggest
-from fairhead.methods.grid import Epochs, Grid, Layout, on_balanced
+from fairhead.methods.grid import Epochs, FitRows, Grid
 from fairhead.methods.networks import PenalisedNetwork
 from fairhead.population import Population
 
@@ -28,8 +28,9 @@ class Surgical(PenalisedNetwork):
         if kind == "table":
             self._require_block([*name_blocks(spec.backbone.hidden or []), "last_layer"])
 
-    def layout(self, population: Population, seed: int) -> Layout:
-        return on_balanced(population, seed)
+    @property
+    def fit_rows(self) -> FitRows:
+        return "balanced"
 
     def start(self, trial: Trial) -> Network:
         from fairhead.training.auto_rgn import tunable_parameters

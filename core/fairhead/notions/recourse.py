@@ -27,6 +27,6 @@ class Recourse(Notion):
         refused = cells.population_mean(means[..., 1])
         compared = cells.compared_groups & (refused > 0)
         gap = cells.spread(shortfall / refused.where(compared, 1.0), compared)
-        group_rows = cells.population_rows.sum(1) * cells.compared_groups
-        all_shortfall = shortfall @ group_rows
-        return gap * (refused @ group_rows) / all_shortfall.where(all_shortfall > 0, 1.0)
+        group_weights = cells.population_weights.sum(1) * cells.compared_groups
+        all_shortfall = shortfall @ group_weights
+        return gap * (refused @ group_weights) / all_shortfall.where(all_shortfall > 0, 1.0)

@@ -38,7 +38,9 @@ def compare(
             for notion in notions
         ]
         warnings = data_warnings(prepared)
-        report = comparison_report(bench.population, [*baselines, *entries], warnings)
+        report = comparison_report(
+            bench.population, spec.sample_weight, [*baselines, *entries], warnings
+        )
     return Result(report, None, None)
 
 

@@ -4,7 +4,7 @@ from fairhead.backbones.base import Backbone
 from fairhead.pipeline.prepare import Prepared
 from fairhead.population import Part
 from fairhead.progress import Meter
-from fairhead.sampling import balanced_sample
+from fairhead.sampling import balanced_sample, training_weights
 from fairhead.training.checkpoint import History
 from fairhead.training.loop import Schedule
 from fairhead.training.losses import CrossEntropy
@@ -35,12 +35,16 @@ def pretrain(prepared: Prepared, trainer: Trainer, meter: Meter) -> tuple[Backbo
     if settings.balanced:
         rows = balanced_sample(population, rows, spec.seed)
         validation_rows = balanced_sample(population, validation_rows, spec.seed)
+    weights = None
+    if population.weights is not None:
+        weights = training_weights(population, rows, balanced=settings.balanced)
+        weights += training_weights(population, validation_rows, balanced=settings.balanced)
     with trainer.runtime.seeded(spec.seed):
         network = Network(initial, len(population.classes), trainer.runtime)
     history = trainer.train(
         network,
         rows,
-        CrossEntropy(population.labels),
+        CrossEntropy(population.labels, weights),
         schedule,
         meter,
         validation_rows=validation_rows,

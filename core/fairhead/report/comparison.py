@@ -26,13 +26,17 @@ class Run:
 
 
 def comparison_report(
-    population: Population, entries: list[dict[str, Any]], warnings: Sequence[Notice]
+    population: Population,
+    sample_weight: str | None,
+    entries: list[dict[str, Any]],
+    warnings: Sequence[Notice],
 ) -> dict[str, Any]:
     return {
         "version": VERSION,
         "kind": "compare",
         "rows": rows_by_part(population),
         "classes": list(population.classes),
+        "sample_weight": sample_weight,
         "comparison": entries,
         "verdict": None,
         "warnings": [asdict(notice) for notice in warnings],

@@ -17,6 +17,7 @@ class FairNLoss:
     labels: Ints
     attributes: Ints
     """[attribute, row]: each attribute's groups. Their gaps add up."""
+    weights: Floats
     class_weights: Floats
     fairness_weight: float
     robustness_weight: float
@@ -28,12 +29,14 @@ class FairNLoss:
     def __call__(self, network: Network, batch: Tensor, rows: Ints) -> Tensor:
         tensor = network.runtime.tensor
         logits = network(batch.requires_grad_(self.normalised))
-        labels, weights = tensor(self.labels[rows], torch.long), tensor(self.class_weights)
+        labels = tensor(self.labels[rows], torch.long)
+        weights = tensor(self.weights[rows], logits.dtype)
+        in_loss = weights * tensor(self.class_weights, logits.dtype)[labels]
         first, second = logits.topk(2).values.T
         distances = self._distances(first - second, batch)
-        loss = cross_entropy(logits, labels, weights.to(logits))
+        loss = cross_entropy(logits, labels, reduction="none") @ in_loss / in_loss.sum()
         if self.robustness_weight:
-            loss = loss + self.robustness_weight / distances.mean()
+            loss = loss + self.robustness_weight / (distances @ weights / weights.sum())
 
         counted = torch.ones_like(labels, dtype=torch.bool)
         if self.favourable is not None:
@@ -41,7 +44,8 @@ class FairNLoss:
             distances = self._distances(first - logits[:, self.favourable], batch)
         for groups in tensor(self.attributes[:, rows], torch.long):
             known = counted & (groups != UNKNOWN)
-            loss = loss + self.fairness_weight * _range_of_means(distances[known], groups[known])
+            gap = _range_of_means(distances[known], groups[known], weights[known])
+            loss = loss + self.fairness_weight * gap
         return loss
 
     def _distances(self, leads: Tensor, batch: Tensor) -> Tensor:
@@ -53,10 +57,10 @@ class FairNLoss:
         return leads / lengths.where(lengths > 0, 1.0)
 
 
-def _range_of_means(values: Tensor, groups: Tensor) -> Tensor:
+def _range_of_means(values: Tensor, groups: Tensor, weights: Tensor) -> Tensor:
     if not len(groups):
         return values.sum()
-    members = one_hot(groups.unique(return_inverse=True)[1]).to(values)
+    members = one_hot(groups.unique(return_inverse=True)[1]) * weights[:, None]
     means = values @ members / members.sum(0)
     return means.max() - means.min()
 

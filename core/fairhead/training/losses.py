@@ -16,9 +16,16 @@ from fairhead.training.network import Network
 @dataclass(frozen=True)
 class CrossEntropy:
     labels: Ints
+    weights: Floats | None = None
+    """With a mean of 1. A batch is not scaled by its own, so batches average to the whole."""
 
     def __call__(self, network: Network, batch: Tensor, rows: Ints) -> Tensor:
-        return cross_entropy(network(batch), network.runtime.tensor(self.labels[rows], torch.long))
+        logits, tensor = network(batch), network.runtime.tensor
+        labels = tensor(self.labels[rows], torch.long)
+        if self.weights is None:
+            return cross_entropy(logits, labels)
+        losses = cross_entropy(logits, labels, reduction="none")
+        return (losses * tensor(self.weights[rows], losses.dtype)).mean()
 
 
 @dataclass(frozen=True)
@@ -27,6 +34,7 @@ class Penalised:
 
     labels: Ints
     groups: Ints
+    weights: Floats
     constraint: Constraint
     notion: Notion
     alpha: float
@@ -40,7 +48,9 @@ class Penalised:
             tensor(self.labels[rows], torch.long),
         )
         loss = FairLoss.build(
-            Cells(groups, labels, self.constraint),
+            Cells(
+                groups, labels, self.constraint, weights=tensor(self.weights[rows], logits.dtype)
+            ),
             self.notion,
             logits.new_tensor([self.alpha]),
             tensor(self.class_weights, logits.dtype),

@@ -29,7 +29,7 @@ def network():
 
 
 def loss_of(network, attributes, **options):
-    loss = FairNLoss(LABELS, np.array(attributes), np.ones(2), 0.5, 0.25, **options)
+    loss = FairNLoss(LABELS, np.array(attributes), np.ones(4), np.ones(2), 0.5, 0.25, **options)
     value = loss(network, torch.tensor(INPUTS), np.arange(4))
     value.backward()
     assert network.last_layer.weight.grad.isfinite().all()
