@@ -1,6 +1,6 @@
 """Gives each column of a text file its type, judged from all of its cells."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -20,6 +20,7 @@ from fairhead.data.values import (
     show,
     without_markers,
 )
+from fairhead.data.vectors import WRITTEN_VECTOR, parse_vectors
 from fairhead.errors import InputError, suggest
 
 Converter = Callable[[pa.Array], pa.Array]
@@ -31,6 +32,7 @@ _FORMS = {
     "plain": NUMBER,
     ".": rf"{NUMBER}|[+-]?[1-9]\d{{0,2}}([,{_SPACES}]\d{{3}}){{1,5}}(\.\d+)?",
     ",": rf"[+-]?({WHOLE}(,\d+)?{EXPONENT}|[1-9]\d{{0,2}}([.{_SPACES}]\d{{3}}){{1,5}}(,\d+)?)",
+    "vector": WRITTEN_VECTOR,
 }
 _WIDER = {"integer": ("plain", ".", ","), "plain": (".",)}
 
@@ -42,6 +44,8 @@ class Survey:
     forms: set[str] = field(default_factory=lambda: set(_FORMS))
     has_cells: bool = False
     has_values: bool = False
+    has_long_list: bool = False
+    """Pairs alone, such as `[18, 25]`, may be intervals."""
     marked: str | None = None
     """A cell with a point or a comma in it."""
 
@@ -52,6 +56,8 @@ class Survey:
         values = _values(pc.unique(cells)).drop_null()
         self.has_values |= len(values) > 0
         self._narrow(values)
+        if "vector" in self.forms and not self.has_long_list:
+            self.has_long_list = bool(matches(values, r"(?s).*(\w\.?[,\s]+[^,\s\]].*){2}").any())
         if self.marked is None and self.marks and "integer" not in self.forms:
             marked = values.filter(matches(values, ".*[.,].*"))
             self.marked = marked[0].as_py() if len(marked) else None
@@ -72,6 +78,15 @@ class Survey:
         return self.forms & {".", ","}
 
 
+def all_converters(
+    surveys: Mapping[str, Survey], separator: str, options: ReadOptions, as_text: Collection[str]
+) -> dict[str, Converter]:
+    declared = {*as_text, *options.types}
+    typed = {name: survey for name, survey in surveys.items() if name not in declared}
+    converters = choose_converters(typed, separator, options.decimal)
+    return converters | _declared_converters(options, surveys, separator)
+
+
 def choose_converters(
     surveys: Mapping[str, Survey], separator: str, decimal: str | None = None
 ) -> dict[str, Converter]:
@@ -90,6 +105,8 @@ def choose_converters(
             converters[name] = partial(_cast, kind=pa.bool_())
         elif "integer" in survey.forms:
             converters[name] = _integers
+        elif "vector" in survey.forms and survey.has_long_list:
+            converters[name] = to_vectors
         elif mark := _decimal_mark(name, survey, proven, separator):
             plain = mark == "." and "plain" in survey.forms
             converters[name] = (
@@ -98,7 +115,7 @@ def choose_converters(
     return converters
 
 
-def declared_converters(
+def _declared_converters(
     options: ReadOptions, surveys: Mapping[str, Survey], separator: str
 ) -> dict[str, Converter]:
     """For the columns that the user has declared numbers, whatever they look like."""
@@ -115,6 +132,10 @@ def declared_converters(
             found = choose_converters({name: surveys[name]}, separator, options.decimal)
             converters[name] = found.get(name) or partial(_forced, name=name, mark=options.decimal)
     return converters
+
+
+def to_vectors(cells: pa.Array) -> pa.Array:
+    return parse_vectors(without_markers(cells))
 
 
 def _forced(cells: pa.Array, name: str, mark: str | None) -> pa.Array:

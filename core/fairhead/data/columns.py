@@ -1,16 +1,59 @@
 """Rules about a table's columns that hold for every format."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
-from fairhead.data.values import show_some
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fairhead.data.options import ReadOptions
+from fairhead.data.values import show_some, simplify
+from fairhead.data.vectors import is_vector
 from fairhead.errors import InputError
+from fairhead.limits import Limits
 
-_BATCH_CELLS = 2_000_000
+_BATCH_BYTES = 8 << 20
+INDEX_NAMES = ("", "Unnamed: 0", "__index_level_0__")
+"""What pandas and R call a first column of row labels."""
 
 
-def batch_rows(width: int) -> int:
-    return min(max(_BATCH_CELLS // max(width, 1), 2048), 131_072)
+@dataclass(frozen=True)
+class Reading:
+    """What a format's reader is given besides the file."""
+
+    scratch: Path
+    """An empty folder, which is removed afterwards."""
+    options: ReadOptions
+    limits: Limits
+    as_text: Collection[str] = ()
+    """Columns that stay as written, if the table has them."""
+
+
+def batch_rows(row_bytes: float) -> int:
+    return min(max(int(_BATCH_BYTES / max(row_bytes, 1)), 1), 131_072)
+
+
+def count_columns(batch: pa.RecordBatch) -> int:
+    """An embedding counts as many as its longest vector has numbers."""
+    return sum(
+        (pc.max(pc.list_value_length(column)).as_py() or 1) if is_vector(column.type) else 1
+        for column in batch.columns
+    )
+
+
+def simplify_batch(batch: pa.RecordBatch) -> pa.RecordBatch:
+    names = [name.strip() for name in batch.schema.names]
+    first = int(len(names) > 1 and names[0] in INDEX_NAMES)
+    check_names(names[first:])
+    return pa.record_batch([simplify(c) for c in batch.columns[first:]], names=names[first:])
+
+
+def stored_index(schema: pa.Schema) -> list[str]:
+    """The columns in which pandas keeps a frame's index."""
+    stored = (schema.pandas_metadata or {}).get("index_columns", [])
+    return [name for name in stored if name in schema.names]
 
 
 def check_names(names: Sequence[str]) -> None:

@@ -2,100 +2,103 @@
 
 import csv
 import glob
-import io
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from functools import reduce
-from itertools import chain, islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import IO
 
 import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fairhead.data.cell_types import Survey, choose_converters, declared_converters
-from fairhead.data.columns import batch_rows, check_names
-from fairhead.data.header import SAMPLE_LINES, Header, find_header
-from fairhead.data.options import ReadOptions
+from fairhead.data.cell_types import Survey, all_converters
+from fairhead.data.columns import INDEX_NAMES, Reading, batch_rows, check_names
+from fairhead.data.header import Header, find_header
+from fairhead.data.refusals import check_columns
+from fairhead.data.sql import connect
+from fairhead.data.streams import decoded, not_text, open_unpacked
 from fairhead.data.values import trim
 from fairhead.errors import InputError
 
-_LONGEST_LINE = 4_000_000
+_LONGEST_LINE = 2_000_000
+_SAMPLE_ROWS = 100
+_CHUNK = 1 << 17
+_BLANK_LINE = re.compile(r"\n[^\S\n]+(?=\n|$)")
 _QUOTING_HINT = 'Put "quotes" around a value that holds the separator, and double a quote inside.'
 
 
-def read_delimited(
-    stream: IO[bytes], scratch: Path | None, options: ReadOptions, *, as_text: Collection[str] = ()
-) -> Iterator[pa.RecordBatch]:
-    with TemporaryDirectory(dir=scratch) as folder:
-        body = Path(folder) / "rows.csv"
-        header = _copy_rows(stream, body, options)
-        surveys = [Survey() for _ in header.names]
-        for cells in _cells(body, header):
-            for survey, column in zip(surveys, cells, strict=True):
-                survey.see(column)
-        kept = _kept_columns(header, surveys)
-        declared = {*as_text, *options.types}
-        typed = {name: surveys[i] for name, i in kept.items() if name not in declared}
-        converters = choose_converters(typed, header.separator, options.decimal)
-        converters |= declared_converters(
-            options, {name: surveys[i] for name, i in kept.items()}, header.separator
+def read_delimited(source: Path, reading: Reading) -> Iterator[pa.RecordBatch]:
+    reading.options.refuse_for("CSV", *reading.options.model_fields_set - {"sheet"})
+    body = reading.scratch / "rows.csv"
+    header, row_bytes = _copy_rows(source, body, reading)
+    step = batch_rows(row_bytes + 8 * len(header.names))
+    surveys = [Survey() for _ in header.names]
+    for cells in _cells(body, header, step):
+        for survey, column in zip(surveys, cells, strict=True):
+            survey.see(column)
+    kept = _kept_columns(header, surveys)
+    named = {name: surveys[i] for name, i in kept.items()}
+    converters = all_converters(named, header.separator, reading.options, reading.as_text)
+    for cells in _cells(body, header, step):
+        yield pa.record_batch(
+            {
+                name: converters[name](cells[i]) if name in converters else cells[i]
+                for name, i in kept.items()
+            }
         )
-        for cells in _cells(body, header):
-            yield pa.record_batch(
-                {
-                    name: converters[name](cells[i]) if name in converters else cells[i]
-                    for name, i in kept.items()
-                }
-            )
 
 
-def _copy_rows(stream: IO[bytes], body: Path, options: ReadOptions) -> Header:
-    """Leaves DuckDB the rows below the header, in UTF-8 with one kind of line ending."""
-    try:
-        with (
-            io.TextIOWrapper(stream, encoding=options.encoding) as text,
-            body.open("w", encoding="utf-8", newline="") as copy,
-        ):
-            lines = _lines(text, options.encoding)
-            sample = [line.removeprefix("\ufeff") for line in islice(lines, 1)]
-            sample += islice(lines, SAMPLE_LINES - 1)
-            header = find_header(sample, options)
-            copy.writelines(chain(sample[header.lines :], lines))
-    except UnicodeError as error:
-        raise _not_text(options.encoding) from error
-    except csv.Error as error:
-        raise InputError(
-            "malformed_csv",
-            "One of the first rows has a very long value, or a quote that is never closed.",
-            hint=_QUOTING_HINT,
-        ) from error
-    return header
+def _copy_rows(source: Path, body: Path, reading: Reading) -> tuple[Header, float]:
+    """Leaves DuckDB the rows below the header, in UTF-8 with one kind of line ending.
+
+    Also gives a row's size in the part of the file where rows are longest.
+    """
+    encoding = reading.options.encoding
+    with (
+        decoded(open_unpacked(source, reading.limits), encoding) as text,
+        body.open("w", encoding="utf-8", newline="") as copy,
+    ):
+        sample, rows = _sample(text, encoding)
+        try:
+            header = find_header(sample, reading.options)
+        except csv.Error as error:
+            raise InputError(
+                "malformed_csv",
+                "One of the first rows has a very long value, or a quote that is never closed.",
+                hint=_QUOTING_HINT,
+            ) from error
+        # An index column is dropped later, when the columns are counted exactly.
+        check_columns(len(header.names) - 1, reading.limits.max_columns)
+        row_bytes = sum(map(copy.write, sample[header.lines :])) / rows
+        while chunk := text.read(_CHUNK):
+            chunk = _tidy(chunk + text.readline(_LONGEST_LINE), encoding)
+            row_bytes = max(row_bytes, copy.write(chunk) / (chunk.count("\n") + 1))
+    return header, row_bytes
 
 
-def _lines(text: IO[str], encoding: str) -> Iterator[str]:
-    while line := text.readline(_LONGEST_LINE):
-        if "\0" in line:
-            raise _not_text(encoding, ": it holds NUL bytes")
-        yield "\n" if line.isspace() else line
+def _sample(text: IO[str], encoding: str) -> tuple[list[str], int]:
+    """The first lines, and about how many rows they make: a quoted value may span lines."""
+    lines: list[str] = []
+    rows = size = quotes = 0
+    while rows < _SAMPLE_ROWS and size < _LONGEST_LINE and (line := text.readline(_LONGEST_LINE)):
+        lines.append(_tidy(line if lines else line.removeprefix("\ufeff"), encoding))
+        size, quotes = size + len(line), quotes + line.count('"')
+        rows += quotes % 2 == 0
+    # A stray quote makes the rest look like one row.
+    return lines, max(rows, len(lines) // 1000, 1)
 
 
-def _not_text(encoding: str, detail: str = "") -> InputError:
-    return InputError(
-        "wrong_encoding",
-        f"The file is not {encoding.upper()} text{detail}.",
-        field="encoding",
-        hint='Save it as UTF-8, or set the option encoding. Excel writes "CSV" as cp1252 in '
-        'western Europe and the Americas, and "Unicode Text" as utf-16.',
-    )
+def _tidy(lines: str, encoding: str) -> str:
+    if "\0" in lines:
+        raise not_text(encoding, ": it holds NUL bytes")
+    return _BLANK_LINE.sub("\n", f"\n{lines}")[1:]
 
 
-def _cells(body: Path, header: Header) -> Iterator[list[pa.Array]]:
+def _cells(body: Path, header: Header, step: int) -> Iterator[list[pa.Array]]:
     """Trimmed text by column, in batches, without the empty rows."""
     width = len(header.names)
-    with duckdb.connect(config={"threads": 1, "temp_directory": ""}) as connection:
+    with connect() as connection:
         try:
             rows = connection.read_csv(
                 glob.escape(str(body)),
@@ -108,8 +111,9 @@ def _cells(body: Path, header: Header) -> Iterator[list[pa.Array]]:
                 strict_mode=True,
                 hive_partitioning=False,
                 max_line_size=_LONGEST_LINE,
+                buffer_size=2 * _LONGEST_LINE,
             )
-            for batch in rows.to_arrow_reader(batch_rows(width)):
+            for batch in rows.to_arrow_reader(step):
                 cells = [trim(_unquote(column)) for column in batch.columns]
                 _refuse_second_header(cells, header)
                 if all(column.null_count for column in cells):
@@ -161,7 +165,7 @@ def _refuse_second_header(cells: list[pa.Array], header: Header) -> None:
 def _kept_columns(header: Header, surveys: list[Survey]) -> dict[str, int]:
     """Positions by name, without the row index of pandas or R and a spreadsheet's empty margin."""
     used = [i for i, name in enumerate(header.names) if name or surveys[i].has_cells]
-    if header.names[used[0]] in ("", "Unnamed: 0") and len(used) > 1:
+    if header.names[used[0]] in INDEX_NAMES and len(used) > 1:
         used = used[1:]
     check_names([header.names[i] for i in used])
     return {header.names[i]: i for i in used}

@@ -2,10 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import pyarrow as pa
@@ -22,25 +22,30 @@ from fairhead.data.values import (
     numbers,
     recode,
     show_some,
+    simplify,
     without_markers,
 )
+from fairhead.data.vectors import blocks, first_width
 from fairhead.errors import InputError, suggest
 from fairhead.population import UNKNOWN
 
 MAX_CATEGORIES = 256
 _LARGEST = float(np.finfo(np.float32).max)
 
+FeatureKind = Literal["numeric", "categorical", "embedding"]
+
 
 @dataclass(frozen=True)
 class Feature:
     name: str
-    kind: Literal["numeric", "categorical"]
+    kind: FeatureKind
 
 
 @dataclass(frozen=True)
 class _Numeric:
     """`(clip(value, low, high) - shift) / scale`, then a missing flag if training had gaps."""
 
+    kind: ClassVar[FeatureKind] = "numeric"
     name: str
     fill: float
     low: float
@@ -50,7 +55,7 @@ class _Numeric:
     flags_missing: bool
 
     @classmethod
-    def fit(cls, name: str, column: Column, standardise: bool) -> Self:
+    def fit(cls, name: str, column: Column, standardise: bool, clip: bool) -> Self:
         values = _finite(column, name)
         known = values[~np.isnan(values)]
         mean = float(known.mean()) if len(known) else 0.0
@@ -60,7 +65,7 @@ class _Numeric:
         # A slip such as 9999 must not outweigh every other input, so values are held to the
         # training range, widened by its own width on each side.
         least, most = (float(known.min()), float(known.max())) if len(known) else (mean, mean)
-        low, high = 2 * least - most, 2 * most - least
+        low, high = (2 * least - most, 2 * most - least) if clip else (-_LARGEST, _LARGEST)
         return cls(name, mean, low, high, shift, scale, flags_missing=len(known) < len(values))
 
     @property
@@ -85,6 +90,7 @@ class _Numeric:
 class _Categorical:
     """One input for each value, then one for missing if training had gaps. Others are all 0."""
 
+    kind: ClassVar[FeatureKind] = "categorical"
     name: str
     values: Sequence[str]
     flags_missing: bool
@@ -132,44 +138,100 @@ class _Categorical:
 
 
 @dataclass(frozen=True)
-class TableEncoder:
-    _inputs: tuple[_Numeric | _Categorical, ...]
+class _Embedding:
+    """`(vector - shift) / scale` and no more, so that it can be folded into a linear layer."""
+
+    kind: ClassVar[FeatureKind] = "embedding"
+    name: str
+    shift: Sequence[float]
+    scale: Sequence[float]
 
     @classmethod
-    def fit(cls, table: pa.Table, features: Sequence[Feature], *, standardise: bool = True) -> Self:
+    def fit(cls, name: str, column: Column, standardise: bool) -> Self:
+        column = simplify(column)
+        width = first_width(column) or 0
+        if not standardise or not len(column):
+            return cls(name, [0.0] * width, [1.0] * width)
+        total, squares = np.zeros(width), np.zeros(width)
+        for _, block in blocks(column, name, width):
+            total += block.sum(axis=0, dtype=np.float64)
+        mean = total / len(column)
+        for _, block in blocks(column, name, width):
+            squares += np.square(block - mean).sum(axis=0)
+        spread = np.sqrt(squares / len(column))
+        varies = spread > 1e-12 * np.abs(mean)
+        usual = np.median(spread[varies]) if varies.any() else 1.0
+        # Nothing is clipped, so a unit that hardly fired in training must not be magnified.
+        scale = np.where(varies, np.maximum(spread, usual / 100), usual)
+        return cls(name, mean.tolist(), scale.tolist())
+
+    @property
+    def width(self) -> int:
+        return len(self.shift)
+
+    def write(self, column: Column, out: Floats) -> None:
+        shift, scale = np.array(self.shift), np.array(self.scale)
+        for rows, block in blocks(simplify(column), self.name, self.width):
+            out[rows] = ((block - shift) / scale).clip(-_LARGEST, _LARGEST)
+
+    def hashes(self, column: Column) -> Hashes:
+        hashes = np.empty(len(column), dtype=np.uint64)
+        factors = mix(np.arange(self.width, dtype=np.uint64)) | np.uint64(1)
+        for rows, block in blocks(simplify(column), self.name, self.width):
+            hashes[rows] = (block + np.float32(0)).view(np.uint32) @ factors
+        return hashes
+
+
+_Input = _Numeric | _Categorical | _Embedding
+_INPUTS: dict[str, type[_Input]] = {
+    "numeric": _Numeric,
+    "categorical": _Categorical,
+    "embedding": _Embedding,
+}
+
+
+@dataclass(frozen=True)
+class TableEncoder:
+    _inputs: tuple[_Input, ...]
+
+    @classmethod
+    def fit(
+        cls,
+        table: pa.Table,
+        features: Sequence[Feature],
+        *,
+        standardise: bool = True,
+        clip: bool = True,
+    ) -> Self:
+        def fit_one(name: str, kind: FeatureKind) -> _Input:
+            if kind == "numeric":
+                return _Numeric.fit(name, table[name], standardise, clip)
+            if kind == "embedding":
+                return _Embedding.fit(name, table[name], standardise)
+            return _Categorical.fit(name, table[name])
+
         _require_columns(table, [feature.name for feature in features])
-        return cls(
-            tuple(
-                _Numeric.fit(feature.name, table[feature.name], standardise)
-                if feature.kind == "numeric"
-                else _Categorical.fit(feature.name, table[feature.name])
-                for feature in features
-            )
-        )
+        return cls(tuple(fit_one(feature.name, feature.kind) for feature in features))
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
-        kinds: dict[str, type[_Numeric | _Categorical]] = {
-            "numeric": _Numeric,
-            "categorical": _Categorical,
-        }
         return cls(
             tuple(
-                kinds[entry["kind"]](**{key: entry[key] for key in entry if key != "kind"})
+                _INPUTS[entry["kind"]](**{key: entry[key] for key in entry if key != "kind"})
                 for entry in stored["inputs"]
             )
         )
 
     def to_json(self) -> dict[str, Any]:
-        pairs = zip(self.features, self._inputs, strict=True)
-        return {"inputs": [{"kind": feature.kind, **asdict(entry)} for feature, entry in pairs]}
+        return {"inputs": [{"kind": entry.kind, **asdict(entry)} for entry in self._inputs]}
 
     @property
     def features(self) -> tuple[Feature, ...]:
-        return tuple(
-            Feature(entry.name, "numeric" if isinstance(entry, _Numeric) else "categorical")
-            for entry in self._inputs
-        )
+        return tuple(Feature(entry.name, entry.kind) for entry in self._inputs)
+
+    @property
+    def embedding_widths(self) -> dict[str, int]:
+        return {entry.name: entry.width for entry in self._inputs if entry.kind == "embedding"}
 
     @property
     def columns(self) -> list[str]:
@@ -183,6 +245,18 @@ class TableEncoder:
     def numeric_mask(self) -> Mask:
         return np.array(
             [isinstance(e, _Numeric) and i == 0 for e in self._inputs for i in range(e.width)],
+            dtype=bool,
+        )
+
+    def continuous_mask(self, without: Collection[str] = ()) -> Mask:
+        """The inputs that are quantities, less those of the columns `without`."""
+        return np.array(
+            [
+                entry.name not in without
+                and (entry.kind == "embedding" or (entry.kind == "numeric" and place == 0))
+                for entry in self._inputs
+                for place in range(entry.width)
+            ],
             dtype=bool,
         )
 

@@ -1,119 +1,105 @@
-"""Tells a file's format from its first bytes, and reads a table file in batches."""
+"""Tells a file's format from its content, and reads a table file in batches."""
 
-import gzip
 import re
-import zlib
-from collections.abc import Iterator
+import shutil
+from collections.abc import Collection, Iterator
+from itertools import islice
 from pathlib import Path
-from typing import IO, Literal, cast
+from tempfile import TemporaryDirectory
+from typing import Literal
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from fairhead.data.columns import batch_rows, check_names
+from fairhead.data.columns import Reading
 from fairhead.data.delimited import read_delimited
+from fairhead.data.json_rows import read_json
+from fairhead.data.npz import read_npz
 from fairhead.data.options import AUTOMATIC, ReadOptions
-from fairhead.data.values import simplify
-from fairhead.errors import InputError
+from fairhead.data.parquet import read_parquet
+from fairhead.data.refusals import unsupported
+from fairhead.data.streams import compression, open_unpacked
+from fairhead.data.workbooks import read_workbook
+from fairhead.data.zips import list_members
+from fairhead.limits import DEFAULT_LIMITS, Limits
 
-Format = Literal["text", "gzip", "parquet", "zip"]
+Format = Literal["text", "json", "parquet", "workbook", "npz", "zip", "tar"]
 
-_READ: dict[Format, bytes] = {"gzip": rb"\x1f\x8b", "parquet": rb"PAR1", "zip": rb"PK[\x03\x05]"}
+_SIGNATURES: dict[Format, bytes] = {
+    "tar": rb"(?s).{257}ustar[\0 ]",
+    "parquet": rb"PAR1",
+    "zip": rb"PK[\x03\x05]",
+    "workbook": rb"\xd0\xcf\x11\xe0",
+}
+_JSON = r'\ufeff?\s*(\[\s*)?\{\s*["}]'
 _REFUSED = {
-    "an Excel workbook": rb"\xd0\xcf\x11\xe0",
-    "JSON": rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"',
     "XML or HTML": rb"(?i)(\xef\xbb\xbf)?\s*<(\?xml|!doctype|html)",
-    "a tar archive": rb"(?s).{257}ustar",
-    "a NumPy array": rb"\x93NUMPY",
+    "a single NumPy array": rb"\x93NUMPY",
     "an Arrow file": rb"ARROW1",
     "a pickle": rb"\x80[\x02-\x05]",
     "a single image": rb"\x89PNG|\xff\xd8\xff",
-    "compressed with something other than gzip": rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf",
+    "compressed twice, or with zstd, 7z or RAR": (
+        rb"\x1f\x8b|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a"
+    ),
+}
+_WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "META-INF/manifest.xml"}
+_NAMES_SEEN = 50_000
+_READERS = {
+    "text": read_delimited,
+    "json": read_json,
+    "parquet": read_parquet,
+    "workbook": read_workbook,
+    "npz": read_npz,
 }
 
 
-def unsupported(what: str) -> InputError:
-    return InputError(
-        "unsupported_format",
-        f"The file is {what}, which cannot be read here.",
-        hint="Use CSV or TSV (gzipped or not), Parquet, or a zip of images with a metadata.csv.",
-    )
-
-
-def file_format(source: Path) -> Format:
-    try:
-        with source.open("rb") as stream:
-            return _format(stream)
-    except (FileNotFoundError, IsADirectoryError) as error:
-        raise InputError(
-            "file_not_found", f"There is no file {source.name!r}.", hint="Check the path."
-        ) from error
+def open_file(source: Path, reading: Reading) -> tuple[Format, Path]:
+    """The format, and the file to read: unpacked first if it takes random access."""
+    with open_unpacked(source, reading.limits) as stream:
+        start = stream.read(512)
+        kind = _format(start, reading.options.encoding)
+        if kind not in ("text", "json", "tar") and compression(source):
+            source = reading.scratch / "unpacked"
+            with source.open("wb") as copy:
+                copy.write(start)
+                shutil.copyfileobj(stream, copy)
+    return _zip_format(source) if kind == "zip" else kind, source
 
 
 def read_batches(
-    source: Path, scratch: Path | None = None, options: ReadOptions = AUTOMATIC
+    source: Path,
+    scratch: Path | None = None,
+    options: ReadOptions = AUTOMATIC,
+    limits: Limits = DEFAULT_LIMITS,
+    as_text: Collection[str] = (),
 ) -> Iterator[pa.RecordBatch]:
-    match file_format(source):
-        case "parquet":
-            options.refuse_for("Parquet")
-            yield from _read_parquet(source)
-        case "gzip":
-            yield from _read_gzip(source, scratch, options)
-        case "text":
-            with source.open("rb") as stream:
-                yield from read_delimited(stream, scratch, options)
-        case "zip":
-            raise unsupported("a zip archive")
+    with TemporaryDirectory(dir=scratch) as folder:
+        reading = Reading(Path(folder), options, limits, as_text)
+        kind, source = open_file(source, reading)
+        yield from read_as(kind, source, reading)
 
 
-def simplify_batch(batch: pa.RecordBatch) -> pa.RecordBatch:
-    names = [name.strip() for name in batch.schema.names]
-    check_names(names)
-    return pa.record_batch([simplify(column) for column in batch.columns], names=names)
+def read_as(kind: Format, source: Path, reading: Reading) -> Iterator[pa.RecordBatch]:
+    if kind not in _READERS:
+        raise unsupported(f"a {kind} archive where a table is needed")
+    return _READERS[kind](source, reading)
 
 
-def stored_index(schema: pa.Schema) -> list[str]:
-    """The columns in which pandas keeps a frame's index."""
-    stored = (schema.pandas_metadata or {}).get("index_columns", [])
-    return [name for name in stored if name in schema.names]
-
-
-def _format(stream: IO[bytes]) -> Format:
-    start = stream.read(512)
+def _format(start: bytes, encoding: str) -> Format:
+    for kind, signature in _SIGNATURES.items():
+        if re.match(signature, start):
+            return kind
     for what, signature in _REFUSED.items():
         if re.match(signature, start):
             raise unsupported(what)
-    return next((name for name, signature in _READ.items() if re.match(signature, start)), "text")
-
-
-def _read_gzip(
-    source: Path, scratch: Path | None, options: ReadOptions
-) -> Iterator[pa.RecordBatch]:
     try:
-        with gzip.open(source) as unpacked:
-            stream = cast(IO[bytes], unpacked)
-            if (inner := _format(stream)) != "text":
-                raise unsupported(f"{inner} inside gzip")
-            stream.seek(0)
-            yield from read_delimited(stream, scratch, options)
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise corrupt("gzip") from error
+        return "json" if re.match(_JSON, start.decode(encoding, errors="replace")) else "text"
+    except UnicodeError:
+        return "text"
 
 
-def _read_parquet(source: Path) -> Iterator[pa.RecordBatch]:
-    try:
-        with pq.ParquetFile(source, pre_buffer=False, buffer_size=1 << 16) as file:
-            index = stored_index(file.schema_arrow)
-            for batch in file.iter_batches(batch_rows(len(file.schema_arrow))):
-                batch.validate(full=True)
-                yield simplify_batch(batch.drop_columns(index))
-    except InputError:
-        raise
-    except (pa.ArrowException, OSError, ValueError) as error:
-        raise corrupt("Parquet") from error
-
-
-def corrupt(kind: str) -> InputError:
-    return InputError(
-        "corrupt_file", f"The {kind} file is damaged or cut short.", hint="Write or send it again."
-    )
+def _zip_format(source: Path) -> Format:
+    with source.open("rb") as file:
+        names = {name[:200] for name, _ in islice(list_members(file), _NAMES_SEEN)}
+    if names & _WORKBOOK_PARTS:
+        return "workbook"
+    return "npz" if names and all(name.endswith(".npy") for name in names) else "zip"

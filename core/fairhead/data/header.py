@@ -15,7 +15,6 @@ from fairhead.data.options import ReadOptions
 from fairhead.data.values import BLANKS, MARKERS, NUMBER, show_some
 from fairhead.errors import InputError
 
-SAMPLE_LINES = 100
 # Among equally good fits the first wins: commas are the likeliest to be part of a value.
 _SEPARATORS = ("\t", ";", "|", ",")
 

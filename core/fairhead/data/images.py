@@ -1,62 +1,171 @@
 """The images of a job's rows."""
 
 import os
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
-from fairhead.arrays import Ints
+from fairhead.arrays import Ints, Mask
 from fairhead.backbones.framing import Framing
-from fairhead.data.archive import Archive
-from fairhead.data.pixels import DECODE_ERRORS, Pixels, decode, unreadable
+from fairhead.data.archive import ABSENT, Archive
+from fairhead.data.pixels import DECODE_ERRORS, FORMATS, Pixels, decode
 from fairhead.errors import InputError
+from fairhead.progress import Meter
 
 _THREADS = min(os.cpu_count() or 1, 16)
-_FILES_AT_ONCE = 16 * _THREADS
+_ROWS_AT_ONCE = 64 * _THREADS
+_NAMED = 5
+_LARGEST_FILE = 1 << 30
+_UNMETERED = Meter()
+_CAUSES = {
+    "missing_image": ("is not in the archive", "Add it"),
+    "unreadable_image": (f"is damaged, or none of {', '.join(FORMATS)}", "Replace it"),
+    "too_many_pixels": ("is too large", "Shrink it, raise FAIRHEAD_MAX_IMAGE_PIXELS"),
+}
+
+
+class Listing(NamedTuple):
+    """One dataset's images."""
+
+    path: Path
+    file_names: Sequence[str | None]
+    digest: str | None = None
+    """The archive's. Without one, its path tells it from others."""
+
+
+@dataclass(frozen=True)
+class Members:
+    """Where each row's image is, in terms that hold for every table over the same archive."""
+
+    digests: tuple[str, ...]
+    """One for each distinct archive."""
+    counts: tuple[int, ...]
+    """The members of each."""
+    archive: Ints
+    """Each row's index into `digests`."""
+    index: Ints
+    """Each row's member, or `ABSENT` if it is missing or blanked."""
 
 
 class ImageSource:
-    """The images of one or more zips, each given with its rows' `file_name` values."""
-
-    def __init__(self, archives: Sequence[tuple[Path, Sequence[str]]]) -> None:
-        self._files = [
-            (archive, member)
-            for path, file_names in archives
-            for archive in [Archive(path)]
-            for member in archive.find(file_names)
-        ]
-        self.fingerprints: NDArray[np.uint64] = np.array(
-            [member.CRC << 32 | member.file_size & 0xFFFFFFFF for _, member in self._files],
-            dtype=np.uint64,
+    def __init__(self, listings: Sequence[Listing], max_pixels: int = sys.maxsize) -> None:
+        self._max_pixels = max_pixels
+        self._names: list[str | None] = []
+        archives: dict[str, Archive] = {}
+        owners, indices, prints = [], [], []
+        for path, file_names, digest in (Listing(*listing) for listing in listings):
+            if (key := digest or str(path)) not in archives:
+                archives[key] = Archive(path)
+            self._names += file_names
+            owners.append(np.full(len(file_names), list(archives).index(key)))
+            indices.append(archives[key].find(file_names))
+            prints.append(archives[key].fingerprints(indices[-1]))
+        self._archives = list(archives.values())
+        counts = tuple(map(len, self._archives))
+        self.members = Members(
+            tuple(archives), counts, np.concatenate(owners), np.concatenate(indices)
+        )
+        self.missing: Mask = self.members.index == ABSENT
+        self._blank: Mask = np.zeros(len(self), dtype=bool)
+        # Each missing image gets its own, with the bit that no file's has.
+        apart = np.arange(len(self), dtype=np.uint64) << np.uint64(32) | np.uint64(1 << 31)
+        self.fingerprints: NDArray[np.uint64] = np.where(
+            self.missing, apart, np.concatenate(prints)
         )
 
     def __len__(self) -> int:
-        return len(self._files)
+        return len(self._names)
 
     def read(self, rows: Ints, framing: Framing) -> Pixels:
-        pixels = np.empty((len(rows), framing.size, framing.size, 3), dtype=np.uint8)
+        pixels = np.zeros((len(rows), framing.size, framing.size, 3), dtype=np.uint8)
+        failed = np.zeros(len(self), dtype=bool)
 
-        def fill(files: list[tuple[int, bytes]]) -> None:
-            for place, content in files:
-                try:
-                    pixels[place] = decode(content, framing)
-                except DECODE_ERRORS as error:
-                    raise self._unreadable(rows[place]) from error
+        def fill(place: int) -> None:
+            image = self._decode(rows[place], framing)
+            if isinstance(image, str):
+                failed[rows[place]] = True
+            else:
+                pixels[place] = image
 
-        with ThreadPoolExecutor(_THREADS) as pool:
-            for start in range(0, len(rows), _FILES_AT_ONCE):
-                # One thread reads: a ZipFile's count of open members is not thread-safe.
-                places = range(start, min(start + _FILES_AT_ONCE, len(rows)))
-                files = [(place, self._content(rows[place])) for place in places]
-                list(pool.map(fill, [files[i::_THREADS] for i in range(_THREADS)]))
+        for _ in _in_threads(fill, np.flatnonzero(~self._blank[rows])):
+            self.refuse(failed)
         return pixels
 
-    def _content(self, row: int) -> bytes:
-        archive, member = self._files[row]
-        return archive.read(member)
+    def unreadable(self, meter: Meter = _UNMETERED) -> Mask:
+        """The rows whose image is missing, or fails when it is decoded in full."""
+        failed = self.missing.copy()
 
-    def _unreadable(self, row: int) -> InputError:
-        return unreadable(f"{self._files[row][1].filename!r} (row {row})")
+        def check(row: int) -> None:
+            failed[row] = isinstance(self._decode(row, Framing(1)), str)
+
+        for done in _in_threads(check, np.flatnonzero(~self.missing)):
+            meter(done)
+        return failed
+
+    def blanking(self, rows: Mask) -> Self:
+        """The same images, but black for `rows`."""
+        blanked = copy(self)
+        blanked._blank = self._blank | rows
+        blanked.members = replace(self.members, index=np.where(rows, ABSENT, self.members.index))
+        return blanked
+
+    def refuse(self, rows: Mask) -> None:
+        """Names the first of these rows, if there are any, and what is wrong with them."""
+        if not len(bad := np.flatnonzero(rows)):
+            return
+        cause = self._decode(bad[0], Framing(1))
+        code = cause if isinstance(cause, str) else "unreadable_image"
+        problem, remedy = _CAUSES[code]
+        first, *others = (self._describe(row) for row in bad[:_NAMED])
+        message = f"The image {first} {problem}."
+        if not self._names[bad[0]]:
+            message = f"Row {bad[0]} names no image."
+        if others:
+            more = f" and {len(bad) - _NAMED:,} more" if len(bad) > _NAMED else ""
+            message += f" These cannot be read either: {', '.join(others)}{more}."
+        hint = f'{remedy}, or set "unreadable_images": "skip" to leave such rows out.'
+        raise InputError(code, message, field="unreadable_images", hint=hint)
+
+    def _describe(self, row: int) -> str:
+        return f"{(self._names[row] or '')[:200]!r} (row {row})"
+
+    def _decode(self, row: int, framing: Framing) -> Pixels | str:
+        """The pixels, or the code of what is wrong."""
+        archive, index = self._archives[self.members.archive[row]], self.members.index[row]
+        if index == ABSENT:
+            return "missing_image"
+        # No format takes over 8 bytes a pixel, apart from its tags and profiles.
+        if archive.member(index).size > min(8 * self._max_pixels + (16 << 20), _LARGEST_FILE):
+            return "too_many_pixels"
+        try:
+            content = b"".join(archive.read(index, str(self._names[row])))
+        except InputError:
+            return "unreadable_image"
+        try:
+            return decode(content, framing, self._max_pixels)
+        except Image.DecompressionBombError:
+            return "too_many_pixels"
+        except DECODE_ERRORS:
+            return "unreadable_image"
+
+
+def _in_threads(work: Callable[[int], None], items: Ints) -> Iterator[float]:
+    """Works through the items, and pauses now and then to give the share that is done."""
+
+    def work_through(share: Ints) -> None:
+        for item in share.tolist():
+            work(item)
+
+    with ThreadPoolExecutor(_THREADS) as pool:
+        for start in range(0, len(items), _ROWS_AT_ONCE):
+            some = items[start : start + _ROWS_AT_ONCE]
+            list(pool.map(work_through, [some[i::_THREADS] for i in range(_THREADS)]))
+            yield (start + len(some)) / len(items)

@@ -1,4 +1,4 @@
-"""What a user may say about a text file, where the file cannot say it itself."""
+"""What a user may say about a file, where the file cannot say it itself."""
 
 import io
 import string
@@ -23,6 +23,8 @@ class ReadOptions(Schema):
     decimal: Literal[".", ","] | None = None
     types: dict[str, Literal["text", "number"]] = Field(default_factory=dict)
     """By column: `text` keeps `1.10` as written, and `number` reads `007` as 7."""
+    sheet: str | None = Field(None, max_length=255)
+    """The name of the sheet to read, in a workbook that has several."""
 
     @field_validator("delimiter")
     @classmethod
@@ -44,11 +46,12 @@ class ReadOptions(Schema):
     def separator(self) -> str | None:
         return "\t" if self.delimiter == "tab" else self.delimiter
 
-    def refuse_for(self, what: str) -> None:
-        for name in self.model_dump(exclude_defaults=True):
+    def refuse_for(self, what: str, *used: str) -> None:
+        """Refuses every option that is set, but for those in `used`."""
+        for name in self.model_dump(exclude_defaults=True, exclude=set(used)):
             raise InputError(
                 "unused_option",
-                f"The option {name} is for text files, and this is {what}.",
+                f"The option {name} does not apply to {what}.",
                 field=name,
                 hint="Leave it out.",
             )

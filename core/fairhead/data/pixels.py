@@ -1,6 +1,8 @@
 """Decodes images to square RGB arrays, the same way for training and for prediction."""
 
 import io
+import struct
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +16,17 @@ Pixels = NDArray[np.uint8]
 ImageLike = Image.Image | bytes | Path | str | Pixels
 
 # Pillow's other formats include EPS, which it hands to Ghostscript.
-_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM")
-DECODE_ERRORS = (OSError, ValueError, SyntaxError, Image.DecompressionBombError, EOFError)
+FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM")
+DECODE_ERRORS = (
+    OSError,
+    ValueError,
+    SyntaxError,
+    EOFError,
+    TypeError,
+    OverflowError,
+    struct.error,
+    Image.DecompressionBombError,
+)
 
 
 def decode_image(image: ImageLike, framing: Framing) -> Pixels:
@@ -30,11 +41,11 @@ def unreadable(name: str) -> InputError:
     return InputError(
         "unreadable_image",
         f"The image {name} cannot be read: it is missing, damaged, too large or of another kind.",
-        hint=f"Use a file in one of {', '.join(_FORMATS)}, or a uint8 array of height x width x 3.",
+        hint=f"Use a file in one of {', '.join(FORMATS)}, or a uint8 array of height x width x 3.",
     )
 
 
-def decode(image: ImageLike, framing: Framing) -> Pixels:
+def decode(image: ImageLike, framing: Framing, max_pixels: int = sys.maxsize) -> Pixels:
     """Raises one of `DECODE_ERRORS` for what it cannot read."""
     if isinstance(image, Image.Image):
         return _square(image, framing)
@@ -47,7 +58,9 @@ def decode(image: ImageLike, framing: Framing) -> Pixels:
     if not isinstance(image, bytes | str | Path):
         raise ValueError("not an image")
     file = io.BytesIO(image) if isinstance(image, bytes) else image
-    with Image.open(file, formats=_FORMATS) as opened:
+    with Image.open(file, formats=FORMATS) as opened:
+        if opened.width * opened.height > max_pixels:
+            raise Image.DecompressionBombError("too many pixels")
         return _square(opened, framing)
 
 

@@ -1,6 +1,7 @@
 """What a dataset holds, in a form that can be stored as JSON and shown to its owner."""
 
 import math
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
@@ -10,13 +11,16 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from fairhead.data.values import DATE, is_plain, is_text, matches, without_markers
+from fairhead.data.vectors import find_flaw, first_width, is_vector
 from fairhead.schema import Schema
 
-ColumnType = Literal["integer", "number", "boolean", "text", "date", "other"]
+ColumnType = Literal["integer", "number", "boolean", "text", "date", "embedding", "other"]
 DatasetKind = Literal["table", "images"]
 
 _FREQUENT = 10
 _LONGEST_VALUE = 200
+_MOST_VALUES = 200_000
+_MOST_BYTES = 8 << 20
 
 
 class ValueCount(Schema):
@@ -29,11 +33,24 @@ class ColumnProfile(Schema):
     type: ColumnType
     missing: int
     distinct: int
-    """0 for type `other`, whose values are not compared."""
+    """0 for types `embedding` and `other`, whose values are not compared."""
     frequent: list[ValueCount]
+    more_distinct: bool = False
+    """Whether there were too many values to keep. `distinct` and `frequent` then cover those
+    that came first."""
     infinite: int = 0
     fractional: int = 0
     """Cells that are not whole numbers."""
+    width: int | None = None
+    """The numbers in each vector of an embedding."""
+    flaw: str | None = None
+    """The first vector that is missing, ragged or not finite. A job cannot use such a column."""
+
+
+class MissingImages(Schema):
+    count: int
+    """Rows whose `file_name` is empty, or names no file of the archive."""
+    first: list[str]
 
 
 class DatasetProfile(Schema):
@@ -42,32 +59,82 @@ class DatasetProfile(Schema):
     columns: list[ColumnProfile]
     digest: str
     """SHA-256 of the typed table, and of the archive if there is one."""
+    archive_digest: str | None = None
+    """The same for all datasets that share an archive."""
+    missing_images: MissingImages | None = None
 
 
 def profile_columns(table_path: Path) -> list[ColumnProfile]:
-    """Holds one column in memory at a time."""
-    with pq.ParquetFile(table_path) as file:
-        return [_profile(name, file.read([name])[name]) for name in file.schema_arrow.names]
+    """Reads one column at a time, in the row groups that the table was written in."""
+    with pq.ParquetFile(table_path, pre_buffer=False) as file:
+        return [_profile(field, _parts(file, field)) for field in file.schema_arrow]
 
 
-def _profile(name: str, column: pa.ChunkedArray) -> ColumnProfile:
-    missing = column.null_count
-    if not is_plain(column.type):
-        return ColumnProfile(name=name, type="other", missing=missing, distinct=0, frequent=[])
-    values, counts = pc.value_counts(column.drop_null()).flatten()
-    floats = np.asarray(column.drop_null() if pa.types.is_floating(column.type) else [])
-    commonest = np.argsort(-np.asarray(counts), kind="stable")[:_FREQUENT]
+def _parts(file: pq.ParquetFile, field: pa.Field) -> Iterator[pa.Array]:
+    """Joins the short row groups of a wide table, where each read would cost more than its data."""
+    held: list[pa.Array] = []
+    rows = size = 0
+    for group in range(file.num_row_groups):
+        column = file.read_row_group(group, [field.name], use_threads=False)[field.name]
+        held += column.chunks
+        rows, size = rows + len(column), size + column.nbytes
+        if rows > _MOST_VALUES // 2 or size > _MOST_BYTES // 2 or group + 1 == file.num_row_groups:
+            yield pa.concat_arrays(held)
+            held, rows, size = [], 0, 0
+
+
+def _profile(field: pa.Field, parts: Iterator[pa.Array]) -> ColumnProfile:
+    if is_plain(field.type):
+        return _profile_values(field, parts)
+    embedding = is_vector(field.type)
+    rows = missing = 0
+    width = flaw = None
+    for part in parts:
+        if embedding:
+            width = width or first_width(part)
+            flaw = flaw or find_flaw(part, width, rows)
+        rows, missing = rows + len(part), missing + part.null_count
     return ColumnProfile(
-        name=name,
+        name=field.name,
+        type="embedding" if width else "other",
+        missing=missing,
+        distinct=0,
+        frequent=[],
+        width=width,
+        flaw=flaw if width else None,
+    )
+
+
+def _profile_values(field: pa.Field, parts: Iterator[pa.Array]) -> ColumnProfile:
+    values, counts = pa.array([], field.type), np.zeros(0, dtype=np.int64)
+    missing = infinite = fractional = 0
+    more = False
+    for part in parts:
+        missing += part.null_count
+        part = part.drop_null()
+        if pa.types.is_floating(field.type):
+            floats = np.asarray(part)
+            infinite += int(np.isinf(floats).sum())
+            fractional += int((floats != np.floor(floats)).sum())
+        places = pc.index_in(part, values)
+        counts += np.bincount(np.asarray(places.drop_null()), minlength=len(counts))
+        if len(values) >= _MOST_VALUES or values.nbytes >= _MOST_BYTES:
+            more |= places.null_count > 0
+        else:
+            new, new_counts = pc.value_counts(part.filter(places.is_null())).flatten()
+            values, counts = pa.concat_arrays([values, new]), np.append(counts, new_counts)
+    commonest = np.argsort(-counts, kind="stable")[:_FREQUENT]
+    return ColumnProfile(
+        name=field.name,
         type=_type(values),
         missing=missing,
         distinct=len(values),
         frequent=[
-            ValueCount(value=_storable(values[i].as_py()), count=counts[i].as_py())
-            for i in commonest
+            ValueCount(value=_storable(values[i].as_py()), count=int(counts[i])) for i in commonest
         ],
-        infinite=int(np.isinf(floats).sum()),
-        fractional=int((floats != np.floor(floats)).sum()),
+        more_distinct=more,
+        infinite=infinite,
+        fractional=fractional,
     )
 
 

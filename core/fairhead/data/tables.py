@@ -6,12 +6,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from fairhead.data.cell_types import Survey, choose_converters
-from fairhead.data.columns import check_names
-from fairhead.data.formats import read_batches, stored_index
+from fairhead.data.columns import check_names, stored_index
+from fairhead.data.formats import read_batches
+from fairhead.data.refusals import no_rows
 from fairhead.data.values import Column, trim
+from fairhead.data.vectors import VECTOR, from_matrix
 from fairhead.errors import InputError
 
 
@@ -37,10 +40,6 @@ def as_table(data: Any) -> pa.Table:
                 hint="Give every column a value for each row.",
             )
     return pa.table(arrays, names=names)
-
-
-def no_rows() -> InputError:
-    return InputError("empty_dataset", "The table has no rows.", hint="Send a header and rows.")
 
 
 def _columns(data: Any) -> list[tuple[object, Any]]:
@@ -70,9 +69,22 @@ def _array(name: str, values: Any) -> Column:
             f"Column {name!r} is a single value, not a list of values.",
             hint="Pass one row as a list of one dict.",
         )
+    if isinstance(values, np.ndarray) and values.ndim == 2 and values.dtype.kind in "fiub":
+        return from_matrix(values)
     with suppress(pa.ArrowException, OverflowError, TypeError):
         return pa.array(values, from_pandas=True)
+    with suppress(pa.ArrowException, TypeError, ValueError):
+        return pa.array(list(map(_vector, values)), VECTOR)
     return _mixed(name, values)
+
+
+def _vector(cell: Any) -> Any:
+    """For a column that mixes lists, tensors, or arrays of several precisions."""
+    if hasattr(cell, "__len__") and not isinstance(cell, str | bytes):
+        return np.asarray(cell).astype(np.float32)
+    if _spell(cell) is not None:
+        raise ValueError("not a vector")
+    return None
 
 
 def _mixed(name: str, values: Any) -> pa.Array:

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairhead.arrays import Floats, Ints, Mask
+from fairhead.data.vectors import VECTOR, is_vector
 from fairhead.errors import InputError
 from fairhead.population import UNKNOWN
 
@@ -65,8 +66,12 @@ def without_markers(text: Column) -> Column:
 
 
 def simplify(column: Column) -> Column:
-    """As booleans, int64, floats or trimmed text, with null for missing. Lists and bytes stay."""
+    """As booleans, int64, floats, trimmed text or vectors, with null for missing."""
     kind = column.type
+    if isinstance(kind, pa.BaseExtensionType) and is_vector(kind.storage_type):
+        return simplify(column.cast(kind.storage_type))
+    if is_vector(kind):
+        return column.cast(VECTOR, safe=False)
     if pa.types.is_dictionary(kind):
         return simplify(column.cast(kind.value_type))
     if pa.types.is_floating(kind):

@@ -13,19 +13,29 @@ from fairhead.arrays import Floats, Ints, Mask
 from fairhead.data.dataset import ColumnProfile
 from fairhead.data.encoding import MAX_CATEGORIES
 from fairhead.data.values import DATE, NUMBER, matches, show, without_markers
+from fairhead.data.vectors import WRITTEN_VECTOR
 from fairhead.errors import InputError
 from fairhead.notices import Notice
 from fairhead.planning.names import near_duplicates
 from fairhead.planning.rows import Rows
 
 Kind = Literal[
-    "numeric", "categorical", "identifier", "date", "free_text", "constant", "unsupported"
+    "numeric",
+    "categorical",
+    "embedding",
+    "identifier",
+    "date",
+    "free_text",
+    "constant",
+    "unsupported",
 ]
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|^unnamed: \d+$)|[a-z]I[Dd]$")
 _DATE_NAME = re.compile(r"(?i:(^|[\W_])(date|datetime|timestamp)([\W_]|$))|[a-z]Date$")
 # A number with a currency, a percent sign, brackets or digits of another script.
 _DRESSED_NUMBER = r"[-+(\x{2212}]?\p{Sc}? ?-?\p{Nd}[\p{Nd},.\x{ff0e} ]*[-%)\p{Sc}]?"
+# A list of numbers, as Python, NumPy or torch print one.
+_PRINTED_LIST = r"(?s)(\w+\()?\[[\[\s]*(np\.\w+\()?[-+]?\.?\d.*\].*"
 _FEW_VALUES = 20
 _PROSE_WORDS = 6
 _SAMPLE_VALUES = 5000
@@ -49,6 +59,8 @@ def judge_column(
 ) -> tuple[Kind, list[Notice]]:
     if column.type == "other":
         return "unsupported", []
+    if column.type == "embedding" and not is_code:
+        return "embedding", []
     evidence.rows.require(column.name, "dataset")
     if is_code or column.type in ("text", "date"):
         return _judge_categories(column.name, evidence, is_code)
@@ -77,7 +89,7 @@ def _plainly_numeric(column: ColumnProfile, evidence: Evidence) -> bool:
     seen = evidence.seen_in_main
     unseen = evidence.rows.datasets[0].profile.rows - seen
     varies = seen > max([column.missing, *(value.count for value in column.frequent)])
-    repeats = seen - column.missing > column.distinct
+    repeats = seen - column.missing > column.distinct and not column.more_distinct
     return varies and (repeats or column.fractional > unseen)
 
 
@@ -102,6 +114,8 @@ def _judge_categories(name: str, evidence: Evidence, is_code: bool) -> tuple[Kin
     if not is_code:
         many = len(present) > _FEW_VALUES
         mostly_distinct = many and len(present) * 2 > counts.sum()
+        if np.average(matches(values, _PRINTED_LIST), weights=counts[commonest]) > 0.5:
+            remarks.append(_check_lists(name, values, many))
         if many and _ID_NAME.search(name):
             return "identifier", []
         if np.average(matches(values, DATE), weights=counts[commonest]) > 0.9:
@@ -130,6 +144,20 @@ def _commonest(names: pa.Array, present: Ints, counts: Ints) -> Ints:
         table, _SAMPLE_VALUES, [("count", "descending"), ("name", "ascending")]
     )
     return present[np.asarray(best, dtype=np.int64)]
+
+
+def _check_lists(name: str, values: pa.Array, many: bool) -> Notice:
+    """For vectors that were saved as text, and could not be read back."""
+    odd = values.filter(~matches(values, WRITTEN_VECTOR))
+    example = (odd if len(odd) else values)[0].as_py()
+    problem = f"Column {name!r} holds lists as text, such as {show(example)}."
+    advice = (
+        "Save an embedding as a list column of Parquet or JSON Lines, or in an npz: printing one "
+        "can leave numbers out. Or list the column under `categorical` or `exclude`."
+    )
+    if many:
+        raise InputError("lists_as_text", problem, field="dataset", hint=advice)
+    return Notice("lists_as_text", f"{problem} They count as categories. {advice}")
 
 
 def _check_numbers(

@@ -9,16 +9,18 @@ from fairhead.data.values import show_some
 from fairhead.errors import InputError
 from fairhead.notices import Notice
 from fairhead.planning.column_kinds import Evidence, judge_column
+from fairhead.planning.names import is_numeric
 from fairhead.planning.rows import Rows
 from fairhead.spec import JobSpec
 
 _OVERRIDE = " List one under `categorical` to use its values as categories."
+_EMBEDDING_COLUMNS = 8
 _LEFT_OUT = {
     "identifier": ("they look like identifiers", _OVERRIDE),
     "date": ("they hold dates or times", " Derive numbers, such as an age, to use them."),
     "free_text": ("they hold free text", _OVERRIDE),
     "constant": ("they have one value or none", ""),
-    "unsupported": ("their cells hold lists, records or bytes", ""),
+    "unsupported": ("their cells hold records, bytes or lists of other things than numbers", ""),
 }
 
 
@@ -27,8 +29,9 @@ def choose_features(
 ) -> tuple[tuple[Feature, ...], list[Notice]]:
     judged = rows.without_test_dataset()
     evidence = Evidence(judged, seen[: len(judged)], test_is_given=spec.split.column is not None)
-    features, warnings = [], []
-    left_out = defaultdict(list)
+    features: list[Feature] = []
+    warnings = []
+    left_out: dict[str, list[str]] = defaultdict(list)
     reserved = reserved_columns(spec)
     for name, column in rows.columns.items():
         if name in reserved:
@@ -36,11 +39,16 @@ def choose_features(
         kind, remarks = judge_column(column, evidence, is_code=name in spec.categorical)
         warnings += remarks
         match kind:
-            case "numeric" | "categorical":
+            case "numeric" | "categorical" | "embedding":
                 features.append(Feature(name, kind))
             case _:
                 left_out[kind].append(name)
+    if spec.backbone.name == "none" and len(features) >= _EMBEDDING_COLUMNS:
+        features, about_units = _restore_units(features, left_out, rows)
+        warnings += about_units
     for code, names in left_out.items():
+        if not names:
+            continue
         reason, advice = _LEFT_OUT[code]
         message = f"These columns are not features, because {reason}: {show_some(names, 30)}."
         warnings.append(Notice(f"{code}_column", message + advice))
@@ -55,6 +63,30 @@ def choose_features(
     return tuple(features), warnings
 
 
+def _restore_units(
+    features: list[Feature], left_out: dict[str, list[str]], rows: Rows
+) -> tuple[list[Feature], list[Notice]]:
+    """Takes back the constant columns of a table of numbers, which is an embedding spread out.
+
+    They are units that never fire, and the layer that is handed back needs a weight for each.
+    """
+    units = [
+        name
+        for name in left_out["constant"]
+        if all(name in c and is_numeric(c[name]) and not c[name].missing for c in rows.profiles)
+    ]
+    if not units or any(feature.kind != "numeric" for feature in features):
+        return features, []
+    kept = {*units, *(feature.name for feature in features)}
+    left_out["constant"] = [name for name in left_out["constant"] if name not in kept]
+    message = (
+        "These columns have one value, and stay features only so that the model has a weight for "
+        f"every column: {show_some(units, 30)}. List any that are no inputs under `exclude`."
+    )
+    restored = [Feature(name, "numeric") for name in rows.columns if name in kept]
+    return restored, [Notice("constant_input", message)]
+
+
 def reserved_columns(spec: JobSpec) -> set[str]:
     sensitive = [] if spec.sensitive_as_input else [a.column for a in spec.attributes]
     roles = (spec.id_column, spec.split.column, spec.split.group_by, spec.sample_weight)
@@ -64,7 +96,7 @@ def reserved_columns(spec: JobSpec) -> set[str]:
 def check_features(features: Sequence[Feature], rows: Rows, field: str) -> None:
     """Refuses now what the encoder would refuse in the middle of the job."""
     for feature in features:
-        rows.require(feature.name, field)
+        rows.require(feature.name, field, embedding=feature.kind == "embedding")
         profiles = [columns[feature.name] for columns in rows.profiles]
         if feature.kind != "numeric":
             continue

@@ -10,9 +10,10 @@ import pyarrow as pa
 from fairhead.arrays import Floats, Ints
 from fairhead.data.archive import FILE_NAME
 from fairhead.data.dataset import ColumnProfile, Dataset
-from fairhead.data.images import ImageSource
+from fairhead.data.images import ImageSource, Listing
 from fairhead.data.profile import DatasetKind
 from fairhead.data.values import Categories, as_text, categories, is_number, numbers
+from fairhead.data.vectors import flawed
 from fairhead.errors import InputError, suggest
 from fairhead.limits import DEFAULT_LIMITS, Limits
 
@@ -48,13 +49,16 @@ class Rows:
 
     @cached_property
     def images(self) -> ImageSource:
-        return ImageSource(
-            [
-                (dataset.archive_path, dataset.table([FILE_NAME])[FILE_NAME].to_pylist())
-                for dataset in self.datasets
-                if dataset.archive_path is not None
-            ]
-        )
+        listings = [
+            Listing(
+                dataset.archive_path,
+                as_text(dataset.table([FILE_NAME])[FILE_NAME]).to_pylist(),
+                dataset.profile.archive_digest,
+            )
+            for dataset in self.datasets
+            if dataset.archive_path is not None
+        ]
+        return ImageSource(listings, self.limits.max_image_pixels)
 
     def without_test_dataset(self) -> "Rows":
         count = len(self.fields) - ("split.test" in self.fields)
@@ -69,8 +73,8 @@ class Rows:
                 hint=suggest(name, self.columns),
             )
 
-    def require(self, name: str, field: str) -> None:
-        """Refuses a column that cannot be read from every dataset."""
+    def require(self, name: str, field: str, *, embedding: bool = False) -> None:
+        """Refuses a column that cannot be read from every dataset, as cells or as an embedding."""
         self.require_known(name, field)
         for columns, other in zip(self.profiles, self.fields, strict=True):
             if name not in columns:
@@ -80,13 +84,25 @@ class Rows:
                     field=other,
                     hint="Every dataset of a job needs the columns that the job uses.",
                 )
-            if columns[name].type == "other":
+            if embedding:
+                self._require_vectors(columns[name], field if other == self.fields[0] else other)
+            elif columns[name].type in ("embedding", "other"):
                 raise InputError(
                     "unsupported_column",
                     f"Column {name!r} holds lists, records or bytes.",
                     field=field,
                     hint="Use a column with one number or word in each cell.",
                 )
+
+    def _require_vectors(self, column: ColumnProfile, field: str) -> None:
+        name, width = column.name, self.columns[column.name].width
+        if column.type != "embedding":
+            raise flawed(name, "its cells are not lists of numbers", field)
+        if column.flaw:
+            raise flawed(name, column.flaw, field)
+        if column.width != width:
+            flaw = f"it has {width} numbers a row, but {column.width} in `{field}`"
+            raise flawed(name, flaw, field)
 
     def table(self, columns: Sequence[str]) -> pa.Table:
         tables = [dataset.table(columns) for dataset in self.datasets]

@@ -5,6 +5,7 @@ from pathlib import Path
 from fairhead.bundle.manifest import read_manifest
 from fairhead.data.encoding import Feature, TableEncoder
 from fairhead.data.values import show_some
+from fairhead.data.vectors import flawed
 from fairhead.errors import InputError
 from fairhead.planning.features import check_features, reserved_columns
 from fairhead.planning.rows import Rows
@@ -31,4 +32,7 @@ def stored_features(spec: JobSpec, rows: Rows, bundle: Path) -> tuple[Feature, .
             "shorter `exclude`.",
         )
     check_features(encoder.features, rows, _FIELD)
+    for name, width in encoder.embedding_widths.items():
+        if (found := rows.columns[name].width) != width:
+            raise flawed(name, f"the stored model takes {width} numbers a row, not {found}", _FIELD)
     return encoder.features

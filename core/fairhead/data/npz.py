@@ -1,0 +1,99 @@
+"""Reads NumPy's npz: a matrix is an embedding, and a vector a plain column. Never unpickles."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from tokenize import TokenError
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from fairhead.data.columns import Reading, batch_rows, simplify_batch
+from fairhead.data.refusals import check_columns, check_files, check_unpacked, corrupt
+from fairhead.data.vectors import from_matrix
+from fairhead.data.zips import Member, list_members, unpack
+from fairhead.errors import InputError
+
+
+def read_npz(source: Path, reading: Reading) -> Iterator[pa.RecordBatch]:
+    reading.options.refuse_for("an npz")
+    paths, lengths, width, row_bytes = [], {}, 0, 0
+    for name, path in _unpack_arrays(source, reading):
+        array = _open(name, path)
+        if not array.ndim:
+            continue  # A note about the whole file, such as the network's name.
+        paths.append((name, path))
+        lengths[name] = len(array)
+        width += (numbers := int(np.prod(array.shape[1:])))
+        row_bytes += numbers * max(array.itemsize, 8)
+        check_columns(width, reading.limits.max_columns)
+    rows = max(lengths.values(), default=0)
+    if short := [name for name, length in lengths.items() if length < rows]:
+        longest = max(lengths, key=lengths.__getitem__)
+        raise InputError(
+            "ragged_row",
+            f"Array {short[0]!r} has {lengths[short[0]]:,} rows, but {longest!r} has {rows:,}.",
+            hint="Save only dense arrays that have an entry for each row, along the first axis.",
+        )
+    step = batch_rows(row_bytes)
+    for start in range(0, rows, step):
+        # Mapped anew each time, since the pages that were read count as memory until then.
+        columns = [_column(name, _open(name, path)[start : start + step]) for name, path in paths]
+        yield simplify_batch(pa.record_batch(columns, names=[name for name, _ in paths]))
+
+
+def _unpack_arrays(source: Path, reading: Reading) -> Iterator[tuple[str, Path]]:
+    limits, size = reading.limits, 0
+    members: list[tuple[str, Member]] = []
+    with source.open("rb") as file:
+        for count, (name, member) in enumerate(list_members(file), 1):
+            check_files(count, limits.max_archive_files)
+            check_columns(count, limits.max_columns)
+            if member:
+                size += member.size
+                check_unpacked(size, limits.max_unpacked_bytes)
+                members.append((name, member))
+        for number, (name, member) in enumerate(members):
+            path = reading.scratch / f"{number}.npy"
+            with path.open("wb") as copy:
+                copy.writelines(unpack(file, member, name))
+            yield name.removesuffix(".npy"), path
+
+
+def _open(name: str, path: Path) -> NDArray[Any]:
+    try:
+        array: NDArray[Any] = np.lib.format.open_memmap(path, mode="r")
+    except (ValueError, TypeError, OverflowError, SyntaxError, TokenError) as error:
+        if "Python objects" not in str(error):
+            raise corrupt("npz") from error
+        raise InputError(
+            "pickle_refused",
+            f"Array {name!r} holds Python objects, which NumPy saves as a pickle.",
+            hint="Save text as np.asarray(values, dtype=str), and vectors as np.stack(vectors).",
+        ) from error
+    kinds = "fiub" if np.prod(array.shape[1:]) > 1 else "fiubUSMm"
+    is_flat = sum(size > 1 for size in array.shape[1:]) <= 1 and 0 not in array.shape[1:]
+    if array.ndim and not (is_flat and array.dtype.kind in kinds and array.itemsize):
+        raise _unusable(name, f"has the shape {array.shape} and the type {array.dtype}")
+    return array
+
+
+def _column(name: str, array: NDArray[Any]) -> pa.Array:
+    array = array.reshape(len(array), -1)
+    if array.shape[1] > 1:
+        return from_matrix(array)
+    values = np.array(array[:, 0], dtype=array.dtype.newbyteorder("="))
+    try:
+        column = pa.array(values, from_pandas=True)
+        return column.cast(pa.string()) if values.dtype.kind == "S" else column
+    except (pa.ArrowException, UnicodeError) as error:
+        raise _unusable(name, f"has values of type {values.dtype} that cannot be read") from error
+
+
+def _unusable(name: str, problem: str) -> InputError:
+    return InputError(
+        "unsupported_column",
+        f"Array {name!r} {problem}.",
+        hint="Save a number or a word for each row, or a matrix of numbers with one line for each.",
+    )

@@ -1,0 +1,60 @@
+"""Reads Parquet in batches of a bounded size."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from fairhead.data.columns import Reading, batch_rows, count_columns, simplify_batch, stored_index
+from fairhead.data.refusals import check_columns, check_unpacked, corrupt
+from fairhead.errors import InputError
+
+
+def read_parquet(source: Path, reading: Reading) -> Iterator[pa.RecordBatch]:
+    reading.options.refuse_for("Parquet")
+    limits, unpacked = reading.limits, 0
+    try:
+        with open_streaming(source) as file:
+            index = stored_index(file.schema_arrow)
+            check_columns(len(file.schema_arrow) - len(index), limits.max_columns)
+            for first in file.iter_batches(1, use_threads=False):
+                check_columns(count_columns(first.drop_columns(index)), limits.max_columns)
+                break
+            for batch in batches(file):
+                batch.validate(full=True)
+                batch = simplify_batch(batch.drop_columns(index))
+                unpacked += batch.nbytes
+                check_unpacked(unpacked, limits.max_unpacked_bytes)
+                yield batch
+    except InputError:
+        raise
+    except (pa.ArrowException, OSError, ValueError) as error:
+        if getattr(error, "errno", None):
+            raise  # The disk's fault, not the file's.
+        raise corrupt("Parquet") from error
+
+
+def open_streaming(path: Path) -> pq.ParquetFile:
+    """Reads a page at a time, however large a row group is."""
+    return pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 16)
+
+
+def batches(file: pq.ParquetFile) -> Iterator[pa.RecordBatch]:
+    for number in range(file.num_row_groups):
+        group = file.metadata.row_group(number)
+        if not group.num_rows:
+            continue
+        values = sum(group.column(i).num_values for i in range(group.num_columns))
+        # Text that repeats is stored once, so only decoding some rows shows how large they are.
+        probe = next(file.iter_batches(8, [number], use_threads=False), None)
+        decoded = _decoded_bytes(probe) / len(probe) if probe else 0
+        row_bytes = max(decoded, max(group.total_byte_size, 8 * values) / group.num_rows)
+        yield from file.iter_batches(batch_rows(row_bytes), [number], use_threads=False)
+
+
+def _decoded_bytes(batch: pa.RecordBatch) -> int:
+    columns = [
+        c.dictionary_decode() if pa.types.is_dictionary(c.type) else c for c in batch.columns
+    ]
+    return sum(column.nbytes for column in columns)

@@ -1,0 +1,66 @@
+"""A script that writes a workbook's sheet as tab-separated text, and answers in JSON.
+
+It imports nothing of Fairhead, so that it starts quickly and its memory can be capped.
+"""
+
+import csv
+import json
+import sys
+from contextlib import suppress
+from datetime import timedelta
+from pathlib import Path
+
+from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+
+def convert(
+    source: str, target: str, sheet: str | None, decimal: str, memory: int, most_bytes: int
+) -> dict[str, object]:
+    """Gives the `bytes` written, the `sheets` to choose from, or nothing for a damaged file."""
+    with suppress(ImportError, ValueError, OSError):
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
+    try:
+        cells = _choose(CalamineWorkbook.from_path(source), sheet)
+    except MemoryError:
+        raise
+    except BaseException:  # A panic in the library is no `Exception`.
+        return {}
+    if isinstance(cells, list):
+        return {"sheets": cells}
+    size = 0
+    with Path(target).open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, delimiter="\t")
+        for row in cells.iter_rows() if cells.height else ():
+            size += writer.writerow([_spell(cell, decimal) for cell in row])
+            if size > most_bytes:
+                break
+    return {"bytes": size}
+
+
+def _choose(workbook: CalamineWorkbook, name: str | None) -> CalamineSheet | list[str]:
+    sheets = [sheet for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+    names = [sheet.name for sheet in sheets]
+    if name is None:
+        names = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
+        if len(names) > 1:
+            names = [name for name in names if workbook.get_sheet_by_name(name).height]
+        name = names[0] if len(names) == 1 else None
+    return workbook.get_sheet_by_name(name) if name is not None and name in names else names
+
+
+def _spell(cell: object, decimal: str) -> str:
+    if isinstance(cell, timedelta):
+        cell = cell.total_seconds()
+    if not isinstance(cell, float):
+        return str(cell).replace("\0", "\ufffd")
+    # A workbook has no integers: 1 and 1.0 are the same cell.
+    if cell.is_integer() and abs(cell) < 1e18:
+        return str(int(cell))
+    return repr(cell).replace(".", decimal)
+
+
+if __name__ == "__main__":
+    json.dump(convert(**json.load(sys.stdin)), sys.stdout)
