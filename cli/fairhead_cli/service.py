@@ -45,14 +45,18 @@ def worker(
     until_stdin_closes: Annotated[bool, typer.Option("--until-stdin-closes", hidden=True)] = False,
 ) -> None:
     """Run one worker, which trains one job at a time."""
-    from fairhead_cli.startup import require_current_schema, start_up, stop_when_stdin_closes
+    from fairhead_cli.startup import fail, require_current_schema, start_up, stop_when_stdin_closes
     from fairhead_worker.app import run_worker
+    from fairhead_worker.training_process import CannotTrainError
 
     settings = start_up()
     if until_stdin_closes:
         stop_when_stdin_closes()
     require_current_schema(settings)
-    raise typer.Exit(run_worker(settings))
+    try:
+        raise typer.Exit(run_worker(settings))
+    except CannotTrainError as error:
+        fail(str(error))
 
 
 @app.command()

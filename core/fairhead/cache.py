@@ -5,7 +5,7 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -16,13 +16,23 @@ import numpy as np
 RECIPE_VERSION = 1
 
 
-@dataclass(frozen=True)
 class Cache:
-    folder: Path
+    """Ask it for every path, since a subclass may have to fetch the file first."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
 
     def path(self, name: str, *ingredients: object) -> Path:
         stem, _, suffix = name.partition(".")
-        return self.folder / f"{stem}-{digest(RECIPE_VERSION, *ingredients)}.{suffix}"
+        return self.entry(f"{stem}-{digest(RECIPE_VERSION, *ingredients)}.{suffix}")
+
+    def entry(self, file_name: str) -> Path:
+        """Where the file is, or is to be written."""
+        return self.folder / file_name
+
+    def names(self, start: str) -> list[str]:
+        """Of the finished files whose name starts so."""
+        return sorted(path.name for path in self.folder.glob(f"{start}*"))
 
 
 def digest(*ingredients: object) -> str:

@@ -1,67 +1,108 @@
 """Files too large for the database, under keys that Fairhead makes up."""
 
+import errno
 import os
-import shutil
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from fairhead_store.settings import Settings
+from fairhead.cache import Cache
+from fairhead.errors import InputError
+from fairhead_store.scratch import scratch_folder
+from fairhead_store.settings.infrastructure import InfrastructureSettings
 
-_DIGEST_CHARS = 24
+CHUNK_BYTES = 2**20
 
 
-class Blobs:
-    """A folder that the API and all workers share."""
+class StorageUnavailableError(Exception):
+    """The bucket does not answer, or turns the service away. The same call may work later."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
 
-    @contextmanager
-    def scratch(self) -> Iterator[Path]:
+@dataclass(frozen=True)
+class Blob:
+    key: str
+    size: int
+    modified: float
+    """In seconds since the epoch."""
+
+
+@dataclass(frozen=True)
+class Download:
+    size: int
+    chunks: Iterator[bytes]
+
+
+class Blobs(ABC):
+    """The storage that the API and all workers share. A missing key is a `FileNotFoundError`."""
+
+    def __init__(self, scratch_root: Path) -> None:
+        self.scratch_root = scratch_root
+
+    def scratch(self) -> AbstractContextManager[Path]:
         """A temporary folder in which to write files for `put`."""
-        parent = self._folder / "scratch"
-        parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as folder:
-            yield Path(folder)
+        return scratch_folder(self.scratch_root)
 
+    def write(self, key: str, chunks: Iterable[bytes] = ()) -> None:
+        with self.scratch() as folder:
+            with (folder / "file").open("wb") as file:
+                file.writelines(chunks)
+            self.put(key, folder / "file")
+
+    def check(self) -> None:
+        """Raises `StorageUnavailableError` or an `OSError` unless the storage can be used."""
+        with self.scratch() as folder:
+            (folder / "file").write_bytes(b"ready")
+
+    @abstractmethod
     def put(self, key: str, file: Path) -> None:
-        """Moves a file out of a scratch folder. It is whole and on disk when this returns."""
-        target = self._folder / key
-        target.parent.mkdir(parents=True, exist_ok=True)
-        _sync(file)
-        file.replace(target)
-        for parent in Path(key).parents:
-            _sync(self._folder / parent)
+        """Moves a file out of a scratch folder. It is whole and durable when this returns."""
 
+    @abstractmethod
     def fetch(self, key: str) -> Path:
         """A local file with the blob's content, to be read only."""
-        return self._folder / key
+
+    @abstractmethod
+    def stream(self, key: str) -> Download: ...
+
+    @abstractmethod
+    def exists(self, key: str) -> bool: ...
+
+    @abstractmethod
+    def under(self, prefix: str) -> Iterator[Blob]:
+        """Every blob whose key starts with `prefix/`."""
+
+    @abstractmethod
+    def delete(self, key: str) -> None:
+        """Does nothing if there is no such blob."""
+
+    @abstractmethod
+    def cache(self, prefix: str) -> AbstractContextManager[Cache]:
+        """A job's cache, which marks the blobs under `prefix` as just used."""
 
     def erase(self, prefix: str) -> None:
-        """Erases every blob whose key starts with `prefix/`."""
-        with suppress(FileNotFoundError):
-            shutil.rmtree(self._folder / prefix)
-
-    def cache_folder(self, digests: Iterable[str]) -> Path:
-        """Where jobs on these datasets keep work. It names each, so that any can erase it."""
-        folder = self._folder / "cache" / "-".join(digest[:_DIGEST_CHARS] for digest in digests)
-        folder.mkdir(parents=True, exist_ok=True)
-        return folder
-
-    def erase_caches(self, digest: str) -> None:
-        for folder in (self._folder / "cache").glob(f"*{digest[:_DIGEST_CHARS]}*"):
-            self.erase(f"cache/{folder.name}")
+        for blob in list(self.under(prefix)):
+            self.delete(blob.key)
 
 
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+def open_blobs(settings: InfrastructureSettings) -> Blobs:
+    from fairhead_store.bucket_blobs import BucketBlobs
+    from fairhead_store.folder_blobs import FolderBlobs
+
+    if settings.storage_url.startswith("s3://"):
+        return BucketBlobs(settings.storage_url, settings.data_dir / "copies")
+    return FolderBlobs(settings.storage_folder)
 
 
-def open_blobs(settings: Settings) -> Blobs:
-    return Blobs(settings.storage_folder)
+def is_disk_full(error: BaseException | None) -> bool:
+    """DuckDB and safetensors pass on the system's words for it, but not its number."""
+    words = [os.strerror(number) for number in (errno.ENOSPC, errno.EDQUOT)]
+    while error:
+        if isinstance(error, OSError) and error.errno:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                return True
+        elif not isinstance(error, InputError) and any(text in str(error) for text in words):
+            return True
+        error = error.__cause__ or error.__context__
+    return False

@@ -1,4 +1,4 @@
-"""Celery, set up for messages that are only a job's id and that may be lost or doubled."""
+"""Celery, set up for messages that only wake a worker, and that may be lost or doubled."""
 
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ QUEUE = "fairhead"
 
 
 def publisher_app(settings: Settings) -> Celery:
-    """Gives up within seconds, because the sweeper will try again."""
+    """Gives up within seconds, because workers find the job without the message too."""
     app = _app(settings, timeout_seconds=1, max_retries=0)
     app.conf.task_publish_retry = False
     return app
@@ -52,7 +52,7 @@ def _app(settings: Settings, timeout_seconds: float, **options: Any) -> Celery:
     else:
         url = settings.broker_url
         # Emulated acknowledgements redeliver long jobs, and stall a worker if Redis is down when
-        # one is due. Leases and the sweeper do their work.
+        # one is due. Leases do their work.
         options["ack_emulation"] = False
         options["socket_timeout"] = options["socket_connect_timeout"] = timeout_seconds
     app = Celery("fairhead", set_as_current=False)

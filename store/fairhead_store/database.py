@@ -7,7 +7,12 @@ from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
 from functools import partial
 from pathlib import Path
+from typing import Any, TypeVar, cast
 
+import psycopg
+from psycopg.abc import PQGen
+from psycopg.errors import IdleInTransactionSessionTimeout
+from psycopg.pq import TransactionStatus
 from sqlalchemy import (
     URL,
     Connection,
@@ -20,12 +25,18 @@ from sqlalchemy import (
     select,
     type_coerce,
 )
+from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.orm import Session, sessionmaker
 
 from fairhead_store.tables import UtcDateTime
 
 UNAVAILABLE = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError)
 """What an outage raises. The same call may work later."""
+
+SILENCE_SECONDS = 35
+"""Longer than the server lets a statement run."""
+
+T = TypeVar("T")
 
 _MIGRATION_LOCK = 0xFA12
 
@@ -59,7 +70,9 @@ class Database:
             if self._is_sqlite:
                 # SQLite alters a table by copying and dropping it, and the drop would cascade.
                 connection.connection.cursor().execute("PRAGMA foreign_keys = OFF")
-                connection.detach()
+            else:
+                cast(_ImpatientConnection, connection.connection.dbapi_connection).patience = None
+            connection.detach()
             with connection.begin():
                 if not self._is_sqlite:
                     connection.exec_driver_sql("SET LOCAL statement_timeout = 0")
@@ -100,8 +113,34 @@ def _sqlite_engine(url: URL) -> Engine:
 def _postgres_engine(url: URL) -> Engine:
     # Without the second timeout, a process that freezes in a transaction holds its locks for ever.
     timeouts = "-c statement_timeout=30s -c idle_in_transaction_session_timeout=30s"
-    return _create_engine(
+    engine = _create_engine(
         url,
         pool_pre_ping=True,
         connect_args={"connect_timeout": 5, "tcp_user_timeout": 30_000, "options": timeouts},
     )
+
+    @event.listens_for(engine, "do_connect")
+    def connect(_dialect: object, _record: object, args: list[Any], options: dict[str, Any]) -> Any:
+        return _ImpatientConnection.connect(*args, **options)
+
+    @event.listens_for(engine, "handle_error")
+    def call_it_an_outage(context: ExceptionContext) -> None:
+        # psycopg files the end of an idle transaction under internal errors.
+        if isinstance(context.original_exception, IdleInTransactionSessionTimeout):
+            raise exc.OperationalError(None, None, context.original_exception)
+
+    return engine
+
+
+class _ImpatientConnection(psycopg.Connection[Any]):
+    """Gives up on a frozen server, which enforces no timeout and whose kernel still answers."""
+
+    patience: float | None = SILENCE_SECONDS
+
+    def wait(self, gen: PQGen[T], interval: float = 0.1, timeout: float | None = None) -> T:
+        try:
+            return super().wait(gen, interval, self.patience if timeout is None else timeout)
+        except psycopg.OperationalError:
+            if self.pgconn.transaction_status == TransactionStatus.ACTIVE:
+                self.pgconn.finish()
+            raise

@@ -1,45 +1,59 @@
 """Deleting records with their blobs.
 
-The record goes first, so a failure in between leaves a stray file and never a broken record.
+The transaction that deletes a record also notes where its blobs lie. They are erased right after,
+or by the sweeper if the storage is down or the process dies.
 """
 
-from sqlalchemy import exists, select, update
+import logging
+from collections.abc import Sequence
+
+from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
 from fairhead_store import keys
-from fairhead_store.blobs import Blobs
-from fairhead_store.database import Database
+from fairhead_store.blobs import Blobs, StorageUnavailableError
+from fairhead_store.database import UNAVAILABLE, Database
+from fairhead_store.orphans import erase_unnamed
 from fairhead_store.records import ConflictError, find
 from fairhead_store.tables import LIVE, DatasetRecord, JobInput, JobRecord, ModelRecord, Resource
+from fairhead_store.tables.workers import Erasure
+
+logger = logging.getLogger(__name__)
+
+_BATCH = 200
 
 
 def erase_dataset(database: Database, blobs: Blobs, dataset_id: str) -> None:
-    """Takes all that was derived row by row with it. Reports and models stay."""
+    """Takes all that was derived row by row with it. Reports and models stay.
+
+    An archive or a cache that another of the project's datasets shares goes with the last of them.
+    """
     with database.write() as session:
         dataset = find(session, DatasetRecord, dataset_id, lock="change")
         _delete_unused(session, dataset)
         readers = select(JobInput.job_id).where(JobInput.input_id == dataset_id)
         job_ids = session.scalars(
             update(JobRecord)
-            .where(JobRecord.id.in_(readers))
+            .where(JobRecord.id.in_(readers), JobRecord.attempt > 0)
             .values(predictions_key=None)
             .returning(JobRecord.id)
         ).all()
-    blobs.erase(keys.dataset_prefix(dataset_id))
-    for job_id in job_ids:
-        blobs.erase(keys.predictions_prefix(job_id))
-    # Asked after the commit, so that of two copies deleted at once, one sees that it was the last.
-    with database.read() as session:
-        has_copy = session.scalar(select(exists().where(DatasetRecord.digest == dataset.digest)))
-    if not has_copy:
-        blobs.erase_caches(dataset.digest)
+        erasures = note_erasures(
+            session,
+            *{keys.prefix_of(key) for key in (dataset.table_key, dataset.archive_key) if key},
+            keys.caches_prefix(dataset.project),
+            *map(keys.predictions_prefix, job_ids),
+        )
+    _try_now(database, blobs, erasures)
 
 
 def erase_model(database: Database, blobs: Blobs, model_id: str) -> None:
+    """Takes its exports with it."""
     with database.write() as session:
         model = find(session, ModelRecord, model_id, lock="change")
         _delete_unused(session, model)
-    blobs.erase(keys.prefix_of(model.bundle_key))
+        erasures = note_erasures(session, keys.prefix_of(model.bundle_key))
+    _try_now(database, blobs, erasures)
 
 
 def erase_job(database: Database, blobs: Blobs, job_id: str) -> None:
@@ -51,23 +65,53 @@ def erase_job(database: Database, blobs: Blobs, job_id: str) -> None:
                 "job_not_finished", f"The job is {job.status}.", hint="Cancel it first."
             )
         session.delete(job)
-    blobs.erase(keys.predictions_prefix(job_id))
+        erasures = note_erasures(session, keys.predictions_prefix(job_id))
+    _try_now(database, blobs, erasures)
 
 
-def erase_attempt(blobs: Blobs, job_id: str, attempt: int) -> None:
-    """Erases what an attempt that did not commit may have stored."""
-    for key in (keys.predictions_key(job_id, attempt), keys.bundle_key(job_id, attempt)):
-        blobs.erase(keys.prefix_of(key))
+def note_erasures(session: Session, *prefixes: str) -> list[Erasure]:
+    """Once the transaction commits, whatever lies there and no record names will be erased."""
+    erasures = [Erasure(prefix=prefix) for prefix in prefixes]
+    session.add_all(erasures)
+    return erasures
+
+
+def finish_erasures(database: Database, blobs: Blobs) -> None:
+    with database.read() as session:
+        erasures = session.scalars(select(Erasure).order_by(Erasure.id).limit(_BATCH)).all()
+    _carry_out(database, blobs, erasures)
+
+
+def live_reader(session: Session, record_ids: Sequence[str]) -> str | None:
+    """The id of a queued or running job that reads any of these datasets or models."""
+    return session.scalar(
+        select(JobRecord.id)
+        .join(JobInput)
+        .where(JobInput.input_id.in_(record_ids), JobRecord.status.in_(LIVE))
+        .limit(1)
+    )
+
+
+def _try_now(database: Database, blobs: Blobs, erasures: Sequence[Erasure]) -> None:
+    try:
+        _carry_out(database, blobs, erasures[:_BATCH])
+    except (StorageUnavailableError, *UNAVAILABLE) as error:
+        logger.warning("An erasure waits for an outage to end: %s", error)
+
+
+def _carry_out(database: Database, blobs: Blobs, erasures: Sequence[Erasure]) -> None:
+    for erasure in erasures:
+        try:
+            erase_unnamed(database, blobs, blobs.under(erasure.prefix))
+        except OSError as error:
+            logger.warning("%s cannot be erased yet: %s", erasure.prefix, error)
+            continue
+        with database.write() as session:
+            session.execute(delete(Erasure).where(Erasure.id == erasure.id))
 
 
 def _delete_unused(session: Session, record: Resource) -> None:
-    reader = session.scalar(
-        select(JobRecord.id)
-        .join(JobInput)
-        .where(JobInput.input_id == record.id, JobRecord.status.in_(LIVE))
-        .limit(1)
-    )
-    if reader:
+    if reader := live_reader(session, [record.id]):
         raise ConflictError(
             f"{record.noun}_in_use",
             f"The job {reader} uses this {record.noun}.",

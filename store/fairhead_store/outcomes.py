@@ -1,5 +1,8 @@
 """The ways in which an attempt at a job can end."""
 
+import os
+import traceback
+from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import BaseModel
@@ -40,10 +43,27 @@ class Crashed(BaseModel):
     cause: str
 
     @classmethod
-    def by(cls, error: Exception) -> Self:
-        # The text may hold lone surrogates, from a file's name.
-        text = f"{type(error).__name__}: {error}".encode(errors="backslashreplace").decode()
-        return cls(cause=text[:2000])
+    def by(cls, error: BaseException) -> Self:
+        """Says what was raised and where. Most errors' texts are left out: they may quote rows."""
+        cause = type(error).__name__
+        if frames := traceback.extract_tb(error.__traceback__):
+            cause += f" in {frames[-1].name} ({Path(frames[-1].filename).name}:{frames[-1].lineno})"
+        if isinstance(error, OSError) and error.errno:
+            cause += f": {os.strerror(error.errno)}"
+        elif isinstance(error, ImportError | MemoryError) or _is_from_the_device(error):
+            cause += f": {str(error)[:300]}".partition("\n")[0]
+        return cls(cause=f"{cause.rstrip(': .')}.")
+
+
+def _is_from_the_device(error: BaseException) -> bool:
+    return isinstance(error, RuntimeError) and str(error).startswith(("CUDA", "cuDNN"))
+
+
+class Postponed(BaseModel):
+    """The storage is down or full. That is no fault of the job's, so it counts as no crash."""
+
+    type: Literal["postponed"] = "postponed"
+    reason: str
 
 
 class Interrupted(BaseModel):
@@ -52,4 +72,4 @@ class Interrupted(BaseModel):
     type: Literal["interrupted"] = "interrupted"
 
 
-Outcome = Succeeded | Refused | Crashed | Interrupted
+Outcome = Succeeded | Refused | Crashed | Postponed | Interrupted

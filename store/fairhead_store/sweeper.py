@@ -1,53 +1,87 @@
-"""Finds the jobs that a dead worker or a lost message has stranded. Any number may run."""
+"""What every API process does in the background. Any number may do it at once."""
 
 import logging
-import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
-from time import monotonic
+from contextlib import AbstractContextManager, contextmanager
+from datetime import UTC, datetime, timedelta
+from functools import partial
 
-from fairhead_store.database import UNAVAILABLE, Database
+from fairhead_store import keys
+from fairhead_store.blobs import Blobs, open_blobs
+from fairhead_store.bucket_blobs import BucketBlobs
+from fairhead_store.database import Database, now
+from fairhead_store.erasure import finish_erasures
+from fairhead_store.eviction import READING_SECONDS, evict, evict_caches
+from fairhead_store.orphans import collect_orphans, erase_unnamed
 from fairhead_store.publisher import Publisher
+from fairhead_store.repeating import repeating
+from fairhead_store.scratch import remove_abandoned_scratch
+from fairhead_store.settings import Settings
 from fairhead_store.transitions import expire_leases
+from fairhead_store.workers import forget_dead_workers
 
 logger = logging.getLogger(__name__)
 
-_SWEEP_SECONDS = 1.0
+
+class LeaseSweeper:
+    """Takes back the jobs of silent workers, but does not blame them for the database's silence."""
+
+    def __init__(self, database: Database, lease_seconds: float) -> None:
+        self._database = database
+        self._lease = timedelta(seconds=lease_seconds)
+        self._last_answer = self._answering_since = datetime.min.replace(tzinfo=UTC)
+
+    def sweep(self) -> None:
+        with self._database.read() as session:
+            moment = now(session)
+        # A frozen database raises no error. Like one that was down, it leaves a gap.
+        if moment - self._last_answer > self._lease / 2:
+            self._answering_since = moment
+        self._last_answer = moment
+        if moment - self._answering_since >= self._lease:
+            for job_id in expire_leases(self._database, before=moment):
+                logger.warning("The lease on %s expired", job_id)
+
+
+@contextmanager
+def housekeeping(settings: Settings, database: Database, blobs: Blobs) -> Iterator[None]:
+    def trim_caches() -> None:
+        collect_orphans(database, blobs, [keys.CACHES])
+        evict_caches(database, blobs, settings.max_cache_bytes)
+
+    def collect() -> None:
+        forget_dead_workers(database)
+        collect_orphans(database, blobs, [keys.DATASETS, keys.PREDICTIONS, keys.MODELS])
+
+    leases = LeaseSweeper(database, settings.lease_seconds)
+    with (
+        repeating("Sweeping leases", min(1, settings.lease_seconds / 8), leases.sweep),
+        repeating("Erasing", 2, partial(finish_erasures, database, blobs)),
+        repeating("Trimming caches", 60, trim_caches),
+        repeating("Collecting orphans", 3600, collect),
+        tidying_this_machine(settings, database, blobs),
+    ):
+        yield
+
+
+def tidying_this_machine(
+    settings: Settings, database: Database, blobs: Blobs
+) -> AbstractContextManager[None]:
+    """Workers do this too, since nobody else can reach their disks."""
+    return repeating("Tidying", 5, partial(tidy_this_machine, settings, database, blobs))
+
+
+def tidy_this_machine(settings: Settings, database: Database, blobs: Blobs) -> None:
+    remove_abandoned_scratch(blobs.scratch_root)
+    if isinstance(blobs, BucketBlobs):
+        copies = blobs.copies
+        found = [blob for root in keys.ROOTS for blob in copies.under(root)]
+        erase_unnamed(database, copies, iter(found))
+        kept = (blob for blob in found if copies.exists(blob.key))
+        evict(database, copies, kept, settings.max_copies_bytes, READING_SECONDS)
 
 
 class Sweeper:
     def __init__(self, database: Database, publisher: Publisher, grace_seconds: float) -> None:
-        self._database = database
-        self._publisher = publisher
-        self._grace_seconds = grace_seconds
-        self._reachable_since = monotonic()
-
-    def sweep(self) -> None:
-        try:
-            # No worker can renew its lease during an outage, so each gets time to do so after.
-            if monotonic() - self._reachable_since >= self._grace_seconds:
-                for job_id in expire_leases(self._database):
-                    logger.warning("The lease on %s expired", job_id)
-            self._publisher.publish_due()
-        except UNAVAILABLE as error:
-            self._reachable_since = monotonic()
-            logger.warning("The sweeper cannot reach the database: %s", error)
-
-    @contextmanager
-    def running(self) -> Iterator[None]:
-        stop = threading.Event()
-        thread = threading.Thread(target=self._run, args=[stop], name="sweeper", daemon=True)
-        thread.start()
-        try:
-            yield
-        finally:
-            stop.set()
-            thread.join(timeout=5)
-
-    def _run(self, stop: threading.Event) -> None:
-        while not stop.is_set():
-            try:
-                self.sweep()
-            except Exception:
-                logger.exception("A sweep failed")
-            stop.wait(_SWEEP_SECONDS)
+        settings = publisher.settings
+        self.running = partial(housekeeping, settings, database, open_blobs(settings))

@@ -2,7 +2,7 @@
 
     queued -> running -> succeeded | failed | cancelled
     queued -> cancelled
-    running -> queued, after a crash or an interruption
+    running -> queued, after a crash, an outage or an interruption
 
 A worker's writes hold only while the job is running under its attempt number. A job may thus run
 twice, but it commits once.
@@ -13,13 +13,15 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal
 
-from sqlalchemy import select, update
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from fairhead.progress import Progress
+from fairhead_store import keys
 from fairhead_store.database import Database, now
+from fairhead_store.erasure import note_erasures
 from fairhead_store.ids import new_id
-from fairhead_store.outcomes import Crashed, Outcome, Refused, Succeeded
+from fairhead_store.outcomes import Crashed, Outcome, Postponed, Refused, Succeeded
 from fairhead_store.records import ConflictError, find
 from fairhead_store.tables import (
     EventRecord,
@@ -29,8 +31,9 @@ from fairhead_store.tables import (
 )
 
 MAX_CRASHES = 3
+_LONGEST_DELAY_SECONDS = 60
 
-Order = Literal["continue", "cancel", "lost"]
+Order = Literal["continue", "cancel", "time_up", "lost"]
 
 
 @dataclass(frozen=True)
@@ -38,37 +41,29 @@ class Lease:
     job_id: str
     attempt: int
     seconds: float
+    time_limit: float
 
 
 def enqueue(session: Session, job: JobRecord) -> None:
     """Adds a new job, in the caller's transaction."""
     moment = now(session)
-    job.status, job.created_at, job.publish_at = Status.QUEUED, moment, moment
+    job.status, job.created_at, job.available_at = Status.QUEUED, moment, moment
     session.add(job)
     session.flush()
     _log(session, job, moment, "status", status=job.status)
 
 
-def claim(database: Database, job_id: str, *, worker: str, lease_seconds: float) -> Lease | None:
-    """None if the job is not queued: the message was a duplicate, or the job was cancelled."""
-    with database.write() as session:
-        moment = now(session)
-        job = session.scalar(
-            update(JobRecord)
-            .where(JobRecord.id == job_id, JobRecord.status == Status.QUEUED)
-            .values(
-                status=Status.RUNNING,
-                attempt=JobRecord.attempt + 1,
-                worker=worker,
-                lease_expires_at=moment + timedelta(seconds=lease_seconds),
-            )
-            .returning(JobRecord)
-        )
-        if job is None:
-            return None
-        job.started_at = job.started_at or moment
-        _log(session, job, moment, "status", status=job.status)
-        return Lease(job.id, job.attempt, lease_seconds)
+def start(
+    session: Session, job: JobRecord, worker: str, lease_seconds: float, time_limit: float
+) -> Lease:
+    """Begins an attempt at a queued job, which the caller has locked."""
+    moment = now(session)
+    job.status, job.worker, job.requeue_reason = Status.RUNNING, worker, None
+    job.attempt += 1
+    job.started_at = job.started_at or moment
+    job.lease_expires_at = moment + timedelta(seconds=lease_seconds)
+    _log(session, job, moment, "status", status=job.status)
+    return Lease(job.id, job.attempt, lease_seconds, time_limit)
 
 
 def heartbeat(database: Database, lease: Lease, updates: Sequence[Progress] = ()) -> Order:
@@ -78,10 +73,12 @@ def heartbeat(database: Database, lease: Lease, updates: Sequence[Progress] = ()
         if job is None or job.status != Status.RUNNING:
             return "lost"
         moment = now(session)
-        job.lease_expires_at = moment + timedelta(seconds=lease.seconds)
+        _renew(job, lease, moment)
         for progress in updates:
             _record(session, job, moment, progress)
-        return "cancel" if job.cancel_requested else "continue"
+        if job.cancel_requested:
+            return "cancel"
+        return "time_up" if job.seconds_run > lease.time_limit else "continue"
 
 
 def finish(database: Database, lease: Lease, outcome: Outcome) -> bool:
@@ -91,11 +88,12 @@ def finish(database: Database, lease: Lease, outcome: Outcome) -> bool:
     """
     with database.write() as session:
         job = _lock_attempt(session, lease)
-        if job is None:
-            return False
-        if job.status == Status.RUNNING:
+        if job and job.status == Status.RUNNING:
             _settle(session, job, outcome)
-        return job.status == Status.SUCCEEDED
+        elif not job or job.status != Status.SUCCEEDED:
+            # It may have stored its results after it lost its lease.
+            note_erasures(session, *keys.attempt_prefixes(lease.job_id, lease.attempt))
+        return job is not None and job.status == Status.SUCCEEDED
 
 
 def cancel(database: Database, job_id: str) -> None:
@@ -113,12 +111,12 @@ def cancel(database: Database, job_id: str) -> None:
             _end(session, job, Status.CANCELLED)
 
 
-def expire_leases(database: Database) -> list[str]:
+def expire_leases(database: Database, before: datetime) -> list[str]:
     """Takes back the jobs of workers that have gone silent. Each counts as a crash."""
     with database.write() as session:
         jobs = session.scalars(
             select(JobRecord)
-            .where(JobRecord.status == Status.RUNNING, JobRecord.lease_expires_at < now(session))
+            .where(JobRecord.status == Status.RUNNING, JobRecord.lease_expires_at < before)
             .with_for_update(skip_locked=True)
         ).all()
         for job in jobs:
@@ -134,6 +132,14 @@ def _lock_attempt(session: Session, lease: Lease) -> JobRecord | None:
     )
 
 
+def _renew(job: JobRecord, lease: Lease, moment: datetime) -> None:
+    expiry = moment + timedelta(seconds=lease.seconds)
+    elapsed = (expiry - (job.lease_expires_at or expiry)).total_seconds()
+    # After a longer silence the training has been stopped.
+    job.seconds_run += min(elapsed, lease.seconds)
+    job.lease_expires_at = expiry
+
+
 def _settle(session: Session, job: JobRecord, outcome: Outcome) -> None:
     if job.cancel_requested:
         _end(session, job, Status.CANCELLED)
@@ -145,8 +151,14 @@ def _settle(session: Session, job: JobRecord, outcome: Outcome) -> None:
         _end(session, job, Status.FAILED)
     elif isinstance(outcome, Crashed):
         _count_crash(session, job, outcome.cause)
+    elif isinstance(outcome, Postponed):
+        job.postponements += 1
+        delay = min(2 ** min(job.postponements, 10), _LONGEST_DELAY_SECONDS)
+        _requeue(session, job, outcome.reason, delay_seconds=delay)
     else:
         _requeue(session, job, "The worker handed the job back.")
+    if job.status != Status.SUCCEEDED:
+        note_erasures(session, *keys.attempt_prefixes(job.id, job.attempt))
 
 
 def _keep_results(session: Session, job: JobRecord, results: Succeeded) -> None:
@@ -180,7 +192,7 @@ def _count_crash(session: Session, job: JobRecord, cause: str) -> None:
 def _requeue(session: Session, job: JobRecord, reason: str, delay_seconds: float = 0) -> None:
     moment = now(session)
     job.status, job.lease_expires_at = Status.QUEUED, None
-    job.publish_at, job.publishes = moment + timedelta(seconds=delay_seconds), 0
+    job.available_at, job.requeue_reason = moment + timedelta(seconds=delay_seconds), reason
     job.stage, job.fraction, job.seconds_left = None, 0.0, None
     _log(session, job, moment, "status", status=job.status, reason=reason)
 

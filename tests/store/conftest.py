@@ -3,8 +3,10 @@ from contextlib import closing
 import pytest
 
 from fairhead_migrations import upgrade
-from fairhead_store.blobs import Blobs
 from fairhead_store.database import Database
+from fairhead_store.folder_blobs import FolderBlobs
+from tests.servers import S3
+from tests.store.jobs import store_rows
 
 
 @pytest.fixture
@@ -16,4 +18,18 @@ def database(new_database):
 
 @pytest.fixture
 def blobs(tmp_path):
-    return Blobs(tmp_path / "storage")
+    return FolderBlobs(tmp_path / "storage")
+
+
+@pytest.fixture(scope="session")
+def s3():
+    with S3.running() as server:
+        yield server
+
+
+@pytest.fixture
+def upload(database, blobs):
+    def upload(text="a,b\n1,2\n", **options):
+        return store_rows(database, blobs, text, **options)
+
+    return upload

@@ -1,11 +1,15 @@
 """Jobs as the store sees them, with no spec and no training."""
 
+from hashlib import sha256
+
 from sqlalchemy import select
 
-from fairhead_store import submission, transitions
+from fairhead_store import keys, transitions
+from fairhead_store.database import now
+from fairhead_store.ids import new_id
 from fairhead_store.outcomes import StoredModel, Succeeded
 from fairhead_store.records import find
-from fairhead_store.tables import EventRecord, JobRecord
+from fairhead_store.tables import DatasetRecord, EventRecord, JobInput, JobRecord
 
 RESULTS = Succeeded(
     report={"version": 1},
@@ -15,14 +19,64 @@ RESULTS = Succeeded(
 EXPIRED = -1
 
 
-def submit(database, *inputs):
-    return submission.submit(
-        database, submitted_spec={}, resolved_spec={}, warnings=[], inputs=inputs
-    ).id
+def store_rows(database, blobs, text, project="default", archive_of=None):
+    """A dataset whose digest is its text's. `archive_of` is True, or a dataset to share with."""
+    dataset = DatasetRecord(id=new_id("ds"), project=project, filename="", size_bytes=0, profile={})
+    dataset.table_key, dataset.digest = keys.table_key(dataset.id), sha256(text.encode()).hexdigest()
+    blobs.write(dataset.table_key, [text.encode()])
+    if archive_of is True:
+        dataset.archive_key = keys.archive_key(dataset.id)
+        blobs.write(dataset.archive_key, [b"pixels"])
+    elif archive_of:
+        dataset.archive_key, dataset.digest = archive_of.archive_key, archive_of.digest
+    with database.write() as session:
+        dataset.created_at = now(session)
+        session.add(dataset)
+    return dataset
 
 
-def claim(database, job_id, seconds=600):
-    return transitions.claim(database, job_id, worker="tester", lease_seconds=seconds)
+def submit(database, *inputs, project="default", **scheduling):
+    job = JobRecord(id=new_id("job"), project=project, warnings=[], **scheduling)
+    job.submitted_spec = job.resolved_spec = {}
+    with database.write() as session:
+        transitions.enqueue(session, job)
+        session.add_all(JobInput(job_id=job.id, input_id=record.id) for record in inputs)
+    return job.id
+
+
+def claim(database, job_id, seconds=600, time_limit=3600):
+    with database.write() as session:
+        job = find(session, JobRecord, job_id, lock="change")
+        return transitions.start(session, job, "tester", seconds, time_limit)
+
+
+def expire(database):
+    with database.read() as session:
+        moment = now(session)
+    return transitions.expire_leases(database, before=moment)
+
+
+def store_results(database, blobs, *datasets, cached=b""):
+    """An attempt that has stored everything, and has yet to commit."""
+    project = datasets[0].project
+    lease = claim(database, submit(database, *datasets, project=project))
+    predictions, bundle = keys.predictions_key(lease.job_id, 1), keys.bundle_key(lease.job_id, 1)
+    cache = keys.cache_prefix(project, [dataset.digest for dataset in datasets])
+    blobs.write(predictions)
+    blobs.write(bundle)
+    blobs.write(f"{cache}/features", [cached])
+    model = StoredModel(bundle_key=bundle, size_bytes=0, summary={})
+    return lease, Succeeded(report={"version": 1}, predictions_key=predictions, model=model)
+
+
+def run(database, blobs, *datasets, cached=b""):
+    lease, results = store_results(database, blobs, *datasets, cached=cached)
+    transitions.finish(database, lease, results)
+    return lease.job_id
+
+
+def names(blobs):
+    return sorted(blob.key.rpartition("/")[2] for root in keys.ROOTS for blob in blobs.under(root))
 
 
 def read(database, job_id):

@@ -1,14 +1,15 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from datetime import timedelta
 
 import pytest
 
 from fairhead.progress import Progress
-from fairhead_store.outcomes import Crashed, Interrupted, Refused
+from fairhead_store.outcomes import Crashed, Interrupted, Postponed, Refused
 from fairhead_store.records import ConflictError
-from fairhead_store.tables import EventRecord, ModelRecord
-from fairhead_store.transitions import cancel, expire_leases, finish, heartbeat
-from tests.store.jobs import EXPIRED, RESULTS, all_of, claim, read, statuses, submit
+from fairhead_store.tables import EventRecord, JobRecord, ModelRecord
+from fairhead_store.transitions import cancel, finish, heartbeat
+from tests.store.jobs import EXPIRED, RESULTS, all_of, claim, expire, read, statuses, submit
 
 
 def test_a_job_succeeds_with_its_report_and_model(database):
@@ -22,13 +23,6 @@ def test_a_job_succeeds_with_its_report_and_model(database):
     assert statuses(database) == ["queued", "running", "succeeded"]
 
 
-def test_of_many_workers_one_claims_the_job(database):
-    job_id = submit(database)
-    with ThreadPoolExecutor(8) as pool:
-        leases = list(pool.map(lambda _: claim(database, job_id), range(16)))
-    assert [lease.attempt for lease in leases if lease] == [1]
-
-
 def test_a_repeated_commit_gives_the_same_answer_and_no_second_model(database):
     lease = claim(database, submit(database))
     with ThreadPoolExecutor(4) as pool:
@@ -40,7 +34,7 @@ def test_a_repeated_commit_gives_the_same_answer_and_no_second_model(database):
 def test_a_stale_attempt_writes_nothing(database, successor):
     job_id = submit(database)
     stale = claim(database, job_id, EXPIRED)
-    assert expire_leases(database) == [job_id]
+    assert expire(database) == [job_id]
     if successor != "none":
         current = claim(database, job_id)
     if successor == "succeeded":
@@ -56,7 +50,7 @@ def test_a_stale_attempt_writes_nothing(database, successor):
 def test_a_heartbeat_renews_the_lease(database):
     lease = claim(database, submit(database), EXPIRED)
     assert heartbeat(database, replace(lease, seconds=600)) == "continue"
-    assert expire_leases(database) == []
+    assert expire(database) == []
 
 
 def test_stage_changes_and_figures_become_events(database):
@@ -79,19 +73,30 @@ def test_the_third_crash_fails_the_job_with_its_cause(database):
     job_id = submit(database)
     finish(database, claim(database, job_id), Crashed(cause="first"))
     claim(database, job_id, EXPIRED)
-    expire_leases(database)
+    expire(database)
     assert read(database, job_id).status == "queued"
 
-    finish(database, claim(database, job_id), Crashed.by(OSError("no \0 space in \udc80")))
+    finish(database, claim(database, job_id), Crashed.by(OSError(5, "", "\0\udc80")))
     job = read(database, job_id)
     assert (job.status, job.error["code"]) == ("failed", "crashed")
-    assert "OSError: no \0 space" in job.error["detail"]
+    assert "OSError: Input/output error" in job.error["detail"]
 
 
-def test_handing_a_job_back_is_no_crash(database):
+def test_the_time_of_all_attempts_counts_towards_the_limit(database):
+    job_id = submit(database)
+    for expected in ("continue", "time_up"):
+        lease = claim(database, job_id, seconds=600, time_limit=700)
+        with database.write() as session:
+            session.get(JobRecord, job_id).lease_expires_at -= timedelta(seconds=400)
+        assert heartbeat(database, lease) == expected
+        finish(database, lease, Interrupted())
+
+
+@pytest.mark.parametrize("outcome", [Interrupted(), Postponed(reason="A disk is full.")])
+def test_handing_a_job_back_is_no_crash(database, outcome):
     job_id = submit(database)
     for _ in range(5):
-        finish(database, claim(database, job_id), Interrupted())
+        finish(database, claim(database, job_id), outcome)
     job = read(database, job_id)
     assert (job.status, job.attempt, job.crashes) == ("queued", 5, 0)
 
@@ -104,11 +109,10 @@ def test_bad_input_fails_the_job_at_once(database):
     assert job.error == {"code": "bad", "detail": "No.", "field": "label", "hint": None}
 
 
-def test_a_cancelled_job_cannot_be_claimed(database):
+def test_a_queued_job_is_cancelled_once(database):
     job_id = submit(database)
     cancel(database, job_id)
     cancel(database, job_id)
-    assert claim(database, job_id) is None
     assert statuses(database) == ["queued", "cancelled"]
 
 
@@ -127,7 +131,7 @@ def test_a_cancel_outlives_a_dead_worker(database):
     job_id = submit(database)
     claim(database, job_id, EXPIRED)
     cancel(database, job_id)
-    expire_leases(database)
+    expire(database)
     assert read(database, job_id).status == "cancelled"
 
 

@@ -1,45 +1,46 @@
 """One attempt's work, inside the training process: fetch, train, store."""
 
-import traceback
+import time
+from pathlib import Path
 
 from fairhead.bundle.manifest import read_manifest
-from fairhead.errors import InputError
 from fairhead.pipeline import run_job
+from fairhead.pipeline.result import Result
 from fairhead.progress import OnProgress
 from fairhead.spec import parse_spec
 from fairhead_store import keys
-from fairhead_store.blobs import Blobs
-from fairhead_store.outcomes import Crashed, Outcome, Refused, StoredModel, Succeeded
+from fairhead_store.blobs import Blobs, StorageUnavailableError, open_blobs
+from fairhead_store.outcomes import Outcome, StoredModel, Succeeded
+from fairhead_worker.failures import outcome_of
 from fairhead_worker.protocol import Assignment
 
 _SUMMARY_FIELDS = {"kind", "label", "classes", "backbone", "provenance"}
+_OUTAGE_SECONDS = 120
 
 
 def carry_out(assignment: Assignment, on_progress: OnProgress) -> Outcome:
     try:
-        return _train_and_store(assignment, on_progress)
-    except InputError as error:
-        return Refused.by(error)
+        blobs = open_blobs(assignment.settings)
+        with blobs.cache(assignment.cache_prefix) as cache:
+            result = run_job(
+                parse_spec(assignment.spec),
+                assignment.inputs.fetch(blobs, assignment.limits),
+                cache=cache,
+                device=assignment.settings.device,
+                on_progress=on_progress,
+            )
+            return _store(assignment, blobs, result)
     except Exception as error:
-        traceback.print_exc()
-        return Crashed.by(error)
+        return outcome_of(error)
 
 
-def _train_and_store(assignment: Assignment, on_progress: OnProgress) -> Succeeded:
-    blobs = Blobs(assignment.storage)
-    result = run_job(
-        parse_spec(assignment.spec),
-        assignment.inputs.fetch(blobs, assignment.limits),
-        cache=blobs.cache_folder(assignment.inputs.digests),
-        device=assignment.device,
-        on_progress=on_progress,
-    )
+def _store(assignment: Assignment, blobs: Blobs, result: Result) -> Succeeded:
     outcome = Succeeded(report=result.report)
     if result.predictions is not None:
         file = assignment.scratch / "predictions.csv"
         result.save_predictions(file)
         outcome.predictions_key = keys.predictions_key(assignment.job_id, assignment.attempt)
-        blobs.put(outcome.predictions_key, file)
+        _put_patiently(blobs, outcome.predictions_key, file)
     if result.model is not None:
         file = assignment.scratch / "bundle.zip"
         result.model.save(file)
@@ -48,5 +49,17 @@ def _train_and_store(assignment: Assignment, on_progress: OnProgress) -> Succeed
             size_bytes=file.stat().st_size,
             summary=read_manifest(file).model_dump(mode="json", include=_SUMMARY_FIELDS),
         )
-        blobs.put(outcome.model.bundle_key, file)
+        _put_patiently(blobs, outcome.model.bundle_key, file)
     return outcome
+
+
+def _put_patiently(blobs: Blobs, key: str, file: Path) -> None:
+    """Finished work is worth waiting out a short outage for."""
+    deadline = time.monotonic() + _OUTAGE_SECONDS
+    while True:
+        try:
+            return blobs.put(key, file)
+        except StorageUnavailableError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(1)

@@ -8,6 +8,7 @@ from fairhead.limits import Limits
 from fairhead.progress import Progress
 from fairhead_store.inputs import Inputs
 from fairhead_store.outcomes import Outcome
+from fairhead_store.settings.infrastructure import InfrastructureSettings
 from fairhead_store.tables import Json
 
 
@@ -18,9 +19,9 @@ class Assignment(BaseModel):
     attempt: int
     spec: Json
     inputs: Inputs
-    device: str
+    cache_prefix: str
     limits: Limits
-    storage: Path
+    settings: InfrastructureSettings
     scratch: Path
 
 

@@ -1,98 +1,104 @@
-"""Takes a job from its claim to its outcome, with the training in another process."""
+"""Takes jobs from their claim to their outcome, with the training in another process."""
 
 import logging
 import os
-import socket
+import signal
+import threading
 import time
-from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import TypeVar
 
 from fairhead.progress import Progress
 from fairhead.spec import parse_spec
-from fairhead_store import transitions
+from fairhead_store import keys, transitions
 from fairhead_store.blobs import Blobs
 from fairhead_store.database import UNAVAILABLE, Database
-from fairhead_store.erasure import erase_attempt
+from fairhead_store.ids import new_id
 from fairhead_store.inputs import Inputs, find_inputs
-from fairhead_store.outcomes import Crashed, Interrupted, Outcome
-from fairhead_store.publisher import mark_messages_lost
+from fairhead_store.outcomes import Crashed, Interrupted, Outcome, Postponed, Refused
 from fairhead_store.records import find
+from fairhead_store.scheduling import claim_next
 from fairhead_store.settings import Settings
 from fairhead_store.tables import JobRecord
 from fairhead_store.transitions import Lease
+from fairhead_worker.failures import outcome_of
 from fairhead_worker.lease_timer import LeaseTimer
 from fairhead_worker.protocol import Assignment
-from fairhead_worker.training_process import TrainingProcess
+from fairhead_worker.training_process import CannotTrainError, ForkServer, TrainingProcess
 
 logger = logging.getLogger(__name__)
-
-T = TypeVar("T")
 
 _HEARTBEAT_SECONDS = 0.5
 _RETRY_SECONDS = 1
 
 
 class Supervisor:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, database: Database, blobs: Blobs) -> None:
+        self.id = new_id("wrk")
         # A plain flag, because a signal handler sets it and must take no lock.
         self.stopping = False
+        self.is_broken = False
         self._settings = settings
-        self._database = Database(settings.database_url)
-        self._blobs = Blobs(settings.storage_folder)
-        self._name = f"{socket.gethostname()}:{os.getpid()}"
-        # Importing torch takes seconds, so the next job's process is always started already.
-        self._waiting = TrainingProcess()
+        self._database = database
+        self._blobs = blobs
+        self._busy = threading.Lock()
+        self._forks = ForkServer(settings.device)
+        self.device = self._forks.device
 
-    def run(self, job_id: str) -> None:
-        # An outage gets this far only at shutdown, and then the sweeper finds the job.
-        with suppress(*UNAVAILABLE):
-            if self.stopping:
-                mark_messages_lost(self._database, job_id)
-            elif lease := self._outlast_outage(lambda: self._claim(job_id)):
-                logger.info("%s: attempt %d started", job_id, lease.attempt)
-                self._finish(lease, self._attempt(lease))
+    def work(self) -> None:
+        """Runs jobs until none is left for this worker. A second caller waits for the first."""
+        # The next call tries again. If the outage meets a shutdown, the sweeper finds the job.
+        with self._busy, suppress(*UNAVAILABLE):
+            while lease := self._claim():
+                logger.info("%s: attempt %d started", lease.job_id, lease.attempt)
+                outcome = self._attempt(lease)
+                self._finish(lease, outcome)
+                if isinstance(outcome, Postponed):
+                    # Leaves the backlog to workers whose disk and storage are well.
+                    time.sleep(_RETRY_SECONDS)
 
     def close(self) -> None:
-        self._waiting.close()
-        self._database.close()
+        self._forks.close()
 
-    def _claim(self, job_id: str) -> Lease | None:
-        return transitions.claim(
-            self._database, job_id, worker=self._name, lease_seconds=self._settings.lease_seconds
-        )
+    def _claim(self) -> Lease | None:
+        if not self.stopping and not self._forks.is_alive:
+            self._restart_forks()
+        if self.stopping:
+            return None
+        return claim_next(self._database, self._settings, worker=self.id, queue=self.device.queue)
+
+    def _restart_forks(self) -> None:
+        self._forks.close()
+        try:
+            self._forks = ForkServer(self._settings.device)
+        except CannotTrainError as error:
+            logger.error("%s", error)
+            self.stopping = self.is_broken = True
+            os.kill(os.getpid(), signal.SIGTERM)
 
     def _attempt(self, lease: Lease) -> Outcome:
         try:
-            with self._blobs.scratch() as scratch, closing(self._take_process()) as process:
-                process.assign(self._assignment(lease, scratch))
-                return self._watch(lease, process)
+            with self._blobs.scratch() as scratch:
+                assignment = self._assignment(lease, scratch)
+                with closing(TrainingProcess(self._forks, assignment)) as process:
+                    return self._watch(lease, process)
         except UNAVAILABLE:
             return Interrupted()
         except Exception as error:
-            logger.exception("%s: the attempt could not be supervised", lease.job_id)
-            return Crashed.by(error)
-
-    def _take_process(self) -> TrainingProcess:
-        if not self._waiting.is_alive:
-            self._waiting.close()
-            self._waiting = TrainingProcess()
-        process, self._waiting = self._waiting, TrainingProcess()
-        return process
+            return outcome_of(error)
 
     def _assignment(self, lease: Lease, scratch: Path) -> Assignment:
         with self._database.read() as session:
-            spec = find(session, JobRecord, lease.job_id).submitted_spec
-            inputs = Inputs.of(find_inputs(session, parse_spec(spec)))
+            job = find(session, JobRecord, lease.job_id)
+            inputs = Inputs.of(find_inputs(session, parse_spec(job.submitted_spec), job.project))
         return Assignment(
             job_id=lease.job_id,
             attempt=lease.attempt,
-            spec=spec,
+            spec=job.submitted_spec,
             inputs=inputs,
-            device=self._settings.device,
+            cache_prefix=keys.cache_prefix(job.project, inputs.digests),
             limits=self._settings.limits,
-            storage=self._settings.storage_folder,
+            settings=self._settings,
             scratch=scratch,
         )
 
@@ -104,7 +110,10 @@ class Supervisor:
                 outcome = process.wait(_HEARTBEAT_SECONDS)
                 unrecorded += process.take_updates()
                 with suppress(*UNAVAILABLE):
-                    if transitions.heartbeat(self._database, lease, unrecorded) != "continue":
+                    order = transitions.heartbeat(self._database, lease, unrecorded)
+                    if order == "time_up":
+                        return outcome if outcome and outcome.type in _FINAL else _too_slow(lease)
+                    if order != "continue":
                         break
                     timer.renew()
                     unrecorded.clear()
@@ -117,22 +126,34 @@ class Supervisor:
             timer.cancel()
 
     def _finish(self, lease: Lease, outcome: Outcome) -> None:
-        kept = self._outlast_outage(lambda: transitions.finish(self._database, lease, outcome))
-        # Earlier attempts can no longer commit, and their workers may be dead.
-        for attempt in range(1, lease.attempt if kept else lease.attempt + 1):
-            erase_attempt(self._blobs, lease.job_id, attempt)
-        cause = f": {outcome.cause}" if isinstance(outcome, Crashed) else ""
-        logger.info(
-            "%s: attempt %d ended as %s%s", lease.job_id, lease.attempt, outcome.type, cause
-        )
-
-    def _outlast_outage(self, call: Callable[[], T]) -> T:
-        """Holds on to the message or the result. Giving up would drain the queue for nothing."""
+        """Holds on to the result for as long as the database is down."""
         while True:
             try:
-                return call()
+                transitions.finish(self._database, lease, outcome)
+                break
             except UNAVAILABLE as error:
                 if self.stopping:
                     raise
                 logger.warning("The database is down, and the worker waits for it: %s", error)
                 time.sleep(_RETRY_SECONDS)
+        logger.info("%s: attempt %d ended as %s", lease.job_id, lease.attempt, _describe(outcome))
+
+
+_FINAL = ("succeeded", "refused")
+
+
+def _too_slow(lease: Lease) -> Refused:
+    return Refused(
+        code="time_limit_exceeded",
+        detail=f"The job ran past its time limit of {lease.time_limit:,g} seconds.",
+        field="time_limit_seconds",
+        hint="Ask for more time, up to the operator's maximum, or for fewer epochs.",
+    )
+
+
+def _describe(outcome: Outcome) -> str:
+    """For the log. A refusal's own words may quote rows."""
+    match outcome:
+        case Crashed(cause=why) | Postponed(reason=why) | Refused(code=why):
+            return f"{outcome.type}: {why}"
+    return outcome.type

@@ -1,7 +1,8 @@
-"""The worker's handle on a training process."""
+"""The worker's handles on its fork server and on a training process."""
 
 import os
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -10,82 +11,130 @@ from queue import SimpleQueue
 
 from fairhead.progress import Progress
 from fairhead_store.outcomes import Crashed, Outcome
+from fairhead_store.workers import Device
 from fairhead_worker.protocol import MESSAGE, Assignment
 
-_EXIT_SECONDS = 1
+_EXIT_SECONDS = 5
+_ENVIRONMENT = {
+    # Threads that spin as they wait slow training several times over on shared cores.
+    "OMP_WAIT_POLICY": "PASSIVE",
+    # Otherwise a library that only asks whether there is a GPU spoils CUDA for every fork.
+    "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
+}
 
 
-class TrainingProcess:
-    def __init__(self) -> None:
-        self._process = subprocess.Popen(
-            # -P keeps files in the working directory from shadowing modules.
-            [sys.executable, "-P", "-m", "fairhead_worker.child"],
-            # Threads that spin as they wait slow training several times over on shared cores.
-            env={"OMP_WAIT_POLICY": "PASSIVE", **os.environ},
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            start_new_session=True,
-        )
-        self._updates: SimpleQueue[Progress] = SimpleQueue()
-        self._outcome: Outcome | None = None
-        self._reader = threading.Thread(target=self._read, daemon=True)
-        self._reader.start()
+class CannotTrainError(Exception):
+    pass
+
+
+class ForkServer:
+    def __init__(self, device_name: str) -> None:
+        """Takes the seconds that importing torch takes."""
+        self.socket, theirs = socket.socketpair()
+        with theirs:
+            self._process = subprocess.Popen(
+                # -P keeps files in the working directory from shadowing modules.
+                [sys.executable, "-P", "-m", "fairhead_worker.forks", device_name],
+                env=_ENVIRONMENT | os.environ,
+                stdin=theirs.fileno(),
+                start_new_session=True,
+            )
+        try:
+            with self.socket.makefile("rb") as lines:
+                line = lines.readline()
+            if not line:
+                raise CannotTrainError("This worker cannot train; the lines above say why.")
+            self.device = Device.model_validate_json(line)
+        except BaseException:
+            self.close()
+            raise
 
     @property
     def is_alive(self) -> bool:
         return self._process.poll() is None
 
-    def assign(self, assignment: Assignment) -> None:
-        assert self._process.stdin
-        # If the process has died, `wait` says how.
-        with suppress(BrokenPipeError):
-            self._process.stdin.write(assignment.model_dump_json().encode() + b"\n")
-            self._process.stdin.flush()
+    def close(self) -> None:
+        self.socket.close()
+        self._process.kill()
+        self._process.wait()
+
+
+class TrainingProcess:
+    def __init__(self, server: ForkServer, assignment: Assignment) -> None:
+        (orders, self._orders), (replies, their_replies), (status, their_status) = (
+            os.pipe() for _ in range(3)
+        )
+        theirs = [orders, their_replies, their_status]
+        # If the server has died, the pipes end and `wait` says so.
+        with suppress(ConnectionError):
+            socket.send_fds(server.socket, [b"!"], theirs)
+        for descriptor in theirs:
+            os.close(descriptor)
+        self._pid: int | None = None
+        self._is_killed = False
+        self._updates: SimpleQueue[Progress] = SimpleQueue()
+        self._outcome: Outcome | None = None
+        self._exit_code: int | None = None
+        # On a thread, since a long assignment could block on a full pipe.
+        self._talker = threading.Thread(
+            target=self._talk, args=[assignment, replies, status], daemon=True
+        )
+        self._talker.start()
 
     def wait(self, seconds: float) -> Outcome | None:
         """None if it is still at work by then."""
-        self._reader.join(seconds)
-        if self._reader.is_alive() and self.is_alive:
+        self._talker.join(seconds)
+        if self._talker.is_alive():
             return None
-        if self._outcome is None:
-            # Its pipe may close a moment before it exits, and a kill would hide the cause.
-            with suppress(subprocess.TimeoutExpired):
-                self._process.wait(_EXIT_SECONDS)
-        self.close()
-        return self._outcome or Crashed(cause=_describe_exit(self._process.returncode))
+        return self._outcome or Crashed(cause=_describe_exit(self._exit_code))
 
     def take_updates(self) -> list[Progress]:
         return [self._updates.get() for _ in range(self._updates.qsize())]
 
     def kill(self) -> None:
-        """Safe from any thread."""
-        # macOS answers PermissionError for a group of zombies.
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._process.pid, signal.SIGKILL)
+        """Safe from any thread, and before the process has been forked."""
+        self._is_killed = True
+        if pid := self._pid:
+            # macOS answers PermissionError for a group of zombies.
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(pid, signal.SIGKILL)
 
     def close(self) -> None:
-        assert self._process.stdin
-        if not self._process.stdin.closed:
-            self.kill()
-            self._process.wait()
-            self._reader.join(timeout=5)
+        self.kill()
+        if self._pid:
+            self._talker.join(_EXIT_SECONDS)
+
+    def _talk(self, assignment: Assignment, replies: int, status: int) -> None:
+        with (
+            suppress(BrokenPipeError),
+            open(self._orders, "wb") as orders,
+            open(replies, "rb") as messages,
+            open(status, "rb") as numbers,
+        ):
+            self._pid = _number(numbers.readline())
+            if self._is_killed:
+                self.kill()
             with suppress(BrokenPipeError):
-                self._process.stdin.close()
-
-    def _read(self) -> None:
-        assert self._process.stdout
-        with self._process.stdout as lines:
-            for line in lines:
-                if not line.endswith(b"\n"):  # It was killed as it wrote.
-                    return
+                orders.write(assignment.model_dump_json().encode() + b"\n")
+                orders.flush()
+            # A line with no end is from a process that was killed as it wrote.
+            for line in (line for line in messages if line.endswith(b"\n")):
                 message = MESSAGE.validate_json(line)
-                if not isinstance(message, Progress):
+                if isinstance(message, Progress):
+                    self._updates.put(message)
+                else:
                     self._outcome = message
-                    return
-                self._updates.put(message)
+            self._exit_code = _number(numbers.readline())
+            self._pid = None
 
 
-def _describe_exit(code: int) -> str:
+def _number(line: bytes) -> int | None:
+    return int(line) if line else None
+
+
+def _describe_exit(code: int | None) -> str:
+    if code is None:
+        return "The training process ended, and so did the process that had started it."
     if code >= 0:
         return f"The training process exited with status {code}."
     if code == -signal.SIGKILL:

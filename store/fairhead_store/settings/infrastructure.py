@@ -1,5 +1,6 @@
 """Where the service keeps things, and how it runs jobs."""
 
+import re
 from pathlib import Path
 from typing import Self
 from urllib.parse import unquote, urlsplit
@@ -15,9 +16,19 @@ class InfrastructureSettings(BaseModel):
     storage_url: str = ""
     device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
     lease_seconds: float = Field(30, ge=2)
-    republish_seconds: float = Field(10, gt=0)
-    max_running_jobs: int = Field(64, gt=0)
+    poll_seconds: float = Field(2, gt=0)
+    """How often an idle worker looks for a job that no message has told it of."""
+    default_time_limit_seconds: float = Field(24 * 3600, gt=0)
+    max_time_limit_seconds: float = Field(7 * 24 * 3600, gt=0)
+    max_cache_bytes: int = Field(50 * 2**30, ge=0)
     """For each project."""
+    max_copies_bytes: int = Field(50 * 2**30, ge=0)
+    """Of a bucket's blobs, on each machine."""
+    health_file: Path | None = None
+    """A worker touches it whenever it has announced itself."""
+
+    def time_limit(self, asked: float | None) -> float:
+        return min(asked or self.default_time_limit_seconds, self.max_time_limit_seconds)
 
     @property
     def embedded_broker_path(self) -> Path | None:
@@ -31,8 +42,8 @@ class InfrastructureSettings(BaseModel):
     @field_validator("storage_url")
     @classmethod
     def _check_storage(cls, url: str) -> str:
-        if "://" in url and not url.startswith("file:///"):
-            raise ValueError("give a folder, as a path or as file:///path")
+        if "://" in url and not re.match(r"file:///|s3://[\w.-]+(/|$)", url):
+            raise ValueError("give a folder's path, file:///path or s3://bucket/prefix")
         return url
 
     @model_validator(mode="after")

@@ -31,9 +31,12 @@ class JobRecord(Resource):
     started_at: Mapped[datetime | None]
     finished_at: Mapped[datetime | None]
 
-    publish_at: Mapped[datetime]
-    """When a message should be sent, if the job is queued then."""
-    publishes: Mapped[int] = mapped_column(default=0)
+    available_at: Mapped[datetime]
+    """No worker takes it before then."""
+    requeue_reason: Mapped[str | None]
+    postponements: Mapped[int] = mapped_column(default=0)
+    seconds_run: Mapped[float] = mapped_column(server_default="0")
+    """Of all attempts together."""
     attempt: Mapped[int] = mapped_column(default=0)
     crashes: Mapped[int] = mapped_column(default=0)
     worker: Mapped[str | None]
@@ -46,10 +49,13 @@ class JobRecord(Resource):
 
     error: Mapped[Json | None]
     report: Mapped[Json | None] = mapped_column(deferred=True)
-    predictions_key: Mapped[str | None]
+    predictions_key: Mapped[str | None] = mapped_column(index=True)
     model_id: Mapped[str | None] = mapped_column(
         ForeignKey("models.id", ondelete="SET NULL"), index=True
     )
+
+
+Index("ix_jobs_backlog", JobRecord.status, JobRecord.priority.desc(), JobRecord.id)
 
 
 class JobInput(Base):

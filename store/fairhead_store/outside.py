@@ -1,0 +1,66 @@
+"""Copying a file in from storage that is not the service's own."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+from urllib.parse import unquote
+
+from fairhead.errors import InputError
+from fairhead_store.blobs import Download
+from fairhead_store.bucket import Bucket
+from fairhead_store.folder_blobs import FolderBlobs
+
+_FILE, _S3 = "file://", "s3://"
+
+
+def fetch_outside(url: str, target: Path, *, allowed: Sequence[str], max_bytes: int) -> str:
+    """Copies a file that lies under one of the `allowed` URLs, and returns its name."""
+    source = _locate(url)
+    if not source or not any(_is_within(source, _locate(prefix)) for prefix in allowed):
+        raise InputError(
+            "source_not_allowed",
+            "The service may not read from this URL.",
+            field="url",
+            hint="Ask its operator which prefixes are allowed, or upload the file.",
+        )
+    try:
+        download = _open(*source)
+    except (OSError, ValueError):
+        message = "There is no file that the service can read at this URL."
+        raise InputError("source_not_found", message, field="url") from None
+    _check_size(download.size, max_bytes)
+    with target.open("wb") as file:
+        for chunk in download.chunks:
+            # A file may grow while it is read.
+            _check_size(file.tell() + len(chunk), max_bytes)
+            file.write(chunk)
+    return PurePosixPath(unquote(url) if url.startswith(_FILE) else url).name
+
+
+def _locate(url: str) -> tuple[str, PurePosixPath] | None:
+    """The scheme, and the path that would really be read. A bucket is its path's first part."""
+    if url.startswith(f"{_FILE}/") and unquote(url).isprintable():
+        return _FILE, PurePosixPath(os.path.realpath(unquote(url.removeprefix(_FILE))))
+    parts = url.removeprefix(_S3).removesuffix("/").split("/")
+    if url.startswith(_S3) and url.isprintable() and not {"", ".", ".."} & set(parts):
+        return _S3, PurePosixPath(*parts)
+    return None
+
+
+def _is_within(source: tuple[str, PurePosixPath], prefix: tuple[str, PurePosixPath] | None) -> bool:
+    return prefix is not None and source[0] == prefix[0] and source[1].is_relative_to(prefix[1])
+
+
+def _open(scheme: str, path: PurePosixPath) -> Download:
+    if scheme == _S3 and len(path.parts) > 1:
+        return Bucket(_S3 + path.parts[0]).download("/".join(path.parts[1:]))
+    # Opening a pipe or a device could wait for ever.
+    if scheme == _FILE and Path(path).is_file():
+        return FolderBlobs(Path(path.parent)).stream(path.name)
+    raise FileNotFoundError
+
+
+def _check_size(size: int, max_bytes: int) -> None:
+    if size > max_bytes:
+        message = f"The file is larger than the limit of {max_bytes:,} bytes."
+        raise InputError("upload_too_large", message, field="url")

@@ -1,0 +1,98 @@
+"""The fork server: imports torch once, then forks a fresh process for each job.
+
+Its stdin is a socket on which the worker sends each job's pipes. It must never touch the GPU or
+start work on another thread, for neither survives a fork.
+"""
+
+import os
+import signal
+import socket
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import BinaryIO
+
+from fairhead.pipeline import warm_up
+from fairhead_worker.assignment import carry_out
+from fairhead_worker.device import describe_device
+from fairhead_worker.failures import trace
+from fairhead_worker.protocol import Assignment
+from fairhead_worker.reporter import Reporter
+
+
+def main(device: str) -> None:
+    worker = socket.socket(fileno=os.dup(0))
+    # Out of the reach of libraries that read or print.
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    warm_up()
+    if _wait_for(_fork(partial(_send_device, worker, device))):
+        return
+    while pipes := socket.recv_fds(worker, 1, maxfds=3)[1]:
+        orders, replies, status = pipes
+        with open(status, "wb", buffering=0) as lines:
+            pid = _fork(partial(_train, orders, replies, unused=[status, worker.fileno()]))
+            os.close(orders)
+            os.close(replies)
+            _tell(lines, pid)
+            _tell(lines, _wait_for(pid))
+
+
+def _fork(work: Callable[[], None]) -> int:
+    pid = os.fork()
+    # Both do this, so that the group exists whichever runs first. It will hold any data loaders.
+    with suppress(ProcessLookupError):
+        os.setpgid(pid, pid)
+    if pid == 0:
+        try:
+            work()
+            os._exit(0)
+        except Exception as error:
+            print(trace(error), file=sys.stderr, flush=True)
+        finally:
+            os._exit(1)
+    return pid
+
+
+def _wait_for(pid: int) -> int:
+    _, status = os.waitpid(pid, 0)
+    # macOS answers PermissionError for a group of zombies.
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(pid, signal.SIGKILL)
+    return os.waitstatus_to_exitcode(status)
+
+
+def _tell(lines: BinaryIO, number: int) -> None:
+    with suppress(BrokenPipeError):
+        lines.write(b"%d\n" % number)
+
+
+def _send_device(worker: socket.socket, device: str) -> None:
+    try:
+        line = describe_device(device).model_dump_json()
+    except Exception as error:
+        print(f"FAIRHEAD_DEVICE is {device}. {error}", file=sys.stderr, flush=True)
+        os._exit(1)
+    worker.sendall(f"{line}\n".encode())
+
+
+def _train(orders: int, replies: int, unused: list[int]) -> None:
+    for descriptor in unused:
+        os.close(descriptor)
+    lines = os.fdopen(orders, "rb")
+    if line := lines.readline():
+        threading.Thread(target=_die_with_worker, args=[lines], daemon=True).start()
+        reporter = Reporter(os.fdopen(replies, "wb"))
+        reporter.finish(carry_out(Assignment.model_validate_json(line), reporter.update))
+
+
+def _die_with_worker(orders: BinaryIO) -> None:
+    orders.read()  # The pipe closes however the worker ends.
+    os.killpg(os.getpid(), signal.SIGKILL)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
+    os._exit(0)  # Unloading torch would take a second.
