@@ -13,16 +13,18 @@ from fairhead_api.keyring import Keyring
 from fairhead_api.ownership import check_path_ids
 from fairhead_api.patience import Patience
 from fairhead_api.problems import PROBLEM_RESPONSES, answer_errors_as_problems, problem_schemas
-from fairhead_api.routes import datasets, events, jobs, models, operations, results
+from fairhead_api.routes import datasets, events, jobs, models, operations, project, results
+from fairhead_api.workshop import Workshop
 from fairhead_store.blobs import open_blobs
 from fairhead_store.database import Database
 from fairhead_store.publisher import Publisher
 from fairhead_store.settings import Settings
-from fairhead_store.sweeper import Sweeper
+from fairhead_store.sweeper import housekeeping
 
 _DESCRIPTION = """
 Upload a dataset, post a job that names it, then fetch the report and the model.
 The examples use `examples/adult.csv.gz`: upload it, and put its `id` in place of `ds_...`.
+A job's `model` goes in place of `mdl_...`.
 """
 
 
@@ -40,19 +42,21 @@ def create_app(settings: Settings, is_stopping: Callable[[], bool] = lambda: Fal
 
     @asynccontextmanager
     async def lifespan(_app: FastAPI) -> AsyncIterator[dict[str, object]]:
+        blobs = open_blobs(settings)
         with (
             closing(Database(settings.database_url)) as database,
-            closing(Publisher(settings, database)) as publisher,
-            Sweeper(database, publisher, grace_seconds=settings.lease_seconds).running(),
+            closing(Publisher(settings)) as publisher,
+            housekeeping(settings, database, blobs),
         ):
             patience = Patience(settings.database_wait_seconds)
             yield {
                 "settings": settings,
                 "database": database,
-                "blobs": open_blobs(settings),
+                "blobs": blobs,
                 "publisher": publisher,
                 "patience": patience,
                 "keyring": Keyring(database, patience, require_keys=settings.require_keys),
+                "workshop": Workshop(),
                 "is_stopping": is_stopping,
             }
 
@@ -69,6 +73,6 @@ def create_app(settings: Settings, is_stopping: Callable[[], bool] = lambda: Fal
     app.add_middleware(BodyLimit, uploads=("/v1/datasets", "/v1/models"))
     app.add_middleware(Gate, settings=settings)
     answer_errors_as_problems(app)
-    for module in (datasets, jobs, events, results, models, operations):
+    for module in (datasets, jobs, events, results, models, project, operations):
         app.include_router(module.router)
     return app

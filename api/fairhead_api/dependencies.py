@@ -7,6 +7,7 @@ from fastapi import Depends, Request
 from fairhead_api.keyring import Caller
 from fairhead_api.patience import Patience
 from fairhead_api.polling import Poller
+from fairhead_api.workshop import Workshop
 from fairhead_store.blobs import Blobs
 from fairhead_store.database import Database
 from fairhead_store.publisher import Publisher
@@ -26,6 +27,7 @@ DatabaseDep = Annotated[Database, _from_state("database")]
 BlobsDep = Annotated[Blobs, _from_state("blobs")]
 PublisherDep = Annotated[Publisher, _from_state("publisher")]
 PatienceDep = Annotated[Patience, _from_state("patience")]
+WorkshopDep = Annotated[Workshop, _from_state("workshop")]
 CallerDep = Annotated[Caller, _from_state("caller")]
 LimitsDep = Annotated[ProjectLimits, _from_state("limits")]
 

@@ -36,4 +36,16 @@ JOB_EXAMPLES: dict[str, Example] = {
             },
         },
     },
+    "audit": {
+        "summary": "The report for a stored model on other rows",
+        "value": _ADULT | {"kind": "audit", "model": "mdl_..."},
+    },
+    "audit_column": {
+        "summary": "The report for a column of scores: here, a rule on years of education",
+        "value": _ADULT | {"kind": "audit", "prediction_column": "education-num", "threshold": 13},
+    },
+    "predict": {
+        "summary": "Score rows with a stored model",
+        "value": {"kind": "predict", "dataset": "ds_...", "model": "mdl_..."},
+    },
 }

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 from fastapi.exceptions import RequestValidationError
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from fairhead.spec import ANY_SPEC
 
@@ -16,6 +16,7 @@ _CODES = {"missing": "missing_field", "extra_forbidden": "unknown_field"}
 _REFERENCE = "/docs describes every field."
 
 Error = Mapping[str, Any]
+M = TypeVar("M", bound=BaseModel)
 
 
 class Fault(BaseModel):
@@ -23,6 +24,15 @@ class Fault(BaseModel):
     detail: str
     field: str | None
     hint: str
+
+
+def validate_fields(model: type[M], fields: Mapping[str, object]) -> M:
+    """For the fields of a query or a form, which FastAPI has not checked."""
+    try:
+        return model.model_validate(fields)
+    except ValidationError as error:
+        faults = [{**fault, "loc": ("query", *fault["loc"][:1])} for fault in error.errors()]
+        raise RequestValidationError(faults) from error
 
 
 def explain(failure: RequestValidationError) -> list[Fault]:

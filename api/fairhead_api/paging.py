@@ -7,9 +7,9 @@ from typing import Annotated, Generic, Self, TypeVar
 from fastapi import Depends, Query
 from pydantic import BaseModel
 from sqlalchemy import ColumnElement, select
+from sqlalchemy.orm import Session
 
 from fairhead_api.dependencies import ProjectDep
-from fairhead_store.database import Database
 from fairhead_store.ids import ID_PATTERN
 from fairhead_store.records import R
 
@@ -38,7 +38,7 @@ class _Paging:
 
     def newest_first(
         self,
-        database: Database,
+        session: Session,
         table: type[R],
         view: Callable[[R], View],
         *conditions: ColumnElement[bool],
@@ -47,9 +47,7 @@ class _Paging:
         query = query.order_by(table.id.desc()).limit(self.limit + 1)
         if self.after:
             query = query.where(table.id < self.after)
-        with database.read() as session:
-            records = session.scalars(query).all()
-        return Page.of([view(record) for record in records], self.limit)
+        return Page.of([view(record) for record in session.scalars(query).all()], self.limit)
 
 
 Paging = Annotated[_Paging, Depends()]

@@ -13,8 +13,10 @@ from starlette.requests import ClientDisconnect
 
 from fairhead.errors import InputError
 from fairhead_api.faults import Fault, explain
+from fairhead_store.blobs import StorageUnavailableError, is_disk_full
 from fairhead_store.database import UNAVAILABLE
 from fairhead_store.records import ConflictError, NotFoundError
+from fairhead_store.usage import NoRoomError, QueueFullError
 
 logger = logging.getLogger(__name__)
 
@@ -64,7 +66,8 @@ def problem_schemas() -> dict[str, Any]:
 
 def answer_errors_as_problems(app: FastAPI) -> None:
     expected = (InputError, NotFoundError, ConflictError, RequestValidationError, HTTPException)
-    for kind in (*expected, *UNAVAILABLE, ClientDisconnect, Exception):
+    outages = (*UNAVAILABLE, StorageUnavailableError, OSError, ClientDisconnect)
+    for kind in (*expected, NoRoomError, QueueFullError, *outages, Exception):
         app.add_exception_handler(kind, _answer)
 
 
@@ -86,6 +89,11 @@ def as_problem(error: Exception) -> Response:
             return _problem(404, error.code, str(error), error.hint)
         case ConflictError():
             return _problem(409, error.code, str(error), error.hint)
+        case NoRoomError():
+            return _problem(413, "over_storage_limit", str(error), error.hint)
+        case QueueFullError():
+            retry = {"Retry-After": "30"}
+            return _problem(429, "too_many_queued_jobs", str(error), error.hint, headers=retry)
         case ProblemError():
             return _problem(
                 error.status_code, error.code, error.detail, error.hint, headers=error.headers
@@ -96,10 +104,24 @@ def as_problem(error: Exception) -> Response:
             return _problem(error.status_code, code, error.detail, hint, headers=error.headers)
         case ClientDisconnect():
             return _problem(400, "upload_cut_off", "The body was cut off.", "Send it again.")
+    return _failure(error)
+
+
+def _failure(error: Exception) -> Response:
+    """The cause goes to the log, since it may name the machine's paths and hosts."""
+    later, retry = "Try again shortly.", {"Retry-After": "5"}
     if isinstance(error, UNAVAILABLE):
         logger.warning("The database is down: %s", error)
-        detail, hint = "The database is not answering.", "Try again shortly."
-        return _problem(503, "database_unavailable", detail, hint, headers={"Retry-After": "5"})
+        detail = "The database is not answering."
+        return _problem(503, "database_unavailable", detail, later, headers=retry)
+    if is_disk_full(error):
+        logger.error("A disk is full")
+        hint = "Nothing was stored. Delete datasets or models, or ask the operator for space."
+        return _problem(507, "storage_full", "The service's disk is full.", hint)
+    if isinstance(error, StorageUnavailableError | OSError):
+        logger.error("The storage fails: %s", error)
+        detail = "The storage cannot be used."
+        return _problem(503, "storage_unavailable", detail, later, headers=retry)
     return _problem(500, "internal_error", "The service failed.", "Its log has the details.")
 
 

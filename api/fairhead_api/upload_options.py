@@ -5,11 +5,10 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 from fastapi import Depends, Query
-from fastapi.exceptions import RequestValidationError
-from pydantic import ValidationError
 
 from fairhead.data.options import ReadOptions
 from fairhead.errors import InputError
+from fairhead_api.faults import validate_fields
 from fairhead_api.json_body import check_text
 
 _LISTED = 'separated by commas; put "quotes" around one that holds a comma'
@@ -26,6 +25,7 @@ def _from_query(
     delimiter: Annotated[str | None, Query(description="One character, or `tab`.")] = None,
     encoding: Annotated[str | None, Query(description="By default utf-8.")] = None,
     decimal: Annotated[Literal[".", ","] | None, Query(description="The decimal mark.")] = None,
+    sheet: Annotated[str | None, Query(description="The name of a workbook's sheet.")] = None,
     types: Annotated[
         str | None, Query(description=f"`column:text` or `column:number`, {_LISTED}.")
     ] = None,
@@ -36,6 +36,7 @@ def _from_query(
         "delimiter": delimiter,
         "encoding": encoding,
         "decimal": decimal,
+        "sheet": sheet,
         "types": types,
     }
     return {name: value for name, value in given.items() if value is not None}
@@ -44,18 +45,15 @@ def _from_query(
 QueryOptions = Annotated[dict[str, str], Depends(_from_query)]
 
 
-def read_options(given: Mapping[str, str]) -> ReadOptions:
-    fields: dict[str, Any] = {}
-    for name in given.keys() & ReadOptions.model_fields.keys():
-        check_text(given[name], name)
-        fields[name] = _split(given[name], name) if name in ("columns", "types") else given[name]
+def read_options(given: Mapping[str, str | list[str]]) -> ReadOptions:
+    fields: dict[str, Any] = dict(given)
+    for name, value in given.items():
+        if isinstance(value, str):
+            check_text(value, name)
+            fields[name] = _split(value, name) if name in ("columns", "types") else value
     if "types" in fields:
         fields["types"] = dict(entry.rpartition(":")[::2] for entry in fields["types"])
-    try:
-        return ReadOptions.model_validate(fields)
-    except ValidationError as error:
-        faults = [{**fault, "loc": ("query", fault["loc"][0])} for fault in error.errors()]
-        raise RequestValidationError(faults) from error
+    return validate_fields(ReadOptions, fields)
 
 
 def _split(text: str, field: str) -> list[str]:

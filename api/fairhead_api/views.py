@@ -1,15 +1,17 @@
 """Records as the API shows them."""
 
 from datetime import datetime
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict
 
 from fairhead.data.dataset import DatasetProfile
+from fairhead.export import ExportFormat
 from fairhead.notices import Notice
 from fairhead.population import LabelValue
 from fairhead.report.preview import Preview
 from fairhead_store.tables import DatasetRecord, EventRecord, JobRecord, ModelRecord, Status
+from fairhead_store.workers import Capacity
 
 
 class View(BaseModel):
@@ -55,6 +57,8 @@ class JobError(View):
 class Job(View):
     id: str
     status: Status
+    waiting: Notice | None
+    """Why a queued job does not start, unless it only waits its turn."""
     progress: JobProgress
     error: JobError | None
     model: str | None
@@ -73,10 +77,11 @@ class Job(View):
     """The paths of what the job has to offer now."""
 
     @classmethod
-    def of(cls, job: JobRecord) -> Self:
+    def of(cls, job: JobRecord, capacity: Capacity) -> Self:
         return cls(
             id=job.id,
             status=job.status,
+            waiting=capacity.why_waiting(job),
             progress=JobProgress.model_validate(job, from_attributes=True),
             error=JobError(**job.error) if job.error else None,
             model=job.model_id,
@@ -92,10 +97,16 @@ class Job(View):
         )
 
 
-class DryRun(Preview):
+class CheckedSpec(View):
+    """The dry run of a job that compares no groups."""
+
     spec: dict[str, Any]
     """With every default filled in."""
     warnings: list[Notice]
+
+
+class DryRun(CheckedSpec, Preview):
+    pass
 
 
 class Event(View):
@@ -127,9 +138,9 @@ class Event(View):
 class Model(View):
     id: str
     job: str | None
-    """The id of the job that made it, which may since have been deleted."""
+    """The id of the job that made it, which may since have been deleted. None if uploaded."""
     kind: str
-    label: str
+    label: str | None
     classes: list[LabelValue]
     backbone: dict[str, Any]
     provenance: dict[str, Any]
@@ -140,12 +151,13 @@ class Model(View):
     @classmethod
     def of(cls, model: ModelRecord) -> Self:
         path = f"/v1/models/{model.id}"
+        exports = {name: f"{path}/download?format={name}" for name in get_args(ExportFormat)}
         return cls(
             id=model.id,
             job=model.job_id,
             size_bytes=model.size_bytes,
             created_at=model.created_at,
-            links={"self": path, "download": f"{path}/download"},
+            links={"self": path, "download": f"{path}/download", **exports},
             **model.summary,
         )
 

@@ -11,34 +11,37 @@ from fairhead.limits import Limits
 from fairhead.planning.plan import Sources
 from fairhead.spec import Spec
 from fairhead_store.blobs import Blobs
-from fairhead_store.records import NotFoundError, find, find_own
+from fairhead_store.records import NotFoundError, R, find_own
 from fairhead_store.tables import DatasetRecord, ModelRecord, Resource
 
 
-def find_inputs(session: Session, spec: Spec, project: str | None = None) -> list[Resource]:
+def find_inputs(session: Session, spec: Spec, project: str) -> list[Resource]:
     """The records that a spec names, its main dataset first."""
     named: dict[type[Resource], dict[str, str]] = {
         DatasetRecord: spec.dataset_fields,
         ModelRecord: spec.stored_models,
     }
-    records = []
-    for table, fields in named.items():
-        for field, record_id in fields.items():
-            try:
-                records.append(
-                    find_own(session, project, table, record_id)
-                    if project
-                    else find(session, table, record_id)
-                )
-            except NotFoundError as error:
-                raise InputError(error.code, str(error), field=field, hint=error.hint) from None
-    return records
+    return [
+        find_named(session, project, table, record_id, field)
+        for table, fields in named.items()
+        for field, record_id in fields.items()
+    ]
+
+
+def find_named(session: Session, project: str, table: type[R], record_id: str, field: str) -> R:
+    """The record whose id a request gives in `field`."""
+    try:
+        return find_own(session, project, table, record_id)
+    except NotFoundError as error:
+        raise InputError(error.code, str(error), field=field, hint=error.hint) from None
 
 
 class StoredDataset(BaseModel):
     model_config = ConfigDict(from_attributes=True)
 
     profile: DatasetProfile
+    digest: str
+    """Names its caches. For images it is the archive's, which other tables may share."""
     table_key: str
     archive_key: str | None
 
@@ -67,7 +70,7 @@ class Inputs(BaseModel):
 
     @property
     def digests(self) -> list[str]:
-        return [dataset.profile.digest for dataset in self.datasets.values()]
+        return list(dict.fromkeys(dataset.digest for dataset in self.datasets.values()))
 
     def fetch(self, blobs: Blobs, limits: Limits) -> Sources:
         return Sources(

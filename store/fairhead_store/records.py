@@ -1,9 +1,12 @@
 """Finding a record by an id that a user gave."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Literal, TypeVar
 
 from sqlalchemy.orm import Session
 
+from fairhead_store.database import Database
 from fairhead_store.ids import is_id
 from fairhead_store.tables import Resource
 
@@ -44,3 +47,15 @@ def find_own(session: Session, project: str, table: type[R], record_id: str) -> 
     if record.project != project:
         raise NotFoundError(table.noun, record_id)
     return record
+
+
+@contextmanager
+def reading_files_of(database: Database, records: Sequence[Resource]) -> Iterator[None]:
+    """If the block fails because one of these was deleted under it, says that instead."""
+    try:
+        yield
+    except Exception:
+        for record in records:
+            with database.read() as session:
+                find(session, type(record), record.id)
+        raise

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 from fairhead_store import transitions
+from fairhead_store.admission import DEFAULT_ADMISSION, Admission
 from fairhead_store.database import Database
 from fairhead_store.ids import new_id
 from fairhead_store.records import find
-from fairhead_store.tables import DEFAULT_PROJECT, JobInput, JobRecord, Json, Resource
+from fairhead_store.tables import JobInput, JobRecord, Json, Resource
 
 
 def submit(
@@ -16,18 +17,17 @@ def submit(
     resolved_spec: Json,
     warnings: list[Json],
     inputs: Sequence[Resource],
-    project: str = DEFAULT_PROJECT,
+    admission: Admission = DEFAULT_ADMISSION,
 ) -> JobRecord:
     scheduling = resolved_spec.keys() & {"priority", "queue", "time_limit_seconds"}
     job = JobRecord(
         id=new_id("job"),
-        project=project,
         submitted_spec=submitted_spec,
         resolved_spec=resolved_spec,
         warnings=warnings,
         **{name: resolved_spec[name] for name in scheduling},
     )
-    with database.write() as session:
+    with admission.adding(database, job) as session:
         for record in inputs:
             find(session, type(record), record.id, lock="keep")
         transitions.enqueue(session, job)

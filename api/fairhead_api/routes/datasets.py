@@ -1,49 +1,85 @@
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request, Response
-from fastapi.concurrency import run_in_threadpool
+from fastapi import APIRouter, Query
 
-from fairhead_api.dependencies import BlobsDep, DatabaseDep, ProjectDep
+from fairhead.data.options import ReadOptions
+from fairhead.errors import InputError
+from fairhead_api.creating import Creator, CreatorDep
+from fairhead_api.dependencies import BlobsDep, DatabaseDep, WorkshopDep
+from fairhead_api.json_body import check_text
 from fairhead_api.paging import Page, Paging
+from fairhead_api.sources import fetch_source
 from fairhead_api.upload_options import QueryOptions, read_options
-from fairhead_api.uploads import UPLOAD_OPENAPI, receive_file
+from fairhead_api.uploads import ReceiverDep, checked_filename, upload_openapi
 from fairhead_api.views import Dataset
+from fairhead_store.admission import Admission
 from fairhead_store.datasets import store_dataset
 from fairhead_store.erasure import erase_dataset
+from fairhead_store.inputs import find_named
 from fairhead_store.records import find
 from fairhead_store.tables import DatasetRecord
 
 router = APIRouter(prefix="/v1/datasets", tags=["datasets"])
 
 
-@router.post("", status_code=201, openapi_extra=UPLOAD_OPENAPI)
+@router.post("", status_code=201, openapi_extra=upload_openapi({}, required=False))
 async def upload_dataset(
-    request: Request,
-    response: Response,
-    database: DatabaseDep,
+    creator: CreatorDep,
+    receiver: ReceiverDep,
     blobs: BlobsDep,
-    project: ProjectDep,
+    workshop: WorkshopDep,
     query: QueryOptions,
     filename: Annotated[str | None, Query(description="Needed with a bare body.")] = None,
+    images: Annotated[
+        str | None,
+        Query(description="A dataset whose archive holds the images that this table names."),
+    ] = None,
+    url: Annotated[
+        str | None,
+        Query(description="In place of a body: a file under a prefix that the operator allows."),
+    ] = None,
 ) -> Dataset:
-    """A table (CSV, gzipped CSV or Parquet), or a zip of images with a `metadata.csv`.
+    """A table, or an archive of images with a metadata table.
 
-    The options are for text files, and may also be fields of the form.
+    The options for reading it may also be fields of the form.
     """
-    with blobs.scratch() as folder:
-        upload = folder / "upload"
-        name, form = await receive_file(request, upload, filename)
-        options = read_options(form | query)
-        record = await run_in_threadpool(
-            store_dataset, database, blobs, upload, name, options, project
+    # What the query has wrong is refused before the file comes.
+    options = read_options(query)
+    if filename is not None or not (url is not None or receiver.is_form):
+        checked_filename(filename)
+    if url is None:
+        upload = await receiver.receive(ReadOptions.model_fields)
+        options = read_options(upload.fields | query)
+        filename = checked_filename(filename or upload.filename)
+        content = upload.digest
+    else:
+        check_text(url, "url")
+        receiver.expect_nothing("url")
+        content = url
+
+    def store(admission: Admission) -> DatasetRecord:
+        archive_owner = None if images is None else _find_images(creator, images)
+        fetched = None if url is None else fetch_source(url, receiver.path, creator)
+        return store_dataset(
+            creator.database,
+            blobs,
+            receiver.path,
+            checked_filename(filename or fetched),
+            options,
+            images=archive_owner,
+            limits=creator.settings.limits,
+            admission=admission,
         )
-    response.headers["Location"] = f"{router.prefix}/{record.id}"
+
+    request = [content, filename, images, options.model_dump(mode="json", exclude_defaults=True)]
+    record = await workshop.read_dataset(lambda: creator.create(DatasetRecord, request, store))
     return Dataset.of(record)
 
 
 @router.get("")
 def list_datasets(database: DatabaseDep, paging: Paging) -> Page[Dataset]:
-    return paging.newest_first(database, DatasetRecord, Dataset.of)
+    with database.read() as session:
+        return paging.newest_first(session, DatasetRecord, Dataset.of)
 
 
 @router.get("/{dataset_id}")
@@ -56,3 +92,12 @@ def get_dataset(dataset_id: str, database: DatabaseDep) -> Dataset:
 def delete_dataset(dataset_id: str, database: DatabaseDep, blobs: BlobsDep) -> None:
     """Erases its rows, cached features and predictions. Reports and models stay."""
     erase_dataset(database, blobs, dataset_id)
+
+
+def _find_images(creator: Creator, dataset_id: str) -> DatasetRecord:
+    with creator.database.read() as session:
+        dataset = find_named(session, creator.project, DatasetRecord, dataset_id, "images")
+    if dataset.archive_key is None:
+        detail, hint = f"{dataset_id} is a table.", "Name a dataset that has images."
+        raise InputError("not_images", detail, field="images", hint=hint)
+    return dataset

@@ -1,31 +1,29 @@
 from dataclasses import asdict
+from functools import partial
 from typing import Annotated
 
-from fastapi import APIRouter, BackgroundTasks, Body, Query, Response
+from fastapi import APIRouter, BackgroundTasks, Body, Query
 from fastapi.concurrency import run_in_threadpool
 
-from fairhead.planning.checked import check_job
+from fairhead.planning.checked import Checked, check_job
 from fairhead.spec import AnySpec
-from fairhead_api.dependencies import (
-    BlobsDep,
-    DatabaseDep,
-    PollerDep,
-    ProjectDep,
-    PublisherDep,
-    SettingsDep,
-)
+from fairhead_api.creating import CreatorDep
+from fairhead_api.dependencies import BlobsDep, DatabaseDep, PollerDep, PublisherDep, SettingsDep
 from fairhead_api.examples import JOB_EXAMPLES
 from fairhead_api.json_body import JsonBody
 from fairhead_api.paging import Page, Paging
 from fairhead_api.polling import Poller
-from fairhead_api.views import DryRun, Job
+from fairhead_api.views import CheckedSpec, DryRun, Job
 from fairhead_store import transitions
+from fairhead_store.admission import Admission
 from fairhead_store.database import Database
 from fairhead_store.erasure import erase_job
 from fairhead_store.inputs import Inputs, find_inputs
-from fairhead_store.records import find
+from fairhead_store.records import find, reading_files_of
+from fairhead_store.settings import Settings
 from fairhead_store.submission import submit
-from fairhead_store.tables import LIVE, JobRecord, Status
+from fairhead_store.tables import LIVE, JobRecord, Resource, Status
+from fairhead_store.workers import Capacity
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
 
@@ -36,65 +34,82 @@ _CANCEL_SECONDS = 2
     "",
     status_code=202,
     response_model=None,
-    responses={202: {"model": Job}, 200: {"model": DryRun, "description": "A dry run"}},
+    responses={
+        202: {"model": Job},
+        200: {"model": DryRun | CheckedSpec, "description": "A dry run"},
+    },
 )
 def create_job(
     spec: Annotated[AnySpec, Body(openapi_examples=JOB_EXAMPLES)],
     submitted: JsonBody,
-    response: Response,
+    creator: CreatorDep,
     afterwards: BackgroundTasks,
     database: DatabaseDep,
     blobs: BlobsDep,
     publisher: PublisherDep,
     settings: SettingsDep,
-    project: ProjectDep,
     dry_run: Annotated[bool, Query(description="Only check, and count the rows.")] = False,
-) -> Job | DryRun:
+) -> Job | CheckedSpec:
     """Checks the spec against its dataset, and queues the job."""
+
+    def check() -> tuple[Checked, list[Resource]]:
+        with database.read() as session:
+            inputs = find_inputs(session, spec, creator.project)
+        with reading_files_of(database, inputs):
+            sources = Inputs.of(inputs).fetch(blobs, settings.limits)
+            return check_job(spec, sources, with_preview=dry_run), inputs
+
+    def enqueue(admission: Admission) -> JobRecord:
+        checked, inputs = check()
+        job = submit(
+            database,
+            submitted_spec=submitted,
+            resolved_spec=checked.spec.model_dump(mode="json"),
+            warnings=[asdict(warning) for warning in checked.warnings],
+            inputs=inputs,
+            admission=admission,
+        )
+        afterwards.add_task(publisher.publish, job.id)
+        return job
+
+    if dry_run:
+        creator.response.status_code = 200
+        return _dry_run(check()[0])
+    job = creator.create(JobRecord, submitted, enqueue)
     with database.read() as session:
-        inputs = find_inputs(session, spec, project)
-    sources = Inputs.of(inputs).fetch(blobs, settings.limits)
-    checked = check_job(spec, sources, with_preview=dry_run)
-    resolved = checked.spec.model_dump(mode="json")
-    if checked.preview:
-        response.status_code = 200
-        return DryRun(spec=resolved, warnings=list(checked.warnings), **dict(checked.preview))
-    job = submit(
-        database,
-        submitted_spec=submitted,
-        resolved_spec=resolved,
-        warnings=[asdict(warning) for warning in checked.warnings],
-        inputs=inputs,
-        project=project,
-    )
-    afterwards.add_task(publisher.publish, job)
-    response.headers["Location"] = f"{router.prefix}/{job.id}"
-    return Job.of(job)
+        return Job.of(job, Capacity(session, settings))
 
 
 @router.get("")
-def list_jobs(database: DatabaseDep, paging: Paging, status: Status | None = None) -> Page[Job]:
+def list_jobs(
+    database: DatabaseDep, settings: SettingsDep, paging: Paging, status: Status | None = None
+) -> Page[Job]:
     conditions = [JobRecord.status == status] if status else []
-    return paging.newest_first(database, JobRecord, Job.of, *conditions)
+    with database.read() as session:
+        view = partial(Job.of, capacity=Capacity(session, settings))
+        return paging.newest_first(session, JobRecord, view, *conditions)
 
 
 @router.get("/{job_id}")
 async def get_job(
     job_id: str,
     database: DatabaseDep,
+    settings: SettingsDep,
     poller: PollerDep,
     wait: Annotated[
         float, Query(ge=0, le=600, description="Answer when the job ends, or after these seconds.")
     ] = 0,
 ) -> Job:
-    return await _wait_for_end(database, poller, job_id, wait)
+    return await _wait_for_end(database, settings, poller, job_id, wait)
 
 
 @router.post("/{job_id}/cancel")
-async def cancel_job(job_id: str, database: DatabaseDep, poller: PollerDep) -> Job:
+async def cancel_job(
+    job_id: str, database: DatabaseDep, settings: SettingsDep, poller: PollerDep
+) -> Job:
     """Answers once the job has stopped, or after 2 s with `cancel_requested` set."""
     await run_in_threadpool(transitions.cancel, database, job_id)
-    return await _wait_for_end(database, poller, job_id, _CANCEL_SECONDS)
+    return await _wait_for_end(database, settings, poller, job_id, _CANCEL_SECONDS)
 
 
 @router.delete("/{job_id}", status_code=204)
@@ -103,10 +118,19 @@ def delete_job(job_id: str, database: DatabaseDep, blobs: BlobsDep) -> None:
     erase_job(database, blobs, job_id)
 
 
-async def _wait_for_end(database: Database, poller: Poller, job_id: str, seconds: float) -> Job:
+def _dry_run(checked: Checked) -> CheckedSpec:
+    spec, warnings = checked.spec.model_dump(mode="json"), list(checked.warnings)
+    if checked.preview is None:
+        return CheckedSpec(spec=spec, warnings=warnings)
+    return DryRun(spec=spec, warnings=warnings, **dict(checked.preview))
+
+
+async def _wait_for_end(
+    database: Database, settings: Settings, poller: Poller, job_id: str, seconds: float
+) -> Job:
     def look() -> Job:
         with database.read() as session:
-            return Job.of(find(session, JobRecord, job_id))
+            return Job.of(find(session, JobRecord, job_id), Capacity(session, settings))
 
     async for job in poller.watch(look, seconds):
         if job.status not in LIVE:

@@ -1,24 +1,24 @@
+from contextlib import suppress
 from typing import Any
 
 from fastapi import APIRouter
-from fastapi.responses import FileResponse, PlainTextResponse
+from fastapi.responses import PlainTextResponse, StreamingResponse
 from sqlalchemy.orm import Session
 
 from fairhead.report.markdown import comparison_markdown
 from fairhead_api.dependencies import BlobsDep, DatabaseDep
+from fairhead_api.downloads import attachment, download_openapi
 from fairhead_api.problems import ProblemError
 from fairhead_store.records import ConflictError, find
 from fairhead_store.tables import LIVE, JobRecord, Status
 
 router = APIRouter(prefix="/v1/jobs", tags=["results"])
 
+_CSV = "text/csv"
+
 
 class MarkdownResponse(PlainTextResponse):
     media_type = "text/markdown"
-
-
-class CsvResponse(FileResponse):
-    media_type = "text/csv"
 
 
 @router.get("/{job_id}/report")
@@ -39,8 +39,10 @@ def get_comparison_table(job_id: str, database: DatabaseDep) -> str:
     return comparison_markdown(report)
 
 
-@router.get("/{job_id}/predictions", response_class=CsvResponse, status_code=200)
-def get_predictions(job_id: str, database: DatabaseDep, blobs: BlobsDep) -> CsvResponse:
+@router.get(
+    "/{job_id}/predictions", response_class=StreamingResponse, responses=download_openapi(_CSV)
+)
+def get_predictions(job_id: str, database: DatabaseDep, blobs: BlobsDep) -> StreamingResponse:
     """A line per row of the dataset: `row`, `split`, `prediction` and `score`."""
     with database.read() as session:
         job = _succeeded_job(session, job_id)
@@ -48,11 +50,15 @@ def get_predictions(job_id: str, database: DatabaseDep, blobs: BlobsDep) -> CsvR
         detail = "A compare job keeps no model and no predictions."
         hint = "Run the method that you chose as a finetune job."
         raise ProblemError(404, "no_predictions", detail, hint=hint)
-    if job.predictions_key is None:
-        detail = "The predictions were erased with their dataset."
-        raise ProblemError(410, "predictions_erased", detail, hint="Upload it and run a new job.")
-    file = blobs.fetch(job.predictions_key)
-    return CsvResponse(file, media_type=CsvResponse.media_type, filename=f"{job.id}.csv")
+    if job.resolved_spec.get("prediction_column") is not None:
+        detail = "An audit of a column makes no predictions."
+        raise ProblemError(404, "no_predictions", detail, hint="They are that column.")
+    if job.predictions_key is not None:
+        # They may be erased at this very moment.
+        with suppress(FileNotFoundError):
+            return attachment(blobs.stream(job.predictions_key), f"{job.id}.csv", _CSV)
+    detail = "The predictions were erased with their dataset."
+    raise ProblemError(410, "predictions_erased", detail, hint="Upload it and run a new job.")
 
 
 def _succeeded_job(session: Session, job_id: str) -> JobRecord:

@@ -17,6 +17,10 @@ PROJECT_PATTERN = r"^[a-z0-9][a-z0-9_-]{0,62}$"
 
 # Left to pydantic-settings, bad JSON would not be a validation error.
 _FromJson = BeforeValidator(lambda value: json.loads(value) if isinstance(value, str) else value)
+_FromCommas = BeforeValidator(
+    lambda value: [part.strip() for part in value.split(",")] if isinstance(value, str) else value
+)
+_Prefix = Annotated[str, StringConstraints(pattern=r"^(file:///|s3://[\w.-]+(/|$))")]
 
 
 class ProjectLimits(BaseModel):
@@ -25,7 +29,10 @@ class ProjectLimits(BaseModel):
     max_upload_bytes: PositiveInt = 20 * 2**30
     max_stored_bytes: PositiveInt = 2**40
     max_queued_jobs: PositiveInt = 10_000
+    max_running_jobs: PositiveInt = 64
     max_requests_per_minute: PositiveInt = 30_000
+    source_prefixes: Annotated[tuple[_Prefix, ...], NoDecode, _FromCommas] = ()
+    """The URLs under which datasets may be registered."""
 
 
 class AccessSettings(ProjectLimits):
@@ -41,8 +48,7 @@ class AccessSettings(ProjectLimits):
     idempotency_seconds: float = Field(24 * 3600, gt=0, le=10**8)
     database_wait_seconds: float = Field(5, gt=0)
     """How long a request waits for a silent database."""
-    max_conversions: PositiveInt = 2
-    """Imports and exports of models at once, in each API process."""
+    upload_idle_seconds: float = Field(300, gt=0)
 
     def limits_of(self, project: str) -> ProjectLimits:
         common = {name: getattr(self, name) for name in ProjectLimits.model_fields}

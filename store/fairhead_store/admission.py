@@ -1,0 +1,111 @@
+"""Adding a record to a project: once for each idempotency key, and within the project's limits."""
+
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+from sqlalchemy import delete, func, select
+from sqlalchemy.orm import Session
+
+from fairhead.errors import InputError
+from fairhead_store.blobs import Blobs, StorageUnavailableError
+from fairhead_store.database import UNAVAILABLE, Database, now
+from fairhead_store.settings.access import ProjectLimits
+from fairhead_store.tables import DEFAULT_PROJECT, Resource
+from fairhead_store.tables.access import ReceiptRecord
+from fairhead_store.usage import check_growth
+
+_PROJECT_LOCKS = 0xACCE
+
+
+class RepeatedError(Exception):
+    """The same request has created a record before."""
+
+    def __init__(self, record_id: str) -> None:
+        super().__init__(record_id)
+        self.record_id = record_id
+
+
+@dataclass(frozen=True)
+class Idempotency:
+    key: str
+    fingerprint: str
+    """Of all in the request that matters."""
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Admission:
+    project: str = DEFAULT_PROJECT
+    limits: ProjectLimits = field(default_factory=ProjectLimits)
+    idempotency: Idempotency | None = None
+
+    def stop_if_repeated(self, session: Session) -> None:
+        if not self.idempotency:
+            return
+        receipt = find_receipt(session, self.project, self.idempotency.key)
+        if receipt and receipt.fingerprint != self.idempotency.fingerprint:
+            raise InputError(
+                "idempotency_key_reused",
+                f"This Idempotency-Key has created {receipt.record_id}, from another request.",
+                field="Idempotency-Key",
+                hint="Use a new key for each new request.",
+            )
+        if receipt:
+            raise RepeatedError(receipt.record_id)
+
+    @contextmanager
+    def adding(self, database: Database, record: Resource) -> Iterator[Session]:
+        """The transaction in which the caller adds `record`. A project has one at a time."""
+        with database.write() as session:
+            self._lock_project(session)
+            self.stop_if_repeated(session)
+            record.project, record.created_at = self.project, now(session)
+            yield session
+            check_growth(session, record, self.limits)
+            if self.idempotency:
+                self._keep_receipt(session, self.idempotency, record)
+
+    def _lock_project(self, session: Session) -> None:
+        # SQLite has one writer at a time as it is.
+        if session.get_bind().dialect.name == "postgresql":
+            number = zlib.crc32(self.project.encode()) // 2
+            session.execute(select(func.pg_advisory_xact_lock(_PROJECT_LOCKS, number)))
+
+    def _keep_receipt(self, session: Session, idempotency: Idempotency, record: Resource) -> None:
+        moment = now(session)
+        expired = ReceiptRecord.expires_at <= moment
+        session.execute(delete(ReceiptRecord).filter_by(project=self.project).where(expired))
+        session.add(
+            ReceiptRecord(
+                project=self.project,
+                key=idempotency.key,
+                fingerprint=idempotency.fingerprint,
+                record_id=record.id,
+                expires_at=moment + timedelta(seconds=idempotency.seconds),
+            )
+        )
+
+
+DEFAULT_ADMISSION = Admission()
+
+
+def find_receipt(session: Session, project: str, key: str) -> ReceiptRecord | None:
+    query = select(ReceiptRecord).filter_by(project=project, key=key)
+    return session.scalar(query.where(ReceiptRecord.expires_at > now(session)))
+
+
+@contextmanager
+def erasing_if_refused(blobs: Blobs, prefix: str) -> Iterator[None]:
+    """Takes back the blobs that were put for a record that is then not added."""
+    try:
+        yield
+    except (StorageUnavailableError, *UNAVAILABLE):
+        # A commit may have gone through unanswered. If not, its blobs are collected as orphans.
+        raise
+    except Exception:
+        with suppress(OSError, StorageUnavailableError):
+            blobs.erase(prefix)
+        raise

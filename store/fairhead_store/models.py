@@ -1,0 +1,63 @@
+"""Storing an uploaded model, and a model's exports."""
+
+from pathlib import Path
+
+from fairhead.bundle.manifest import Manifest
+from fairhead.export import ExportFormat, Outputs, export_model
+from fairhead.importing import ModelDescription, import_model
+from fairhead.limits import Limits
+from fairhead_store import keys
+from fairhead_store.admission import Admission, erasing_if_refused
+from fairhead_store.blobs import Blobs
+from fairhead_store.database import Database
+from fairhead_store.ids import new_id
+from fairhead_store.records import reading_files_of
+from fairhead_store.tables import Json, ModelRecord
+
+
+def summary_of(manifest: Manifest) -> Json:
+    shown = {"kind", "label", "classes", "backbone", "provenance"}
+    return manifest.model_dump(mode="json", include=shown)
+
+
+def store_model(
+    database: Database,
+    blobs: Blobs,
+    upload: Path,
+    description: ModelDescription | None,
+    *,
+    limits: Limits,
+    admission: Admission,
+) -> ModelRecord:
+    model_id = new_id("mdl")
+    key = keys.imported_bundle_key(model_id)
+    with erasing_if_refused(blobs, keys.prefix_of(key)), blobs.scratch() as folder:
+        bundle = folder / "bundle.zip"
+        summary = summary_of(import_model(upload, description, bundle, limits))
+        size = bundle.stat().st_size
+        record = ModelRecord(id=model_id, size_bytes=size, summary=summary, bundle_key=key)
+        blobs.put(key, bundle)
+        with admission.adding(database, record) as session:
+            session.add(record)
+    return record
+
+
+def export_key(model: ModelRecord, format: ExportFormat, outputs: Outputs | None) -> str:
+    return keys.export_key(model.bundle_key, f"{outputs or 'model'}.{format}")
+
+
+def store_export(
+    database: Database,
+    blobs: Blobs,
+    model: ModelRecord,
+    format: ExportFormat,
+    outputs: Outputs | None,
+) -> None:
+    with blobs.scratch() as folder, reading_files_of(database, [model]):
+        file = folder / f"model.{format}"
+        export_model(blobs.fetch(model.bundle_key), format, file, outputs=outputs)
+        blobs.put(export_key(model, format, outputs), file)
+    # A delete may have swept the model's folder before the export arrived there.
+    with database.read() as session:
+        if session.get(ModelRecord, model.id) is None:
+            blobs.erase(keys.prefix_of(model.bundle_key))
