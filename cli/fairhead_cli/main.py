@@ -2,7 +2,7 @@
 
 import typer
 
-from fairhead_cli import service
+from fairhead_cli import datasets, jobs, models, run, service
 
 app = typer.Typer(
     help="Fair fine-tuning as a REST service. FAIRHEAD_* variables hold the settings.",
@@ -10,4 +10,8 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.add_typer(run.app)
 app.add_typer(service.app)
+app.add_typer(datasets.app, name="datasets")
+app.add_typer(jobs.app, name="jobs")
+app.add_typer(models.app, name="models")

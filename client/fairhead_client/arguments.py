@@ -1,0 +1,78 @@
+"""From what a caller gives to what a request holds: ids, options and a spec's JSON."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, TypedDict
+
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
+from fairhead.errors import suggest
+from fairhead_client.errors import FairheadError
+from fairhead_client.results import Dataset, Resource
+
+SpecOrDataset = Mapping[str, Any] | BaseModel | str | None
+
+
+class ReadOptions(TypedDict, total=False):
+    """A list or a mapping may also come as the text that the API takes."""
+
+    columns: Iterable[str] | None
+    header: bool | None
+    delimiter: str | None
+    encoding: str | None
+    decimal: str | None
+    types: Mapping[str, str] | str | None
+    sheet: str | None
+
+
+def id_of(resource: Resource | str) -> str:
+    """Escaping would not do: a server decodes `%2F` before it picks the route."""
+    text = resource.id if isinstance(resource, Resource) else resource
+    if not isinstance(text, str) or not re.fullmatch(r"[A-Za-z0-9_-]+", text):
+        hint = "Ids start with ds_, job_ or mdl_."
+        raise FairheadError("invalid_id", f"{text!r} is not an id.", hint=hint)
+    return text
+
+
+def as_query(options: ReadOptions, images: Dataset | str | None) -> dict[str, Any]:
+    """A list or a mapping becomes one line of CSV."""
+    query: dict[str, Any] = {"images": None if images is None else id_of(images)}
+    for name, value in options.items():
+        if name not in ReadOptions.__annotations__:
+            raise TypeError(f"No option {name!r}. {suggest(name, ReadOptions.__annotations__)}")
+        if isinstance(value, Mapping):
+            value = [f"{column}:{kind}" for column, kind in value.items()]
+        if isinstance(value, Iterable) and not isinstance(value, str):
+            line = io.StringIO()
+            csv.writer(line, quoting=csv.QUOTE_ALL, lineterminator="").writerow(value)
+            value = line.getvalue() or None
+        query[name] = value
+    return query
+
+
+def as_form(fields: Mapping[str, Any]) -> dict[str, str]:
+    return {
+        name: value if isinstance(value, str) else json.dumps(value, default=_plain)
+        for name, value in fields.items()
+        if value is not None
+    }
+
+
+def spec_json(spec: SpecOrDataset, fields: Mapping[str, Any]) -> bytes:
+    if isinstance(spec, Dataset | str):
+        spec = {"dataset": spec}
+    elif isinstance(spec, BaseModel):
+        # Whole below the top, where a field that was never set may be a method's `name`.
+        spec = spec.model_dump(mode="json", include=spec.model_fields_set)
+    return json.dumps({**(spec or {}), **fields}, default=_plain).encode()
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Resource):
+        return value.id
+    # NumPy's and pandas' numbers and arrays.
+    return value.tolist() if hasattr(value, "tolist") else to_jsonable_python(value)

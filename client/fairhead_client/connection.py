@@ -1,0 +1,168 @@
+"""HTTP with the service: problems become exceptions, and passing faults are tried again."""
+
+import math
+import re
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from typing import Any, TypeVar
+
+import httpx
+from pydantic import ValidationError
+from tenacity import RetryCallState, Retrying, retry_if_exception_type, wait_random_exponential
+
+from fairhead_client.errors import FairheadError
+from fairhead_client.results import Problem, Result
+
+T = TypeVar("T")
+R = TypeVar("R", bound=Result)
+
+_CONNECT_SECONDS = 10
+_FIRST_CONTACT_SECONDS = 2
+_PASSING_STATUSES = (408, 429, 502, 503, 504)
+_BROKEN = (
+    httpx.NetworkError,
+    httpx.TimeoutException,
+    httpx.RemoteProtocolError,
+    httpx.ProxyError,
+)
+_BACK_OFF = wait_random_exponential(multiplier=0.2, min=0.05, max=5)
+
+
+class PassingError(FairheadError):
+    """A fault that the same request may not meet again."""
+
+    retry_after = 0.0
+
+
+class Connection:
+    def __init__(self, url: str, api_key: str, timeout: float, retry_seconds: float) -> None:
+        address = _parse_url(url)
+        self.url = str(address.copy_with(userinfo=b"")).rstrip("/")
+        self._timeout = timeout
+        self._retry_seconds = retry_seconds
+        self._has_answered = False
+        self._http = httpx.Client(
+            base_url=address,
+            headers={"Authorization": f"Bearer {token(api_key, 'api_key')}"} if api_key else {},
+            # A proxy named in the environment could not reach a service on this machine.
+            trust_env=address.host not in ("localhost", "127.0.0.1", "::1"),
+        )
+
+    def close(self) -> None:
+        self._http.close()
+
+    def ask(
+        self, shape: type[R], method: str, path: str, *, deadline: float = math.inf, **request: Any
+    ) -> R:
+        return self.persist(
+            lambda: self.ask_once(shape, method, path, deadline=deadline, **request), deadline
+        )
+
+    def ask_once(self, shape: type[R], method: str, path: str, **request: Any) -> R:
+        with self.open(method, path, **request) as response:
+            return self.parse(shape, response.read())
+
+    def persist(self, attempt: Callable[[], T], deadline: float = math.inf) -> T:
+        """Repeats it through passing faults, for `retry_seconds` from the first."""
+        failing_since = math.inf
+
+        def is_hopeless(state: RetryCallState) -> bool:
+            nonlocal failing_since
+            failing_since = min(failing_since, time.monotonic())
+            patience = self._retry_seconds
+            if not self._has_answered and isinstance(_fault(state).__cause__, httpx.ConnectError):
+                # More likely a wrong address than a restart.
+                patience = min(patience, _FIRST_CONTACT_SECONDS)
+            next_try = time.monotonic() + state.upcoming_sleep
+            return next_try > min(failing_since + patience, deadline)
+
+        return Retrying(
+            retry=retry_if_exception_type(PassingError),
+            wait=lambda state: _fault(state).retry_after + _BACK_OFF(state),
+            stop=is_hopeless,
+            reraise=True,
+        )(attempt)
+
+    @contextmanager
+    def open(
+        self,
+        method: str,
+        path: str,
+        *,
+        deadline: float = math.inf,
+        params: Mapping[str, Any] | None = None,
+        **request: Any,
+    ) -> Iterator[httpx.Response]:
+        """One attempt. It gives a successful response, whose body is still to be read."""
+        seconds = max(min(self._timeout, deadline - time.monotonic()), 0.001)
+        prepared = self._http.build_request(
+            method,
+            path,
+            params={name: value for name, value in (params or {}).items() if value is not None},
+            timeout=httpx.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS)),
+            **request,
+        )
+        try:
+            with closing(self._http.send(prepared, stream=True)) as response:
+                self._has_answered = True
+                if not response.is_success:
+                    raise self._refusal(response)
+                yield response
+        except _BROKEN as error:
+            detail = f"No answer from {self.url}: {str(error).rstrip('.')}."
+            hint = "Check the address, and that the service is running."
+            raise PassingError("unreachable", detail, hint=hint) from error
+        except httpx.HTTPError as error:
+            raise self._strange(f"an answer that cannot be read: {error}") from error
+
+    def parse(self, shape: type[R], body: bytes | str) -> R:
+        try:
+            return shape.model_validate_json(body)
+        except ValidationError as error:
+            raise self._strange(f"something other than a {shape.__name__}") from error
+
+    def _refusal(self, response: httpx.Response) -> FairheadError:
+        status, retry_after = response.status_code, response.headers.get("retry-after", "")
+        try:
+            problem = Problem.model_validate_json(response.read())
+        except ValidationError:
+            # A gateway's own page.
+            target = f", to {response.headers['location']}" if response.is_redirect else ""
+            stated = self._strange(f"{status} {response.reason_phrase}{target}")
+            problem = Problem(code=stated.code, detail=stated.detail, hint=stated.hint)
+        fields = problem.code, problem.detail, problem.field, problem.hint, status, problem.errors
+        if status not in _PASSING_STATUSES and not retry_after:
+            return FairheadError(*fields)
+        error = PassingError(*fields)
+        error.retry_after = float(retry_after) if retry_after.isdecimal() else 0
+        return error
+
+    def _strange(self, what: str) -> FairheadError:
+        hint = "Check that this is the address of a running Fairhead service."
+        return FairheadError("unexpected_answer", f"{self.url} answered with {what}.", hint=hint)
+
+
+def token(text: str, field: str) -> str:
+    """Checks a header's value. The message leaves it out, as it may be a secret."""
+    if not re.fullmatch(r"[!-~]+", text):
+        detail = f"The {field} must be printable ASCII, with no spaces."
+        raise FairheadError("invalid_value", detail, field, "Check how it was copied.")
+    return text
+
+
+def _parse_url(text: str) -> httpx.URL:
+    try:
+        url = httpx.URL(text.strip())
+        if url.scheme in ("http", "https") and url.host and 0 <= (url.port or 0) < 2**16:
+            return url
+    except (httpx.InvalidURL, UnicodeError):
+        pass
+    hint = "Write it like http://127.0.0.1:8000."
+    raise FairheadError("invalid_value", "The service's address is not a URL.", "url", hint)
+
+
+def _fault(state: RetryCallState) -> PassingError:
+    error = state.outcome and state.outcome.exception()
+    assert isinstance(error, PassingError)
+    return error

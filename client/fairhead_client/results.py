@@ -1,0 +1,162 @@
+"""The API's answers. Statuses and kinds are plain text, as a later service may have more."""
+
+from datetime import datetime
+from typing import Any, Generic, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+LabelValue = bool | int | float | str
+
+Item = TypeVar("Item")
+
+
+class Result(BaseModel):
+    """Fields that a later service adds are kept, and read as attributes like the others."""
+
+    model_config = ConfigDict(extra="allow", frozen=True)
+
+    def as_dict(self) -> dict[str, Any]:
+        """The JSON that the service sent."""
+        return self.model_dump(mode="json", exclude_unset=True)
+
+
+class Resource(Result):
+    """Wherever the client takes an id, it takes one of these too."""
+
+    id: str
+    created_at: datetime
+
+
+class Page(Result, Generic[Item]):
+    data: list[Item]
+    has_more: bool
+
+
+class Notice(Result):
+    code: str
+    message: str
+
+
+class Fault(Result):
+    code: str
+    detail: str
+    field: str | None = None
+    hint: str | None = None
+
+
+class Problem(Fault):
+    type: str | None = None
+    title: str | None = None
+    status: int | None = None
+    errors: list[Fault] = []
+
+
+class ValueCount(Result):
+    value: LabelValue
+    count: int
+
+
+class Column(Result):
+    name: str
+    type: str
+    missing: int
+    distinct: int
+    frequent: list[ValueCount]
+    infinite: int = 0
+    fractional: int = 0
+    width: int | None = None
+    flaw: str | None = None
+
+
+class MissingImages(Result):
+    count: int
+    first: list[str]
+
+
+class Dataset(Resource):
+    status: str
+    kind: str
+    filename: str
+    rows: int
+    columns: list[Column]
+    size_bytes: int
+    digest: str
+    archive_digest: str | None = None
+    missing_images: MissingImages | None = None
+
+
+class Progress(Result):
+    stage: str | None
+    fraction: float
+    """Of the whole job. It starts again with each attempt."""
+    seconds_left: float | None
+    """Of this stage."""
+
+
+class Job(Resource):
+    status: str
+    progress: Progress
+    error: Fault | None
+    model: str | None
+    warnings: list[Notice]
+    spec: dict[str, Any]
+    submitted_spec: dict[str, Any]
+    attempt: int
+    cancel_requested: bool
+    waiting: Notice | None = None
+    """Why a queued job does not start."""
+    started_at: datetime | None
+    finished_at: datetime | None
+    links: dict[str, str]
+
+
+class CellCount(Result):
+    label: LabelValue
+    rows: int
+    test_rows: int
+    left_out: bool
+
+
+class GroupCount(Result):
+    key: dict[str, str]
+    rows: int
+    cells: list[CellCount]
+
+
+class ConfirmableBudget(Result):
+    value: float | None
+    assumption: str | None = None
+    reason: str | None = None
+
+
+class DryRun(Result):
+    spec: dict[str, Any]
+    warnings: list[Notice]
+    rows: dict[str, int] = {}
+    min_cell_rows: int | None = None
+    groups: list[GroupCount] = []
+    unknown_group_rows: int | None = None
+    smallest_confirmable_budget: ConfirmableBudget | None = None
+
+
+class Event(Result):
+    id: int
+    type: str
+    created_at: datetime
+    attempt: int
+    status: str | None = None
+    reason: str | None = None
+    stage: str | None = None
+    fraction: float | None = None
+    figures: dict[str, float] | None = None
+
+
+class Model(Resource):
+    job: str | None
+    kind: str
+    label: str | None
+    classes: list[LabelValue]
+    backbone: dict[str, Any]
+    provenance: dict[str, Any]
+    size_bytes: int
+    links: dict[str, str]

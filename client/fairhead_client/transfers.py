@@ -1,0 +1,96 @@
+"""Files on their way to and from the service, a piece at a time."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO, Any
+
+from fairhead.errors import InputError
+from fairhead_client.errors import FairheadError
+
+AnyPath = str | os.PathLike[str]
+OnBytes = Callable[[int, int], None]
+"""Takes the bytes sent so far and in all. A retry starts again from 0."""
+
+_CHUNK_BYTES = 2**20
+
+
+class Upload:
+    """A file that says how much of it has been read."""
+
+    def __init__(self, name: str, file: IO[bytes], on_progress: OnBytes | None) -> None:
+        # A name from the file system need not be valid UTF-8.
+        self.name = name.encode(errors="replace").decode()
+        self.size = file.seek(0, os.SEEK_END)
+        self._file = file
+        self._on_progress = on_progress or (lambda sent, size: None)
+
+    def fileno(self) -> int:
+        return self._file.fileno()
+
+    def seek(self, offset: int) -> int:
+        return self._file.seek(offset)
+
+    def read(self, size: int) -> bytes:
+        sent = self._file.tell()
+        self._on_progress(sent, self.size)
+        chunk = self._file.read(size)
+        if os.fstat(self.fileno()).st_size != self.size:
+            detail = f"{self.name!r} changed while it was being sent."
+            raise FairheadError("file_changed", detail, hint="Send it once it is complete.")
+        return chunk
+
+    def chunks(self) -> Iterator[bytes]:
+        self.seek(0)
+        while chunk := self.read(_CHUNK_BYTES):
+            yield chunk
+
+
+@contextmanager
+def open_upload(data: Any, name: str | None, on_progress: OnBytes | None) -> Iterator[Upload]:
+    """From a path, or from a table in memory."""
+    if not isinstance(data, str | os.PathLike):
+        with TemporaryFile() as parquet:
+            _write_parquet(data, parquet)
+            yield Upload(name or "table.parquet", parquet, on_progress)
+        return
+    name = name or Path(data).name
+    with Path(data).open("rb") as file:
+        if file.seekable():
+            yield Upload(name, file, on_progress)
+            return
+        # A pipe can be read only once, which a retry would turn into a shorter table.
+        with TemporaryFile() as copy:
+            shutil.copyfileobj(file, copy)
+            yield Upload(name, copy, on_progress)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """A file that takes the path's place when it is whole, and otherwise leaves no trace."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.parent / f".{secrets.token_hex(8)}.part"
+    try:
+        with draft.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _write_parquet(data: Any, file: IO[bytes]) -> None:
+    # Arrow takes longer to import than all the rest of the client.
+    import pyarrow.parquet as pq
+
+    from fairhead.data.tables import as_table
+
+    try:
+        pq.write_table(as_table(data), file)
+    except InputError as error:
+        raise FairheadError(error.code, error.message, error.field, error.hint) from error
