@@ -7,6 +7,7 @@ from typing import Literal, TypeVar
 T = TypeVar("T")
 DataKind = Literal["table", "images"]
 BlockName = Literal["input_layer", "block_1", "block_2", "block_3", "block_4", "last_layer"]
+Interpolation = Literal["nearest", "bilinear", "bicubic", "lanczos"]
 INNER_BLOCKS: tuple[BlockName, ...] = ("block_1", "block_2", "block_3", "block_4")
 
 
@@ -16,6 +17,11 @@ class Architecture:
     input_width: int | None = None
     hidden: tuple[int, ...] = ()
     image_size: int | None = None
+    resize: tuple[int, ...] = ()
+    """Before the crop: the shorter side, or height and width. By default, `image_size`."""
+    interpolation: Interpolation = "bicubic"
+    transform_input: bool = False
+    """A setting of torchvision's GoogLeNet and Inception."""
 
 
 def name_blocks(layers: Sequence[T]) -> dict[BlockName, Sequence[T]]:

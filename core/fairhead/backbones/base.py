@@ -1,12 +1,14 @@
 """The interface between a network's body and everything that uses it."""
 
 from abc import ABC, abstractmethod
+from pathlib import Path
 from pkgutil import resolve_name
 
 from torch import nn
 
 from fairhead.backbones.architecture import Architecture, BlockName
 from fairhead.backbones.families import family_of
+from fairhead.backbones.published import find_published
 
 
 class Backbone(nn.Module, ABC):
@@ -14,7 +16,8 @@ class Backbone(nn.Module, ABC):
 
     width: int
 
-    def __init__(self, architecture: Architecture, pretrained: bool) -> None:
+    def __init__(self, architecture: Architecture, published: Path | None) -> None:
+        """`published` is a safetensors file of pretrained weights to start from."""
         super().__init__()
         self.architecture = architecture
 
@@ -23,6 +26,10 @@ class Backbone(nn.Module, ABC):
         """Every parameter, by the block that surgical tuning knows it under."""
 
 
-def build_backbone(architecture: Architecture, *, pretrained: bool = False) -> Backbone:
+def build_backbone(
+    architecture: Architecture, *, pretrained: bool = False, folder: Path | None = None
+) -> Backbone:
+    """Pretrained weights come from `folder` or, without one, from the model hub."""
+    published = find_published(architecture.name, folder) if pretrained else None
     builder: type[Backbone] = resolve_name(family_of(architecture.name).builder)
-    return builder(architecture, pretrained).eval()
+    return builder(architecture, published).eval()

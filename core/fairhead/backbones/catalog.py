@@ -1,23 +1,24 @@
 """The backbones that a spec can name, and their defaults. Loads without torch."""
 
-import re
 from collections.abc import Mapping
-from functools import cache
-from importlib.metadata import distribution
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 from fairhead.backbones.architecture import DataKind
-from fairhead.backbones.families import FAMILIES, TIMM, family_of
+from fairhead.backbones.families import TORCHVISION, family_of
+from fairhead.backbones.names import check_name, timm_weight_names
+from fairhead.backbones.published import file_in
 from fairhead.bundle.manifest import read_manifest
 from fairhead.errors import InputError, suggest
+from fairhead.limits import DEFAULT_LIMITS, Limits
 from fairhead.spec.backbone import BackboneSpec
 
 DEFAULT_NAMES: dict[DataKind, str] = {"table": "mlp", "images": "resnet18"}
 
 
 def resolve_backbone(
-    spec: BackboneSpec, kind: DataKind, models: Mapping[str, Path]
+    spec: BackboneSpec, kind: DataKind, models: Mapping[str, Path], limits: Limits = DEFAULT_LIMITS
 ) -> BackboneSpec:
     """Fills in the defaults for this kind of data, and refuses a backbone that does not fit it."""
     given = spec.model_dump(exclude_none=True)
@@ -25,11 +26,7 @@ def resolve_backbone(
         given |= _stored_settings(spec.model, given, models)
     name = given.setdefault("name", DEFAULT_NAMES[kind])
     family = family_of(name)
-    if family is TIMM and name.partition(".")[0] not in timm_names():
-        hint = suggest(name, [*FAMILIES, *timm_names()], most=len(FAMILIES))
-        raise InputError(
-            "unknown_backbone", f"No backbone is named {name!r}.", field="backbone.name", hint=hint
-        )
+    check_name(name, "backbone.name")
     if family.kind != kind:
         raise InputError(
             "backbone_mismatch",
@@ -37,17 +34,44 @@ def resolve_backbone(
             field="backbone.model" if spec.model else "backbone.name",
             hint=f"Leave the backbone out to get {DEFAULT_NAMES[kind]!r}.",
         )
-    for setting in sorted(given.keys() - family.defaults.keys() - {"name", "model"}):
+    general = {"name", "model", "new_task", "unseen"} if spec.model else {"name"}
+    for setting in sorted(given.keys() - family.defaults.keys() - general):
         raise InputError(
             "backbone_mismatch",
             f"The backbone {name!r} has no setting {setting!r}.",
             field=f"backbone.{setting}",
-            hint="Leave it out.",
+            hint="It goes with `model`." if setting in ("new_task", "unseen") else "Leave it out.",
         )
     settings = {**family.defaults, **given}
     if "epochs" not in given and "epochs" in settings and _starts_trained(settings):
         settings["epochs"] = 0
+    if settings.get("pretrained") and spec.model is None:
+        _check_published(name, limits)
     return BackboneSpec(**settings)
+
+
+def _check_published(name: str, limits: Limits) -> None:
+    if family_of(name) is TORCHVISION:
+        raise InputError(
+            "backbone_unavailable",
+            "torchvision publishes its weights as pickles, which Fairhead never loads.",
+            field="backbone.pretrained",
+            hint="Use a timm name, such as 'resnet18.tv_in1k', or upload the weights as a model.",
+        )
+    if limits.allowed_pretrained is not None:
+        patterns = limits.allowed_pretrained.replace(",", " ").split()
+        if not any(fnmatchcase(name, pattern) for pattern in patterns):
+            allowed = [n for n in timm_weight_names() if any(fnmatchcase(n, p) for p in patterns)]
+            choice = f"{suggest('', sorted(allowed))} Or set" if allowed else "Set"
+            raise InputError(
+                "pretrained_not_allowed",
+                f"This service does not allow the pretrained weights of {name!r}.",
+                field="backbone.name",
+                hint=f"{choice} `pretrained` to false, or upload a model.",
+            )
+    # The folder may be mounted only where jobs run.
+    if limits.pretrained_folder is not None and limits.pretrained_folder.is_dir():
+        file_in(limits.pretrained_folder, name)
 
 
 _PHRASES: dict[DataKind, str] = {"table": "a table", "images": "images"}
@@ -77,12 +101,3 @@ def _stored_settings(
                 hint="Leave it out.",
             )
     return settings
-
-
-@cache
-def timm_names() -> frozenset[str]:
-    """The installed timm's architectures, read off its source: importing it would load torch."""
-    folder = Path(str(distribution("timm").locate_file("timm/models")))
-    registered = re.compile(rb"^@register_model\s+def (\w+)", re.MULTILINE)
-    sources = (path.read_bytes() for path in folder.glob("*.py"))
-    return frozenset(name.decode() for source in sources for name in registered.findall(source))

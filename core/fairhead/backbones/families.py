@@ -31,7 +31,15 @@ TIMM = Family(
     "fairhead.backbones.vision:TimmBackbone",
     {**_TRAINING, "image_size": 224, "pretrained": True, "epochs": 15, "batch_size": 128},
 )
+TORCHVISION = Family(
+    "images",
+    "fairhead.backbones.torchvision_models:TorchvisionBackbone",
+    {**TIMM.defaults, "pretrained": False},
+)
+TORCHVISION_PREFIX = "torchvision/"
+WITH_AUXILIARY_HEADS = {"googlenet": ("aux1.", "aux2."), "inception_v3": ("AuxLogits.",)}
+"""torchvision's networks that train with further heads, and how those heads' keys begin."""
 
 
 def family_of(name: str) -> Family:
-    return FAMILIES.get(name, TIMM)
+    return TORCHVISION if name.startswith(TORCHVISION_PREFIX) else FAMILIES.get(name, TIMM)

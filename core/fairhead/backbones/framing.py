@@ -2,23 +2,49 @@
 
 from dataclasses import dataclass
 
-from PIL import Image, ImageOps
+from PIL import Image
 
-from fairhead.backbones.architecture import Architecture
+from fairhead.backbones.architecture import Architecture, Interpolation
+
+_MOST_RESIZED_PIXELS = 2**25
 
 
 @dataclass(frozen=True)
 class Framing:
+    """torchvision's `Resize(resize, interpolation)` and `CenterCrop(size)`, to the pixel."""
+
     size: int
+    resize: tuple[int, ...] = ()
+    interpolation: Interpolation = "bicubic"
 
     @classmethod
     def of(cls, architecture: Architecture) -> "Framing | None":
         """None for a network that takes tables."""
-        return None if architecture.image_size is None else cls(architecture.image_size)
+        if architecture.image_size is None:
+            return None
+        return cls(architecture.image_size, architecture.resize, architecture.interpolation)
+
+    @property
+    def sides(self) -> tuple[int, ...]:
+        """What an image is resized to: its shorter side, or its height and width."""
+        return self.resize or (self.size,)
 
     def apply(self, image: Image.Image) -> Image.Image:
-        """Resizes the shorter side to `size`, and crops the centre."""
-        square = (self.size, self.size)
-        if image.size == square:
-            return image
-        return ImageOps.fit(image, square, Image.Resampling.BICUBIC)
+        if len(self.sides) == 2:
+            height, width = self.sides
+        else:
+            width, height = (self.sides[0] * side // min(image.size) for side in image.size)
+        left, top = (round((side - self.size) / 2) for side in (width, height))
+        right, bottom = left + self.size, top + self.size
+        resampling = Image.Resampling[self.interpolation.upper()]
+        if width * height <= _MOST_RESIZED_PIXELS:
+            return image.resize((width, height), resampling).crop((left, top, right, bottom))
+        # A thin strip would grow without bound, so only the part that stays is resized.
+        across, down = image.width / width, image.height / height
+        box = (
+            left * across,
+            top * down,
+            min(right * across, image.width),
+            min(bottom * down, image.height),
+        )
+        return image.resize((self.size, self.size), resampling, box)

@@ -1,4 +1,5 @@
 from itertools import pairwise
+from pathlib import Path
 
 from torch import Tensor, nn
 
@@ -9,8 +10,8 @@ from fairhead.backbones.base import Backbone
 class Mlp(Backbone):
     """ReLU layers. With none at all it passes the encoded row on, which is the backbone `none`."""
 
-    def __init__(self, architecture: Architecture, pretrained: bool) -> None:
-        super().__init__(architecture, pretrained)
+    def __init__(self, architecture: Architecture, published: Path | None) -> None:
+        super().__init__(architecture, published)
         if architecture.input_width is None:
             raise ValueError("an MLP needs an input width")
         widths = [architecture.input_width, *architecture.hidden]

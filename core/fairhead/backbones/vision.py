@@ -1,45 +1,22 @@
+from pathlib import Path
 from typing import Any
 
 import timm
 import torch
 from timm.models import group_parameters
-from torch import Tensor, nn
+from torch import nn
 
 from fairhead.backbones.architecture import Architecture, BlockName, name_blocks
-from fairhead.backbones.base import Backbone
+from fairhead.backbones.images import ImageBackbone
 from fairhead.errors import InputError
 
 
-class TimmBackbone(Backbone):
-    """A timm model without its classifier, behind its own pixel scaling."""
-
-    mean: Tensor
-    deviation: Tensor
-
-    def __init__(self, architecture: Architecture, pretrained: bool) -> None:
-        super().__init__(architecture, pretrained)
-        name, size = architecture.name, architecture.image_size or 0
-        try:
-            config = timm.get_pretrained_cfg(name)
-            sized: dict[str, Any] = {"img_size": size} if config and config.fixed_input_size else {}
-            self.model: Any = timm.create_model(name, pretrained, num_classes=0, **sized)
-        except (AssertionError, RuntimeError) as error:
-            raise InputError(
-                "backbone_unavailable", f"timm cannot build {name!r}: {error}", field="backbone"
-            ) from error
-        self.to(memory_format=torch.channels_last)
-        # Weights trained here see pixels in [-1, 1], as in Mao et al.
-        scaling: Any = (
-            self.model.pretrained_cfg if pretrained else {"mean": [0.5] * 3, "std": [0.5] * 3}
-        )
-        self.register_buffer("mean", 255 * torch.tensor(scaling["mean"]).view(3, 1, 1))
-        self.register_buffer("deviation", 255 * torch.tensor(scaling["std"]).view(3, 1, 1))
-        self.width = self._measure_width(size)
-
-    def forward(self, images: Tensor) -> Tensor:
-        pixels = images.permute(0, 3, 1, 2)
-        features: Tensor = self.model((pixels - self.mean) / self.deviation)
-        return features
+class TimmBackbone(ImageBackbone):
+    def __init__(self, architecture: Architecture, published: Path | None) -> None:
+        super().__init__(architecture, published)
+        self.adopt(self._create(0, published))
+        if published:
+            self.scale_pixels(self.model.pretrained_cfg["mean"], self.model.pretrained_cfg["std"])
 
     def blocks(self) -> dict[BlockName, list[nn.Parameter]]:
         matcher = self.model.group_matcher(coarse=True)
@@ -50,12 +27,41 @@ class TimmBackbone(Backbone):
         }
 
     @torch.no_grad()
-    def _measure_width(self, size: int) -> int:
+    def last_layers(self) -> dict[str, nn.Module]:
+        with torch.random.fork_rng([]):
+            whole = self._create(2).eval()
+        added, dropped = whole.load_state_dict(self.model.state_dict(), strict=False)
+        names = dict.fromkeys(key.rpartition(".")[0] for key in added)
+        layers = {name: whole.get_submodule(name) for name in names}
+        if dropped or not all(
+            isinstance(layer, nn.Linear | nn.Conv2d) and layer.weight.numel() == 2 * self.width
+            for layer in layers.values()
+        ):
+            return {}
+        # What `num_classes=0` leaves out differs between timm's families, so it is tried.
+        weight = torch.linspace(-1, 2, 2 * self.width).view(2, -1)
+        for layer in layers.values():
+            layer.weight.copy_(weight.view(layer.weight.shape))
+            if layer.bias is not None:
+                layer.bias.zero_()
+        images = self.sample_images(1)
+        features, logits = self(images).cpu(), whole(self.scaled(images).cpu())
+        error = (features @ weight.T - logits).abs().max()
+        return layers if error <= 1e-3 * features.abs().sum() else {}
+
+    def _create(self, outputs: int, published: Path | None = None) -> Any:
+        name, options = self.architecture.name, dict[str, Any](num_classes=outputs)
+        if published:
+            options["pretrained_cfg_overlay"] = {"file": str(published), "custom_load": False}
         try:
-            return int(self.eval()(torch.zeros(1, size, size, 3, dtype=torch.uint8)).shape[1])
+            # A name with `hf-hub:` or `local-dir:` would have timm fetch or read anything.
+            if ":" in name or not timm.is_model(name):
+                raise RuntimeError("it has no such architecture")
+            config = timm.get_pretrained_cfg(name)
+            if config and config.fixed_input_size:
+                options["img_size"] = self.architecture.image_size
+            return timm.create_model(name, published is not None, **options)
         except (AssertionError, RuntimeError) as error:
             raise InputError(
-                "backbone_mismatch",
-                f"{self.architecture.name!r} cannot take images of {size} pixels: {error}",
-                field="backbone.image_size",
+                "backbone_unavailable", f"timm cannot build {name!r}: {error}", field="backbone"
             ) from error

@@ -1,7 +1,7 @@
 """A deployable model: preprocessing, backbone and head, and the zip that holds them."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from itertools import islice
 from os import PathLike
 from pathlib import Path
@@ -19,6 +19,7 @@ from safetensors import SafetensorError
 from fairhead.arrays import Floats, Ints
 from fairhead.backbones.base import Backbone, build_backbone
 from fairhead.backbones.framing import Framing
+from fairhead.backbones.images import ImageBackbone
 from fairhead.bundle.manifest import (
     FITTED_ROWS,
     MANIFEST,
@@ -33,6 +34,7 @@ from fairhead.cache import writing
 from fairhead.data.encoding import TableEncoder
 from fairhead.data.pixels import decode_image
 from fairhead.data.tables import as_table
+from fairhead.export.options import ExportFormat, Outputs, check_options
 from fairhead.heads.linear import Head
 from fairhead.metrics.calibration import Calibration
 from fairhead.population import LabelValue
@@ -49,6 +51,8 @@ class Model:
     fitted_rows: Ints
     """Hashes of the rows that it was trained on, to notice them among a later job's test rows."""
     device: torch.device
+    spare: Mapping[str, torch.Tensor] = field(default_factory=dict)
+    """An uploaded network's auxiliary heads, which predict nothing but must go back with it."""
 
     @property
     def classes(self) -> list[LabelValue]:
@@ -70,18 +74,38 @@ class Model:
         )
 
     def save(self, path: str | PathLike[str]) -> None:
-        weights = {f"backbone.{name}": value for name, value in weights_of(self.backbone).items()}
-        weights["head.weight"] = torch.tensor(self.head.weight)
-        weights["head.bias"] = torch.tensor(self.head.bias)
         members = {
             MANIFEST: self.manifest.model_dump_json(indent=2).encode(),
-            WEIGHTS: safetensors.torch.save(weights),
+            WEIGHTS: safetensors.torch.save(self.tensors()),
             FITTED_ROWS: safetensors.numpy.save({"hashes": self.fitted_rows}),
         }
         with writing(Path(path)) as draft, ZipFile(draft, "w") as bundle:
             for name, content in members.items():
                 # A bare ZipInfo has a fixed date, so the same model makes the same bytes.
                 bundle.writestr(ZipInfo(name), content)
+
+    def export(
+        self, path: str | PathLike[str], format: ExportFormat, *, outputs: Outputs | None = None
+    ) -> None:
+        """Writes a file that runs without Fairhead. `outputs` shapes safetensors' last layer."""
+        check_options(self.manifest, format, outputs)
+        # Imported here, since they build on this class and load ONNX.
+        from fairhead.export.images import export_images
+        from fairhead.export.tables import export_table
+
+        if isinstance(self.backbone, ImageBackbone):
+            export_images(self, self.backbone, format, Path(path), outputs)
+        else:
+            weights = {name: tensor.numpy() for name, tensor in self.tensors().items()}
+            export_table(self.manifest, weights, format, Path(path), outputs)
+
+    def tensors(self) -> dict[str, torch.Tensor]:
+        return {
+            **{f"backbone.{name}": value for name, value in weights_of(self.backbone).items()},
+            **{f"spare.{name}": value for name, value in self.spare.items()},
+            "head.weight": torch.tensor(self.head.weight),
+            "head.bias": torch.tensor(self.head.bias),
+        }
 
     def _batches(self, data: Any) -> Iterator[NDArray[Any]]:
         size = self.manifest.backbone.image_size
@@ -111,10 +135,16 @@ def load(path: str | PathLike[str], *, device: str = "cpu") -> Model:
     try:
         weights = safetensors.torch.load(read_member(path, WEIGHTS))
         head = Head(weights.pop("head.weight").numpy(), weights.pop("head.bias").numpy())
+        spare = {
+            key.removeprefix("spare."): weights.pop(key)
+            for key in list(weights)
+            if key.startswith("spare.")
+        }
         backbone.load_state_dict({k.removeprefix("backbone."): v for k, v in weights.items()})
         fitted_rows = safetensors.numpy.load(read_member(path, FITTED_ROWS))["hashes"]
-    except (KeyError, RuntimeError, SafetensorError) as error:
+    except (KeyError, RuntimeError, SafetensorError, TypeError) as error:
         raise invalid_bundle("its weights do not fit its manifest") from error
-    if head.weight.shape != (len(manifest.classes), backbone.width):
+    count = len(manifest.classes)
+    if head.weight.shape != (count, backbone.width) or head.bias.shape != (count,):
         raise invalid_bundle("its head does not fit its classes and backbone")
-    return Model(manifest, backbone.to(chosen), head, fitted_rows, chosen)
+    return Model(manifest, backbone.to(chosen), head, fitted_rows, chosen, spare)

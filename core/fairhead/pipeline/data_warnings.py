@@ -18,7 +18,7 @@ def data_warnings(prepared: Prepared) -> list[Notice]:
 def _about_features(prepared: Prepared) -> list[Notice]:
     plan = prepared.plan
     sensitive = {attribute.column for attribute in plan.spec.attributes}
-    features = [feature for feature in plan.features if feature.name not in sensitive]
+    features = [f for f in plan.features if f.name not in sensitive and f.kind != "embedding"]
     if not features:
         return []
     table, columns = plan.table([feature.name for feature in features]), {}

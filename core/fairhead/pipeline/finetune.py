@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from fairhead.arrays import Ints
+from fairhead.arrays import Floats, Ints
 from fairhead.bundle.manifest import Manifest
 from fairhead.bundle.model import Model
 from fairhead.bundle.predictions import Predictions, log_odds
 from fairhead.metrics.calibration import Calibration
 from fairhead.notions import NOTIONS
 from fairhead.pipeline.data_warnings import data_warnings
+from fairhead.pipeline.original import fit_into, inherited_origin, original_logits
 from fairhead.pipeline.prepare import Prepared
 from fairhead.pipeline.result import Result, predictions_table
 from fairhead.population import Part, Population
@@ -27,18 +28,22 @@ def finetune(
         baseline = Classifier(bench.baseline.head)
         notion = NOTIONS[spec.fairness.notion]
         fitted = spec.method.fit(Trial(bench, notion, spec.fairness.budget, spec.seed, meter))
+        origin = inherited_origin(prepared)
+        if origin is not None:
+            fitted = fit_into(origin, fitted, bench)
         calibration = _calibrate(fitted, population)
 
     with stages.run("evaluate", until=1.0) as meter:
         logits = bench.logits(fitted.classifier, np.arange(len(population.labels)), meter)
+        test_rows = population.rows_in(Part.TEST)
 
-        def scored(rows: Ints) -> Scored:
-            return Scored(rows, bench.logits(baseline, rows), logits[rows])
+        def scored(rows: Ints, original: Floats | None = None) -> Scored:
+            return Scored(rows, bench.logits(baseline, rows), logits[rows], original)
 
         report = build_report(
             spec,
             population,
-            test=scored(population.rows_in(Part.TEST)),
+            test=scored(test_rows, original_logits(prepared, bench, test_rows)),
             fit=scored(fitted.rows),
             warnings=[*data_warnings(prepared), *fitted.warnings],
         )
@@ -84,6 +89,8 @@ def _package(
         encoder=prepared.encoder.to_json() if prepared.encoder else None,
         calibration=calibration.to_json() if calibration else None,
         provenance={**provenance, "repeated_test_share": prepared.repeated_test_share},
+        origin=inherited_origin(prepared),
     )
     backbone = bench.backbone if classifier.backbone is None else classifier.backbone
-    return Model(manifest, backbone, classifier.head, prepared.fitted_rows, bench.runtime.device)
+    spare, device = prepared.stored.spare if prepared.stored else {}, bench.runtime.device
+    return Model(manifest, backbone, classifier.head, prepared.fitted_rows, device, spare)

@@ -1,5 +1,6 @@
 """From a plan to the inputs of a backbone."""
 
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cache
 
@@ -9,10 +10,12 @@ from fairhead.arrays import Ints, Mask
 from fairhead.backbones.architecture import Architecture
 from fairhead.backbones.framing import Framing
 from fairhead.bundle.model import Model
+from fairhead.bundle.overlap import seen_rows_warnings, unknown_rows_warnings
 from fairhead.cache import digest
 from fairhead.data.encoding import TableEncoder
 from fairhead.notices import Notice
 from fairhead.planning.plan import Plan
+from fairhead.planning.stored_model import is_new_task
 from fairhead.population import Part
 from fairhead.training.inputs import Inputs
 
@@ -27,6 +30,8 @@ class Prepared:
     architecture: Architecture
     fingerprints: Ints
     """A hash of each row as the model sees it."""
+    original: Model | None = None
+    """The stored model as it came, if it predicts this job's label. Training leaves it alone."""
 
     @property
     def fitted_rows(self) -> Ints:
@@ -50,19 +55,18 @@ class Prepared:
         movable[self.encoder.numeric_mask] = [name not in sensitive for name in numeric]
         return movable
 
+    @property
+    def backbone_saw_train_rows(self) -> bool:
+        """Whether the validation rows are newer to the backbone than the train rows are."""
+        backbone = self.plan.spec.backbone
+        unseen = backbone.unseen or []
+        return bool(backbone.epochs) or ("validation" in unseen and "train" not in unseen)
+
     def overlap_warnings(self) -> list[Notice]:
         if self.stored is None:
             return []
-        test = self._fingerprints_in(Part.TEST)
-        seen, total = int(np.isin(test, self.stored.fitted_rows).sum()), len(test)
-        by_chance = total * self.stored.manifest.provenance["repeated_test_share"]
-        if seen <= by_chance + 3 * by_chance**0.5:
-            return []
-        message = (
-            f"{seen:,} of the {total:,} test rows are among those that the stored model was "
-            "trained on, so the test figures are too hopeful. Test on rows that it never saw."
-        )
-        return [Notice("test_rows_seen", message)]
+        test, unseen = self._fingerprints_in(Part.TEST), self.plan.spec.backbone.unseen or []
+        return [*seen_rows_warnings(self.stored, test), *unknown_rows_warnings(self.stored, unseen)]
 
     def _fingerprints_in(self, *parts: Part) -> Ints:
         return self.fingerprints[self.plan.population.rows_in(*parts)]
@@ -72,13 +76,16 @@ def prepare(plan: Plan, stored: Model | None) -> Prepared:
     backbone = plan.spec.backbone
     name, count = str(backbone.name), len(plan.population.labels)
     architecture = Architecture(name, image_size=backbone.image_size)
+    original = None
     if stored:
         architecture = stored.manifest.backbone
+        if not is_new_task(plan.spec, stored.manifest):
+            original = deepcopy(stored) if backbone.epochs else stored
     if framing := Framing.of(architecture):
         images = plan.images()
         identity = digest(images.fingerprints, framing)
         inputs = Inputs(lambda rows: images.read(rows, framing), count, identity, framing.size)
-        return Prepared(plan, stored, None, inputs, architecture, images.fingerprints)
+        return Prepared(plan, stored, None, inputs, architecture, images.fingerprints, original)
 
     table = plan.table([feature.name for feature in plan.features])
     if stored and stored.manifest.encoder:
@@ -89,4 +96,6 @@ def prepare(plan: Plan, stored: Model | None) -> Prepared:
     encoded = cache(lambda: encoder.encode(table))
     inputs = Inputs(lambda rows: encoded()[rows], count, digest(plan.digest, encoder.to_json()))
     architecture = Architecture(name, encoder.width, tuple(backbone.hidden or ()))
-    return Prepared(plan, stored, encoder, inputs, architecture, encoder.fingerprints(table))
+    return Prepared(
+        plan, stored, encoder, inputs, architecture, encoder.fingerprints(table), original
+    )

@@ -1,6 +1,6 @@
 """The part of a spec that describes the network under the head."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -14,6 +14,11 @@ class BackboneSpec(Schema):
     """`mlp` (the default for tables), `none`, or a timm name (`resnet18` for images)."""
     model: str | None = None
     """A stored model whose backbone to start from, in place of `name`."""
+    unseen: list[Literal["train", "validation", "test"]] | None = Field(None, max_length=3)
+    """The parts of this job whose rows an uploaded network was never trained or selected on."""
+    new_task: bool | None = None
+    """Whether the stored model was made to predict something else, so that only its backbone is
+    of use. By default, whether its label has another name."""
     hidden: list[Annotated[int, Field(ge=1, le=8192)]] | None = Field(
         None, min_length=1, max_length=32
     )

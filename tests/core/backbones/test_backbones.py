@@ -4,7 +4,8 @@ import torch
 
 from fairhead.backbones.architecture import Architecture
 from fairhead.backbones.base import build_backbone
-from fairhead.backbones.catalog import resolve_backbone, timm_names
+from fairhead.backbones.catalog import resolve_backbone
+from fairhead.backbones.names import timm_names
 from fairhead.errors import InputError
 from fairhead.spec import BackboneSpec
 

@@ -1,0 +1,107 @@
+"""Exports an image model."""
+
+import warnings
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import safetensors.torch
+import torch
+
+from fairhead.backbones.families import TORCHVISION_PREFIX
+from fairhead.backbones.framing import Framing
+from fairhead.backbones.images import ImageBackbone
+from fairhead.bundle.model import Model, load
+from fairhead.cache import writing
+from fairhead.errors import InputError
+from fairhead.export.graph import BATCH, OPSET, Graph, add_head, check_size
+from fairhead.export.options import ExportFormat, Outputs, metadata, output_classes
+from fairhead.export.resizing import add_framing
+from fairhead.export.state_dicts import library_state_dict, original_state_dict
+
+
+def export_bundle(bundle: str, format: ExportFormat, target: str, outputs: Outputs | None) -> None:
+    """What the process of an export runs."""
+    load(bundle).export(target, format, outputs=outputs)
+
+
+def export_images(
+    model: Model,
+    backbone: ImageBackbone,
+    format: ExportFormat,
+    target: Path,
+    outputs: Outputs | None,
+) -> None:
+    manifest, framing = model.manifest, Framing.of(backbone.architecture)
+    assert framing is not None
+    description = _describe(backbone, framing)
+    if format == "onnx":
+        check_size(sum(tensor.nbytes for tensor in backbone.state_dict().values()))
+        graph = Graph()
+        images = graph.input("image", np.uint8, [BATCH, "height", "width", 3])
+        features = graph.include(_trace(backbone), add_framing(graph, images, framing))
+        add_head(graph, features, model.head, manifest)
+        graph.save(target, metadata(manifest, list(range(len(model.classes))), **description))
+        return
+
+    order = output_classes(manifest, outputs)
+    if manifest.origin is None:
+        tensors = library_state_dict(model, backbone, order)
+    else:
+        tensors = original_state_dict(model, manifest.origin, order)
+    with writing(target) as draft:
+        draft.write_bytes(safetensors.torch.save(tensors, metadata(manifest, order, **description)))
+
+
+def _describe(backbone: ImageBackbone, framing: Framing) -> dict[str, Any]:
+    """In the words of a `ModelDescription`."""
+    name = backbone.architecture.name
+    mean, std = (
+        [round(value / 255, 7) for value in buffer.flatten().tolist()]
+        for buffer in (backbone.mean, backbone.deviation)
+    )
+    return {
+        "library": "torchvision" if name.startswith(TORCHVISION_PREFIX) else "timm",
+        "architecture": name.removeprefix(TORCHVISION_PREFIX),
+        "resize": framing.sides,
+        "interpolation": framing.interpolation,
+        "image_size": framing.size,
+        "mean": mean,
+        "std": std,
+        "transform_input": backbone.architecture.transform_input,
+    }
+
+
+def _trace(backbone: ImageBackbone) -> onnx.GraphProto:
+    backbone = deepcopy(backbone).cpu().eval()
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            program = torch.onnx.export(
+                backbone,
+                (backbone.sample_images(2),),
+                dynamic_shapes=({0: torch.export.Dim(BATCH)},),
+                opset_version=OPSET,
+                dynamo=True,
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        raise _untraceable(backbone) from error
+    assert program is not None
+    traced: onnx.GraphProto = program.model_proto.graph
+    if any(node.domain for node in traced.node):
+        raise _untraceable(backbone)
+    for node in traced.node:
+        # These hold stack traces, with this machine's paths.
+        node.ClearField("metadata_props")
+    return traced
+
+
+def _untraceable(backbone: ImageBackbone) -> InputError:
+    return InputError(
+        "export_unsupported",
+        f"torch cannot express {backbone.architecture.name!r} in ONNX's standard operators.",
+        field="format",
+        hint="Export it as safetensors.",
+    )
