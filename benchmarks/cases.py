@@ -9,6 +9,7 @@ from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
 
+from fairhead.cache import Cache
 from fairhead.data.dataset import Dataset, read_dataset
 from fairhead.data.options import ReadOptions
 from fairhead.pipeline import Result, run_job
@@ -38,7 +39,7 @@ class Case:
     def bench(self) -> Workbench:
         """The job up to its features, for running several methods on the very same ones."""
         sources = Sources({"data": _read(self.path, self.header)})
-        return set_up(self._spec(), sources, CACHE, "auto", Stages(None)).bench
+        return set_up(self._spec(), sources, Cache(CACHE), "auto", Stages(None)).bench
 
     def _spec(self) -> JobSpec:
         return JobSpec.model_validate({"dataset": "data", **self.fields})

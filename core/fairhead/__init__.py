@@ -7,11 +7,21 @@ if TYPE_CHECKING:
     from fairhead.bundle.model import Model, load
     from fairhead.bundle.predictions import Predictions
     from fairhead.errors import InputError
-    from fairhead.library import compare, finetune
+    from fairhead.library import audit, compare, finetune
     from fairhead.pipeline import Result
     from fairhead.spec import JobSpec
 
-__all__ = ["InputError", "JobSpec", "Model", "Predictions", "Result", "compare", "finetune", "load"]
+__all__ = [
+    "InputError",
+    "JobSpec",
+    "Model",
+    "Predictions",
+    "Result",
+    "audit",
+    "compare",
+    "finetune",
+    "load",
+]
 
 _HOMES = {
     "InputError": "errors",
@@ -19,6 +29,7 @@ _HOMES = {
     "Model": "bundle.model",
     "Predictions": "bundle.predictions",
     "Result": "pipeline",
+    "audit": "library",
     "compare": "library",
     "finetune": "library",
     "load": "bundle.model",

@@ -1,7 +1,7 @@
 """Fairhead without the service: a job as one function call."""
 
 from collections.abc import Mapping
-from os import PathLike
+from os import PathLike, fspath
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -12,7 +12,7 @@ from fairhead.errors import InputError
 from fairhead.pipeline import Result, run_job
 from fairhead.planning.plan import Sources
 from fairhead.progress import OnProgress
-from fairhead.spec import JobSpec
+from fairhead.spec import AnySpec, AuditSpec, JobSpec
 
 
 def finetune(
@@ -32,26 +32,17 @@ def finetune(
     With a `cache` folder, a later call reuses this one's pretraining and features.
     """
     job = JobSpec.model_validate({"dataset": "data", **spec})
-    given = {**(datasets or {}), job.dataset: data}
-    for name in job.dataset_fields.values():
-        if name not in given:
-            raise InputError(
-                "unknown_dataset",
-                f"There is no dataset {name!r}.",
-                field="split",
-                hint="Pass it in `datasets`.",
-            )
-    model, options = job.backbone.model, ReadOptions.model_validate(read or {})
-    with TemporaryDirectory(prefix="fairhead-", ignore_cleanup_errors=True) as scratch:
-        sources = Sources(
-            {
-                name: _open(given[name], Path(scratch, str(index)), options)
-                for index, name in enumerate(job.dataset_fields.values())
-            },
-            {model: Path(model)} if model else {},
-        )
-        folder = Path(cache or Path(scratch, "cache"))
-        return run_job(job, sources, cache=folder, device=device, on_progress=on_progress)
+    return _run(job, {**(datasets or {}), job.dataset: data}, read, cache, device, on_progress)
+
+
+def audit(
+    data: Any, *, read: Mapping[str, Any] | None = None, device: str = "auto", **spec: Any
+) -> dict[str, Any]:
+    """The report on a bundle, whose path is `model`, or on the data's `prediction_column`."""
+    if isinstance(spec.get("model"), PathLike):
+        spec["model"] = fspath(spec["model"])
+    job = AuditSpec.model_validate({"kind": "audit", "dataset": "data", **spec})
+    return _run(job, {job.dataset: data}, read, None, device, None).report
 
 
 def compare(data: Any, *, methods: list[Any], **options: Any) -> dict[str, Any]:
@@ -59,6 +50,35 @@ def compare(data: Any, *, methods: list[Any], **options: Any) -> dict[str, Any]:
     names = ("notions", "seeds", "search")
     comparison = {"methods": methods, **{n: options.pop(n) for n in names if n in options}}
     return finetune(data, kind="compare", compare=comparison, **options).report
+
+
+def _run(
+    job: AnySpec,
+    given: Mapping[str, Any],
+    read: Mapping[str, Any] | None,
+    cache: str | PathLike[str] | None,
+    device: str,
+    on_progress: OnProgress | None,
+) -> Result:
+    for field, name in job.dataset_fields.items():
+        if name not in given:
+            raise InputError(
+                "unknown_dataset",
+                f"There is no dataset {name!r}.",
+                field=field.partition(".")[0],
+                hint="Pass it in `datasets`.",
+            )
+    options = ReadOptions.model_validate(read or {})
+    with TemporaryDirectory(prefix="fairhead-", ignore_cleanup_errors=True) as scratch:
+        sources = Sources(
+            {
+                name: _open(given[name], Path(scratch, str(index)), options)
+                for index, name in enumerate(job.dataset_fields.values())
+            },
+            {model: Path(model) for model in job.stored_models.values()},
+        )
+        folder = Path(cache or Path(scratch, "cache"))
+        return run_job(job, sources, cache=folder, device=device, on_progress=on_progress)
 
 
 def _open(data: Any, folder: Path, options: ReadOptions) -> Dataset:

@@ -20,6 +20,8 @@ class Part(IntEnum):
     VALIDATION = 1
     TEST = 2
     UNLABELLED = 3
+    SKIPPED = 4
+    """Its image cannot be read."""
 
 
 @dataclass(frozen=True)

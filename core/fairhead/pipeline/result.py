@@ -13,7 +13,7 @@ import pyarrow.csv
 from fairhead.bundle.model import Model
 from fairhead.bundle.predictions import Predictions
 from fairhead.cache import writing
-from fairhead.planning.plan import Plan
+from fairhead.planning.plan import Planned
 from fairhead.population import Part
 
 _FORMULA = r"^'*[=+\-@\t\r][\s\S]"
@@ -24,12 +24,13 @@ _NUMBER = r"^[+-]?\d+(\.\d+)?$"
 class Result:
     report: dict[str, Any]
     model: Model | None
-    """None for a `compare` job, and so are its predictions."""
+    """Only a `finetune` job makes one."""
     predictions: pa.Table | None
+    """None for a `compare` job, and for an audit of a column."""
 
     def save_predictions(self, path: str | PathLike[str]) -> None:
         if self.predictions is None:
-            raise ValueError("a compare job makes no predictions")
+            raise ValueError("this job made no predictions")
         names = _as_spreadsheet_text(pa.array(self.predictions.column_names)).to_pylist()
         table = pa.table(list(map(_as_spreadsheet_text, self.predictions.columns)), names=names)
         with writing(Path(path)) as draft:
@@ -46,20 +47,20 @@ def _as_spreadsheet_text(column: pa.Array) -> pa.Array:
     return pc.if_else(runs, pc.utf8_replace_slice(column, 0, 0, "'"), column)
 
 
-def predictions_table(plan: Plan, predictions: Predictions) -> pa.Table:
-    population, counts = plan.population, plan.dataset_rows
+def predictions_table(plan: Planned, predictions: Predictions) -> pa.Table:
+    counts = plan.dataset_rows
     columns: dict[str, Any] = {}
     if len(counts) > 1:
         columns["dataset"] = np.repeat(list(plan.spec.dataset_fields.values()), counts)
     columns["row"] = np.concatenate([np.arange(count) for count in counts])
-    columns["split"] = pa.array([part.name.lower() for part in Part]).take(population.parts)
-    columns["prediction"] = predictions.prediction
-    columns["score"] = predictions.score
+    columns["split"] = pa.array([part.name.lower() for part in Part]).take(plan.parts)
+    outputs = {"prediction": predictions.prediction, "score": predictions.score}
     if predictions.probability is not None:
-        columns["probability"] = predictions.probability
-    if len(population.classes) > 2:
-        for value, scores in zip(population.classes, predictions.class_scores.T, strict=True):
-            columns[f"score_{value}"] = scores
+        outputs["probability"] = predictions.probability
+    if len(plan.classes) > 2:
+        for value, scores in zip(plan.classes, predictions.class_scores.T, strict=True):
+            outputs[f"score_{value}"] = scores
+    columns |= {name: pa.array(values, mask=plan.skipped) for name, values in outputs.items()}
     if name := plan.spec.id_column:
         columns[f"id_{name}" if name in columns else name] = plan.ids()
     return pa.table(columns)

@@ -1,6 +1,6 @@
 """The stages of a job, in order."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from importlib import import_module
 from pathlib import Path
 
@@ -10,14 +10,16 @@ from fairhead.bundle.model import load
 from fairhead.cache import Cache
 from fairhead.pipeline.compare import compare
 from fairhead.pipeline.finetune import finetune
+from fairhead.pipeline.images import scanner
 from fairhead.pipeline.prepare import Prepared, prepare
 from fairhead.pipeline.pretrain import pretrain
 from fairhead.pipeline.provenance import describe_run
 from fairhead.pipeline.result import Result
+from fairhead.pipeline.scoring import audit, predict
 from fairhead.planning.plan import Sources, make_plan
 from fairhead.progress import OnProgress, Stages
 from fairhead.runtime import Runtime, fastest_precision, pick_device
-from fairhead.spec import AnySpec, JobSpec
+from fairhead.spec import AnySpec, AuditSpec, JobSpec, PredictSpec
 from fairhead.training.checkpoint import History
 from fairhead.training.trainer import Trainer
 from fairhead.workbench import Workbench
@@ -32,15 +34,26 @@ def run_job(
     on_progress: OnProgress | None = None,
 ) -> Result:
     """Runs a job. Any number of processes may share the `cache` folder."""
-    if not isinstance(spec, JobSpec):
-        raise NotImplementedError(spec.kind)
-    stages = Stages(on_progress)
+    stages, kept = Stages(on_progress), cache if isinstance(cache, Cache) else Cache(cache)
+    if isinstance(spec, PredictSpec):
+        result = predict(spec, sources, kept, device, stages)
+    elif isinstance(spec, AuditSpec):
+        result = audit(spec, sources, kept, device, stages)
+    else:
+        result = _train(spec, sources, kept, device, stages)
+    result.report["timings"] = stages.timings
+    return result
+
+
+def _train(spec: JobSpec, sources: Sources, cache: Cache, device: str, stages: Stages) -> Result:
     setup = set_up(spec, sources, cache, device, stages)
-    provenance = describe_run(setup.prepared, setup.bench.runtime)
+    plan, bench = setup.prepared.plan, setup.bench
+    provenance = describe_run(plan, bench.runtime, [feature.name for feature in plan.features])
     run = compare if spec.compare else finetune
-    result = run(setup.prepared, setup.bench, provenance, stages)
+    result = run(setup.prepared, bench, provenance, stages)
     result.report["training"]["pretrain"] = setup.history
-    result.report.update(timings=stages.timings, provenance=provenance)
+    result.report["warnings"] += map(asdict, dict.fromkeys(bench.trainer.warnings))
+    result.report["provenance"] = provenance
     return result
 
 
@@ -51,16 +64,13 @@ class Setup:
     history: History
 
 
-def set_up(
-    spec: JobSpec, sources: Sources, cache: Path | Cache, device: str, stages: Stages
-) -> Setup:
+def set_up(spec: JobSpec, sources: Sources, cache: Cache, device: str, stages: Stages) -> Setup:
     """The stages that do not depend on the method or the notion."""
-    kept = cache if isinstance(cache, Cache) else Cache(cache)
-    with stages.run("prepare", until=0.03):
-        plan = make_plan(spec, sources)
+    with stages.run("prepare", until=0.03) as meter:
+        plan = make_plan(spec, sources, scanner(cache, meter, sources.limits.max_image_pixels))
         stored = load(sources.models[spec.backbone.model]) if spec.backbone.model else None
         prepared = prepare(plan, stored)
-        trainer = Trainer(prepared.inputs, _runtime(spec, plan.kind, device), kept)
+        trainer = Trainer(prepared.inputs, _runtime(spec, plan.kind, device), cache)
     is_images, is_trained = plan.kind == "images", bool(plan.spec.backbone.epochs)
     pretrained_at = (0.75 if is_images else 0.4) if is_trained else 0.05
     with stages.run("pretrain", until=pretrained_at) as meter:

@@ -13,14 +13,14 @@ from fairhead.planning.groups import Groups
 from fairhead.planning.labels import Labels
 from fairhead.planning.parts import Parts
 from fairhead.population import CellSizes, Grouping, Part, count_cells
-from fairhead.spec import JobSpec
+from fairhead.spec import JudgedSpec
 
 DEFAULT_MINIMUM = 150
 LOWEST_MINIMUM = 10
 
 
 def size_groups(
-    spec: JobSpec, groupings: Sequence[Groups], labels: Labels, parts: Parts, *, stratified: bool
+    spec: JudgedSpec, groupings: Sequence[Groups], labels: Labels, parts: Parts, *, stratified: bool
 ) -> tuple[list[Grouping], list[Notice]]:
     """The first of `groupings` is the constrained one, and sets the minimum for all."""
     class_count = len(labels.classes)

@@ -5,18 +5,16 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-import pyarrow as pa
 
 from fairhead.arrays import Ints, Mask
 from fairhead.data.values import MARKERS, recode, show_some
 from fairhead.errors import InputError
 from fairhead.notices import Notice
+from fairhead.planning.edges import edges_for
 from fairhead.planning.names import MAX_NUMERIC_CODES, is_numeric, natural_order, near_duplicates
 from fairhead.planning.rows import Rows
 from fairhead.population import UNKNOWN
-from fairhead.spec import JobSpec, SensitiveColumn
-
-MAX_GROUPS = 256
+from fairhead.spec import JudgedSpec, SensitiveColumn
 
 
 @dataclass(frozen=True)
@@ -27,7 +25,7 @@ class Groups:
 
 
 def read_groups(
-    spec: JobSpec, rows: Rows, open_rows: Mask
+    spec: JudgedSpec, rows: Rows, open_rows: Mask
 ) -> tuple[Groups, list[Groups], list[Notice]]:
     """The intersection of the constrained attributes, and the attributes to report alone."""
     alone, warnings = [], []
@@ -38,20 +36,21 @@ def read_groups(
         else:
             groups = _named(attribute.column, rows, field, attribute.column in spec.categorical)
         groups = _present(groups, open_rows)
-        _check_variety(groups, field)
+        _check_variety(groups, field, rows.limits.max_groups)
         alone.append(groups)
         warnings += _remarks(groups)
     constrained = [g for g, a in zip(alone, spec.attributes, strict=True) if a.constrain]
     joint = constrained[0]
     for groups in constrained[1:]:
-        joint = _intersect(joint, groups, open_rows)
+        joint = _intersect(joint, groups, open_rows, rows.limits.max_groups)
     return joint, [groups for groups in alone if groups is not joint], warnings
 
 
 def _named(column: str, rows: Rows, field: str, is_code: bool) -> Groups:
     found = rows.categories(column, field)
     quantity = is_numeric(rows.columns[column]) and not is_code
-    if len(found.keys) > (MAX_NUMERIC_CODES if quantity else MAX_GROUPS):
+    most = rows.limits.max_groups
+    if len(found.keys) > (min(MAX_NUMERIC_CODES, most) if quantity else most):
         raise InputError(
             "too_many_groups",
             f"The sensitive column {column!r} has {len(found.keys):,} different values.",
@@ -59,7 +58,7 @@ def _named(column: str, rows: Rows, field: str, is_code: bool) -> Groups:
             hint=f'Cut it into ranges with {{"column": "{column}", "bins": [...]}}, or list it '
             "under `categorical` if its values are codes."
             if quantity
-            else f"Merge them into at most {MAX_GROUPS} groups.",
+            else f"Merge them into at most {most} groups (FAIRHEAD_MAX_GROUPS).",
         )
     order = natural_order(found.keys.to_pylist())
     names = found.names.to_pylist()
@@ -82,9 +81,7 @@ def _binned(attribute: SensitiveColumn, edges: Sequence[float], rows: Rows, fiel
     between = [f"{low} to <{high}" for low, high in pairwise(shown)]
     names = attribute.names or [f"<{shown[0]}", *between, f">={shown[-1]}"]
     distinct = list(dict.fromkeys(names))
-    # In float32, 0.7 lies just below the edge 0.7 unless that is rounded the same way.
-    single = rows.datasets[0].schema.field(column).type == pa.float32()
-    cuts = np.array(edges, dtype=np.float32 if single else np.float64)
+    cuts = edges_for(rows, column, edges)
     bins = np.where(np.isnan(values), UNKNOWN, np.searchsorted(cuts, values, side="right"))
     codes = recode(bins, np.array([distinct.index(name) for name in names]))
     return Groups((column,), tuple((name,) for name in distinct), codes)
@@ -103,23 +100,30 @@ def _present(groups: Groups, open_rows: Mask) -> Groups:
     return Groups(groups.attributes, keys, recode(groups.codes, places))
 
 
-def _intersect(first: Groups, second: Groups, open_rows: Mask) -> Groups:
+def _intersect(first: Groups, second: Groups, open_rows: Mask, most: int) -> Groups:
     known = (first.codes != UNKNOWN) & (second.codes != UNKNOWN)
     codes = np.where(known, first.codes * len(second.keys) + second.codes, UNKNOWN)
     keys = tuple(a + b for a in first.keys for b in second.keys)
     joint = _present(Groups(first.attributes + second.attributes, keys, codes), open_rows)
-    if len(joint.keys) > MAX_GROUPS:
+    if len(joint.keys) > most:
         raise InputError(
             "too_many_groups",
             f"The columns {show_some(joint.attributes)} together make {len(joint.keys):,} groups, "
-            f"and the most is {MAX_GROUPS}.",
+            f"and the most is {most} (FAIRHEAD_MAX_GROUPS).",
             field="sensitive",
             hint='Use coarser groups, or only report on a column with "constrain": false.',
         )
     return joint
 
 
-def _check_variety(groups: Groups, field: str) -> None:
+def _check_variety(groups: Groups, field: str, most: int) -> None:
+    if len(groups.keys) > most:
+        raise InputError(
+            "too_many_groups",
+            f"The bins make {len(groups.keys)} groups, and the most is {most}.",
+            field=f"{field}.bins",
+            hint="Use fewer bins. The operator can raise FAIRHEAD_MAX_GROUPS.",
+        )
     if len(groups.keys) < 2:
         held = f"only the group {show_some(groups.keys[0])}" if groups.keys else "no values"
         raise InputError(
@@ -147,7 +151,7 @@ def _remarks(groups: Groups) -> list[Notice]:
             Notice(
                 "unknown_group",
                 f"{unknown:,} of {len(groups.codes):,} rows have no value for {column!r}. They "
-                "still train the model and count in overall figures, but belong to no group.",
+                "belong to no group, but count in overall figures and in any training.",
             )
         )
     return remarks

@@ -1,6 +1,7 @@
 """Reads the label column as classes, and finds the positive one."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,16 +18,13 @@ from fairhead.data.values import (
 from fairhead.errors import InputError, suggest
 from fairhead.notices import Notice
 from fairhead.notions import NOTIONS
-from fairhead.planning.label_values import label_key, label_values
+from fairhead.planning.label_values import is_plain_pair, label_key, label_values, place_among
 from fairhead.planning.names import MAX_NUMERIC_CODES, is_numeric, natural_order, near_duplicates
 from fairhead.planning.rows import Rows
 from fairhead.population import UNKNOWN, LabelValue
-from fairhead.spec import JobSpec
+from fairhead.spec import JudgedSpec
 
-MAX_CLASSES = 100
 _RARE_BELOW = 10
-_PLAIN_PAIRS = (("0", "1"), ("false", "true"), ("no", "yes"))
-_TRUTH = {word: bool(place) for pair in _PLAIN_PAIRS for place, word in enumerate(pair)}
 _METRIC_NEEDS = {
     **{notion.metric: notion.needs for notion in NOTIONS.values()},
     "impact_ratio": "positive",
@@ -42,17 +40,14 @@ class Labels:
     warnings: list[Notice]
 
 
-def read_labels(spec: JobSpec, rows: Rows, open_rows: Mask) -> Labels:
+def read_labels(spec: JudgedSpec, rows: Rows, open_rows: Mask) -> Labels:
     """`open_rows` are those that the user has not set aside for testing."""
     found, kind = label_values(spec, rows)
     counts = found.counts(open_rows)
     _check_class_count(spec, rows, int(np.count_nonzero(counts)))
     keys, names = found.keys.to_pylist(), found.names.to_pylist()
 
-    # R writes NA for a missing label. "None", as in a scale of severity, is more often a class.
-    asked = {label_key(value) for value in (spec.positive, spec.favourable) if value is not None}
-    gaps = {key for key in keys if key.lower() in MARKERS and key.lower() not in ("none", "-")}
-    gaps -= asked
+    gaps = _gaps(keys, kept=[spec.positive, spec.favourable])
     real = [i for i in natural_order(keys) if keys[i] not in gaps]
     order = [i for i in real if counts[i]]
     if len(order) < 2:
@@ -87,28 +82,62 @@ def read_labels(spec: JobSpec, rows: Rows, open_rows: Mask) -> Labels:
                 "no slip: in balanced accuracy it weighs as much as any other class.",
             )
         )
-    if unlabelled := np.count_nonzero(codes == UNKNOWN):
-        marked = f" {show_some(sorted(gaps))} counts as no label: rename it if it is a class."
-        warnings.append(
-            Notice(
-                "unlabelled_rows",
-                f"{unlabelled:,} of {len(codes):,} rows have no label. They get "
-                f"predictions, but are neither trained on nor evaluated.{marked if gaps else ''}",
-            )
+    return Labels(classes, codes, positive, favourable, warnings + _unlabelled(codes, gaps))
+
+
+def read_labels_of_model(
+    spec: JudgedSpec, rows: Rows, classes: Sequence[LabelValue], positive: int | None
+) -> Labels:
+    """Reads the column as a stored model's classes, of which it need not hold all."""
+    found, _ = label_values(spec, rows)
+    keys = found.keys.to_pylist()
+    gaps = _gaps(keys, kept=classes)
+    real = np.flatnonzero([key not in gaps for key in keys])
+    places = np.full(len(keys), UNKNOWN)
+    places[real] = place_among([keys[index] for index in real], classes)
+    if len(strange := real[places[real] == UNKNOWN]):
+        raise InputError(
+            "unseen_label",
+            f"The label {spec.label!r} holds {show_some(found.names.take(strange).to_pylist())}, "
+            f"but the model's classes are {show_some(classes)}.",
+            field="label",
+            hint="Turn them into the model's classes with `label_map` or `label_threshold`.",
         )
-    return Labels(classes, codes, positive, favourable, warnings)
+    if spec.positive is None and positive is not None:
+        spec = spec.model_copy(update={"positive": classes[positive]})
+    outcomes = _outcomes(spec, [label_key(value) for value in classes], tuple(classes))
+    codes = recode(found.codes, places)
+    return Labels(tuple(classes), codes, *outcomes, _unlabelled(codes, gaps))
 
 
-def _check_class_count(spec: JobSpec, rows: Rows, count: int) -> None:
+def _gaps(keys: Sequence[str], kept: Sequence[LabelValue | None]) -> set[str]:
+    """R writes NA for a missing label. "None", as in a scale of severity, is more often a class."""
+    gaps = {key for key in keys if key.lower() in MARKERS and key.lower() not in ("none", "-")}
+    return gaps - {label_key(value) for value in kept if value is not None}
+
+
+def _unlabelled(codes: Ints, gaps: set[str]) -> list[Notice]:
+    if not (count := np.count_nonzero(codes == UNKNOWN)):
+        return []
+    marked = f" {show_some(sorted(gaps))} counts as no label: rename it if it is a class."
+    message = (
+        f"{count:,} of {len(codes):,} rows have no label, so they are neither trained on nor "
+        f"evaluated.{marked if gaps else ''}"
+    )
+    return [Notice("unlabelled_rows", message)]
+
+
+def _check_class_count(spec: JudgedSpec, rows: Rows, count: int) -> None:
     quantity = is_numeric(rows.columns[spec.label]) and spec.label not in spec.categorical
-    if count > (MAX_NUMERIC_CODES if quantity else MAX_CLASSES):
+    most = rows.limits.max_classes
+    if count > (min(MAX_NUMERIC_CODES, most) if quantity else most):
         raise InputError(
             "too_many_classes",
             f"The label {spec.label!r} has {count:,} different values.",
             field="label",
-            hint=f"Use a column of at most {MAX_CLASSES} classes. Cut a quantity in two with "
-            f"`label_threshold`; list a label of over {MAX_NUMERIC_CODES} numeric codes under "
-            "`categorical`.",
+            hint=f"Use a column of at most {most} classes (FAIRHEAD_MAX_CLASSES). Cut a quantity "
+            f"in two with `label_threshold`; list a label of over {MAX_NUMERIC_CODES} numeric "
+            "codes under `categorical`.",
         )
 
 
@@ -121,12 +150,12 @@ def _typed(key: str, name: str, kind: str) -> LabelValue:
 
 
 def _outcomes(
-    spec: JobSpec, keys: list[str], classes: tuple[LabelValue, ...]
+    spec: JudgedSpec, keys: list[str], classes: tuple[LabelValue, ...]
 ) -> tuple[int | None, int | None]:
     folded = [key.lower() for key in keys]
     if spec.positive is not None:
-        positive = _find(spec.positive, "positive", keys, classes)
-    elif tuple(sorted(folded)) in _PLAIN_PAIRS:
+        positive = _find(spec.positive, "positive", classes)
+    elif is_plain_pair(keys):
         positive = folded.index(max(folded))
     elif len(keys) == 2:
         raise _unnamed("positive", "It is not plain which label is positive.", classes)
@@ -134,7 +163,7 @@ def _outcomes(
         positive = None
     favourable = positive
     if spec.favourable is not None:
-        favourable = _find(spec.favourable, "favourable", keys, classes)
+        favourable = _find(spec.favourable, "favourable", classes)
 
     named = {"positive": positive, "favourable": favourable}
     needs = [(f"The notion {name}", NOTIONS[name].needs) for name in spec.notions]
@@ -145,13 +174,9 @@ def _outcomes(
     return positive, favourable
 
 
-def _find(value: LabelValue, field: str, keys: list[str], classes: tuple[LabelValue, ...]) -> int:
-    wanted = label_key(value)
-    if wanted in keys:
-        return keys.index(wanted)
-    folded = [key.lower() for key in keys]
-    if wanted.lower() in _TRUTH and tuple(sorted(folded)) in _PLAIN_PAIRS:
-        return [_TRUTH[key] for key in folded].index(_TRUTH[wanted.lower()])
+def _find(value: LabelValue, field: str, classes: tuple[LabelValue, ...]) -> int:
+    if (place := int(place_among([label_key(value)], classes)[0])) != UNKNOWN:
+        return place
     raise InputError(
         f"unknown_{field}",
         f"No row has the label {show(value)}.",

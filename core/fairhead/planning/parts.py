@@ -38,9 +38,7 @@ def assign_parts(spec: JobSpec, rows: Rows, layout: Layout, labels: Labels, grou
     owners = None
     if spec.split.group_by is not None:
         owners = rows.categories(spec.split.group_by, "split.group_by")
-    ties = [] if owners is None else [owners.codes]
-    if rows.kind == "images":
-        ties.append(np.unique(rows.images.fingerprints, return_inverse=True)[1])
+    ties = ties_between(rows, owners)
 
     codes, warnings = layout.given.copy(), []
     # A hash places unlabelled rows too, so that labelling one later moves no other.
@@ -64,6 +62,14 @@ def assign_parts(spec: JobSpec, rows: Rows, layout: Layout, labels: Labels, grou
     _check_parts(codes, labels)
     clusters = link(ties)
     return Parts(codes, clusters, outside_test, warnings + _straddling(codes, clusters))
+
+
+def ties_between(rows: Rows, owners: Categories | None) -> list[Ints]:
+    """Codes that rows share if they have one owner, or the same image."""
+    ties = [] if owners is None else [owners.codes]
+    if rows.kind == "images":
+        ties.append(np.unique(rows.images.fingerprints, return_inverse=True)[1])
+    return ties
 
 
 def _read_ids(spec: JobSpec, rows: Rows, column: str) -> Categories:

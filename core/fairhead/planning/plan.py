@@ -2,12 +2,13 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
+from fairhead.arrays import Floats, Ints, Mask
 from fairhead.backbones.catalog import resolve_backbone
 from fairhead.data.dataset import Dataset
 from fairhead.data.encoding import Feature
@@ -16,17 +17,19 @@ from fairhead.data.profile import DatasetKind
 from fairhead.limits import DEFAULT_LIMITS, Limits
 from fairhead.notices import Notice
 from fairhead.planning.cells import size_groups
+from fairhead.planning.effort import check_effort
 from fairhead.planning.features import choose_features
 from fairhead.planning.groups import read_groups
-from fairhead.planning.labels import read_labels
+from fairhead.planning.labels import Labels, read_labels
 from fairhead.planning.layout import read_layout
-from fairhead.planning.parts import assign_parts
+from fairhead.planning.parts import Parts, assign_parts
 from fairhead.planning.roles import check_roles, gather_rows
 from fairhead.planning.rows import Rows
+from fairhead.planning.skipping import Scan, skip_rows
 from fairhead.planning.stored_features import stored_features
-from fairhead.planning.weights import read_weights
-from fairhead.population import UNKNOWN, LabelValue, Part, Population
-from fairhead.spec import JobSpec
+from fairhead.planning.weights import weigh
+from fairhead.population import UNKNOWN, Grouping, LabelValue, Part, Population
+from fairhead.spec import JobSpec, JudgedSpec, Spec
 
 
 @dataclass(frozen=True)
@@ -39,13 +42,19 @@ class Sources:
 
 
 @dataclass(frozen=True)
-class Plan:
-    spec: JobSpec
+class Planned:
+    """What jobs of every kind have."""
+
+    spec: Spec
     """With its defaults filled in. Planning it again gives the same plan."""
-    population: Population
-    features: tuple[Feature, ...]
     warnings: tuple[Notice, ...]
+    classes: tuple[LabelValue, ...]
+    parts: Ints
     _rows: Rows
+
+    @property
+    def skipped(self) -> Mask:
+        return np.equal(self.parts, Part.SKIPPED.value)
 
     @property
     def kind(self) -> DatasetKind:
@@ -68,27 +77,38 @@ class Plan:
         return self._rows.table(columns)
 
     def images(self) -> ImageSource:
-        return self._rows.images
+        return self._rows.images.blanking(self.skipped)
 
     def ids(self) -> pa.Array | None:
         column = self.spec.id_column
         return None if column is None else self.table([column])[column].combine_chunks()
 
 
-def make_plan(spec: JobSpec, sources: Sources) -> Plan:
+@dataclass(frozen=True)
+class Plan(Planned):
+    spec: JobSpec
+    population: Population
+    features: tuple[Feature, ...]
+
+
+def make_plan(spec: JobSpec, sources: Sources, scan: Scan | None = None) -> Plan:
     rows = gather_rows(spec, sources.datasets, sources.limits)
     check_roles(spec, rows)
+    check_effort(spec, sources.limits)
     backbone = resolve_backbone(spec.backbone, rows.kind, sources.models)
     layout = read_layout(spec.split, rows)
     labels = read_labels(spec, rows, layout.open_rows)
+    skipped, about_images = skip_rows(spec, rows, scan)
+    labels = replace(labels, codes=np.where(skipped, UNKNOWN, labels.codes))
+    labels, weights = weigh(spec, rows, labels)
     joint, views, warnings = read_groups(spec, rows, layout.open_rows)
     parts = assign_parts(spec, rows, layout, labels, joint.codes)
+    parts.codes[skipped] = Part.SKIPPED
     stratified = layout.draws_test and spec.id_column is None
-    (grouping, *reported), about_cells = size_groups(
+    groupings, about_cells = size_groups(
         spec, [joint, *views], labels, parts, stratified=stratified
     )
-    weights, about_weights = read_weights(spec, rows, labels.codes != UNKNOWN)
-    warnings = [*labels.warnings, *warnings, *parts.warnings, *about_cells, *about_weights]
+    warnings = [*about_images, *labels.warnings, *warnings, *parts.warnings, *about_cells]
 
     features: tuple[Feature, ...] = ()
     if rows.kind == "table" and backbone.model is not None:
@@ -98,31 +118,35 @@ def make_plan(spec: JobSpec, sources: Sources) -> Plan:
         features, about_features = choose_features(spec, rows, seen)
         warnings += about_features
 
-    minimum = grouping.constrained.minimum
-    resolved = spec.model_copy(
-        update={
-            "positive": _class_at(labels.classes, labels.positive),
-            "favourable": _class_at(labels.classes, labels.favourable),
-            "split": layout.split,
-            "backbone": backbone,
-            "fairness": spec.fairness.model_copy(update={"min_cell_rows": minimum}),
-        }
-    )
-    population = Population(
+    population = population_of(labels, parts, groupings, weights)
+    settled = {**settled_fields(spec, population), "split": layout.split, "backbone": backbone}
+    resolved = spec.model_copy(update=settled)
+    for method in resolved.methods:
+        method.check(resolved, rows.kind, population)
+    return Plan(resolved, tuple(warnings), labels.classes, parts.codes, rows, population, features)
+
+
+def population_of(
+    labels: Labels, parts: Parts, groupings: Sequence[Grouping], weights: Floats | None
+) -> Population:
+    return Population(
         classes=labels.classes,
         positive=labels.positive,
         favourable=labels.favourable,
         labels=labels.codes,
         parts=parts.codes,
         clusters=parts.clusters,
-        grouping=grouping,
-        views=tuple(reported),
+        grouping=groupings[0],
+        views=tuple(groupings[1:]),
         weights=weights,
     )
-    for method in resolved.methods:
-        method.check(resolved, rows.kind, population)
-    return Plan(resolved, population, features, tuple(warnings), rows)
 
 
-def _class_at(classes: tuple[LabelValue, ...], index: int | None) -> LabelValue | None:
-    return None if index is None else classes[index]
+def settled_fields(spec: JudgedSpec, population: Population) -> dict[str, object]:
+    """The defaults that depend on the rows."""
+    outcomes = {"positive": population.positive, "favourable": population.favourable}
+    minimum = population.grouping.constrained.minimum
+    return {
+        **{name: None if at is None else population.classes[at] for name, at in outcomes.items()},
+        "fairness": spec.fairness.model_copy(update={"min_cell_rows": minimum}),
+    }

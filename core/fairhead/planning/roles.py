@@ -6,7 +6,10 @@ from fairhead.data.dataset import Dataset
 from fairhead.errors import InputError
 from fairhead.limits import Limits
 from fairhead.planning.rows import Rows
-from fairhead.spec import JobSpec, Spec
+from fairhead.spec import AuditSpec, JobSpec, JudgedSpec, Spec
+
+Roles = Mapping[str, str | None]
+"""The column, if any, that each field names."""
 
 
 def gather_rows(spec: Spec, datasets: Mapping[str, Dataset], limits: Limits) -> Rows:
@@ -39,11 +42,30 @@ def gather_rows(spec: Spec, datasets: Mapping[str, Dataset], limits: Limits) -> 
     return Rows(tuple(found.values()), tuple(found), limits)
 
 
+def check_audit_roles(spec: AuditSpec, rows: Rows) -> None:
+    exclusive = {"prediction_column": spec.prediction_column}
+    _check_columns(spec, rows, exclusive, {"group_by": spec.group_by})
+
+
 def check_roles(spec: JobSpec, rows: Rows) -> None:
+    exclusive = {"split.column": spec.split.column}
+    _check_columns(spec, rows, exclusive, {"split.group_by": spec.split.group_by})
+    for index, column in enumerate(spec.exclude):
+        rows.require_known(column, f"exclude.{index}")
+    if spec.sensitive_as_input and rows.kind == "images":
+        raise InputError(
+            "images_have_no_columns",
+            "An image model sees only the pixels.",
+            field="sensitive_as_input",
+            hint="Leave `sensitive_as_input` out.",
+        )
+
+
+def _check_columns(spec: JudgedSpec, rows: Rows, exclusive: Roles, shared: Roles) -> None:
+    """A column with an `exclusive` role can have no other."""
     sensitive = {f"sensitive.{i}": a.column for i, a in enumerate(spec.attributes)}
-    exclusive = {"label": spec.label, **sensitive, "split.column": spec.split.column}
-    exclusive["sample_weight"] = spec.sample_weight
-    roles = {**exclusive, "id_column": spec.id_column, "split.group_by": spec.split.group_by}
+    exclusive = {"label": spec.label, **sensitive, **exclusive, "sample_weight": spec.sample_weight}
+    roles = {**exclusive, "id_column": spec.id_column, **shared}
     owners: dict[str, str] = {}
     for field, column in roles.items():
         if column is None:
@@ -57,20 +79,12 @@ def check_roles(spec: JobSpec, rows: Rows) -> None:
                 field=field,
                 hint="Use a different column for each.",
             )
-    for field, columns in (("exclude", spec.exclude), ("categorical", spec.categorical)):
-        for index, column in enumerate(columns):
-            rows.require_known(column, f"{field}.{index}")
+    for index, column in enumerate(spec.categorical):
+        rows.require_known(column, f"categorical.{index}")
     if not any(attribute.constrain for attribute in spec.attributes):
         raise InputError(
             "nothing_constrained",
             'Every sensitive column has "constrain": false.',
             field="sensitive",
             hint="Constrain at least one.",
-        )
-    if spec.sensitive_as_input and rows.kind == "images":
-        raise InputError(
-            "images_have_no_columns",
-            "An image model sees only the pixels.",
-            field="sensitive_as_input",
-            hint="Leave `sensitive_as_input` out.",
         )

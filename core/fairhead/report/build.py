@@ -1,24 +1,28 @@
 """Puts a job's report together."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 
 from fairhead.arrays import Floats, Ints
-from fairhead.metrics.evaluation import evaluate
+from fairhead.metrics.evaluation import Evaluation, evaluate
+from fairhead.metrics.measure import Undefined
 from fairhead.metrics.points import point_metrics
 from fairhead.notices import Notice
 from fairhead.notions import NOTIONS, Notion
-from fairhead.population import Population
+from fairhead.population import Part, Population
 from fairhead.report.counts import rows_by_part
 from fairhead.report.figures import Json
 from fairhead.report.sections import Pair, section
 from fairhead.report.verdict import verdict
-from fairhead.report.warnings import model_warnings
-from fairhead.spec import JobSpec
+from fairhead.report.warnings import model_warnings, standalone_warnings
+from fairhead.spec import AuditSpec, JobSpec, JudgedSpec
 
-__all__ = ["Scored", "build_report", "point_metrics"]
+__all__ = ["VERSION", "Scored", "build_audit_report", "build_report", "point_metrics"]
 
 VERSION = 1
+
+Sides = list[list[Evaluation]]
+"""The model, then any baseline and original, each by every grouping."""
 
 
 @dataclass(frozen=True)
@@ -41,20 +45,44 @@ def build_report(
     warnings: Sequence[Notice],
 ) -> Json:
     notion = NOTIONS[spec.fairness.notion]
-    on_test, on_fit = (_pairs(population, scored, notion) for scored in (test, fit))
-    notices = [*warnings, *model_warnings(spec, on_test, on_fit[0])]
+    on_test, on_fit = (_evaluate(population, scored, notion) for scored in (test, fit))
+    test_pairs, fit_pairs = (list(map(Pair, sides[1], sides[0])) for sides in (on_test, on_fit))
+    notices = [*warnings, *model_warnings(spec, test_pairs, fit_pairs[0])]
+    return _report(spec, on_test, on_fit, notices)
+
+
+def build_audit_report(
+    spec: AuditSpec,
+    population: Population,
+    logits: Floats,
+    unmeasurable: Mapping[str, str],
+    warnings: Sequence[Notice],
+) -> Json:
+    """`logits` are the test rows'. `unmeasurable` says which figures they lack, and why."""
+    rows, notion = population.rows_in(Part.TEST), NOTIONS[spec.fairness.notion]
+    withheld = {name: Undefined(reason) for name, reason in unmeasurable.items()}
+    (plain,) = evaluate(population, rows, [logits], notion)
+    model = [replace(evaluation, withheld=withheld) for evaluation in plain]
+    report = _report(spec, [model], None, [*warnings, *standalone_warnings(model[0])])
+    return {**report, "kind": spec.kind, "frontier": []}
+
+
+def _report(spec: JudgedSpec, test: Sides, fit: Sides | None, notices: Sequence[Notice]) -> Json:
+    model = test[0][0]
+    population = model.population
     return {
         "version": VERSION,
         "rows": rows_by_part(population),
         "classes": list(population.classes),
+        "sample_weight": spec.sample_weight,
         "min_cell_rows": int(population.grouping.judged.minimum),
-        "test": section(on_test),
-        "fit": section(on_fit),
-        "verdict": verdict(spec, on_test[0].model),
+        "test": section(*test),
+        "fit": section(*fit) if fit else None,
+        "verdict": verdict(spec, model),
         "warnings": [asdict(notice) for notice in notices],
     }
 
 
-def _pairs(population: Population, scored: Scored, notion: Notion) -> list[Pair]:
-    baseline, model = evaluate(population, scored.rows, [scored.baseline, scored.model], notion)
-    return list(map(Pair, baseline, model))
+def _evaluate(population: Population, scored: Scored, notion: Notion) -> Sides:
+    sides = (scored.model, scored.baseline, scored.original)
+    return evaluate(population, scored.rows, [side for side in sides if side is not None], notion)

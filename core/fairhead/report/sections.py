@@ -10,6 +10,7 @@ from fairhead.metrics.groups import Intervals, group_figures, impact_ratios
 from fairhead.metrics.measure import Undefined, change
 from fairhead.report.cells import small_cells
 from fairhead.report.figures import Json, figure, group_figure
+from fairhead.report.weighting import cell_weights
 from fairhead.report.wording import key_of
 
 
@@ -21,13 +22,26 @@ class Pair:
     model: Evaluation
 
 
-def section(pairs: Sequence[Pair]) -> Json:
-    """`pairs` begins with the constrained grouping; the others are views."""
+def section(
+    model: Sequence[Evaluation],
+    baseline: Sequence[Evaluation] | None = None,
+    original: Sequence[Evaluation] | None = None,
+) -> Json:
+    """Each side begins with the constrained grouping; the others are views."""
+
+    def side(evaluations: Sequence[Evaluation] | None) -> Json | None:
+        return None if evaluations is None else _with_views(list(map(_side, evaluations)))
+
+    def change_from(before: Sequence[Evaluation] | None) -> Json | None:
+        return None if before is None else _with_views(list(map(_change, map(Pair, before, model))))
+
+    brought = {"original": side(original), "change_from_original": change_from(original)}
     return {
-        "rows": len(pairs[0].model.overall.sample.labels),
-        "baseline": _with_views([_side(pair.baseline) for pair in pairs]),
-        "model": _with_views([_side(pair.model) for pair in pairs]),
-        "change": _with_views([_change(pair) for pair in pairs]),
+        "rows": len(model[0].overall.sample.labels),
+        "baseline": side(baseline),
+        "model": side(model),
+        "change": change_from(baseline),
+        **(brought if original else {}),
     }
 
 
@@ -77,6 +91,7 @@ def _grouped(
             "label": evaluation.population.classes[label],
             "rows": int(counts[group, label].sum()),
             **({"predicted": counts[group, label].tolist()} if with_predictions else {}),
+            **cell_weights(evaluation, group, label, with_predictions),
             "left_out": bool(small[group, label]),
             "recall": group_figure(figures["recall"], group, label),
         }

@@ -13,14 +13,14 @@ from fairhead.notions import NOTIONS
 from fairhead.report.cells import left_out_of
 from fairhead.report.figures import Json
 from fairhead.report.wording import about, group_name, key_of, listed, round_outward
-from fairhead.spec import JobSpec
+from fairhead.spec import JudgedSpec
 
 Side = Literal["min", "max"]
 
 WORST_FIRST = ("missed", "inconclusive", "met")
 
 
-def verdict(spec: JobSpec, model: Evaluation) -> Json | None:
+def verdict(spec: JudgedSpec, model: Evaluation) -> Json | None:
     checks = []
     if spec.fairness.budget is not None:
         checks.append(_budget_check(model, spec.fairness.budget))
@@ -33,7 +33,7 @@ def verdict(spec: JobSpec, model: Evaluation) -> Json | None:
         ]
     if not checks:
         return None
-    if constant_prediction(model.overall.counts[0]) is not None:
+    if constant_prediction(model.overall.weight_sums[0]) is not None:
         message = "The model gives nearly every row the same prediction."
         checks.append({"kind": "nearly_constant", "status": "missed", "message": message})
     notions = [n for n in NOTIONS.values() if n is model.notion or n.metric in spec.require]

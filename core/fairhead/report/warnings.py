@@ -20,8 +20,7 @@ from fairhead.spec import JobSpec
 def model_warnings(spec: JobSpec, test: Sequence[Pair], fit: Pair) -> list[Notice]:
     model = test[0].model
     return [
-        *_uninformative(model),
-        *_unmeasured(model),
+        *standalone_warnings(model),
         *_levelling_down(test[0], spec.objective),
         *_other_notions(test[0]),
         *_other_attributes(test[1:]),
@@ -29,8 +28,13 @@ def model_warnings(spec: JobSpec, test: Sequence[Pair], fit: Pair) -> list[Notic
     ]
 
 
+def standalone_warnings(model: Evaluation) -> list[Notice]:
+    """Those that need no baseline."""
+    return [*_uninformative(model), *_unmeasured(model)]
+
+
 def _uninformative(model: Evaluation) -> Iterator[Notice]:
-    counts = model.overall.counts[0]
+    counts = model.overall.weight_sums[0]
     balanced = model.metrics["balanced_accuracy"]
     if (constant := constant_prediction(counts)) is not None:
         yield Notice(

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from fairhead.arrays import Ints
 from fairhead.cache import Cache, writing
 from fairhead.progress import Meter
+from fairhead.training.known_features import RowKeys
 
 _TABLE_BATCH_ROWS = 8192
 _IMAGE_BATCH_PIXELS = 128 * 64 * 64
@@ -23,6 +24,7 @@ class Inputs:
     identity: str
     """Changes whenever any row would read differently."""
     image_size: int | None = None
+    keys: RowKeys | None = None
 
     def batches(self, rows: Ints) -> list[Ints]:
         """The rows in pieces that suit a forward pass."""

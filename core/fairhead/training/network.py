@@ -54,9 +54,17 @@ class Network(nn.Module):
 
 @torch.no_grad()
 def embed_batch(backbone: Backbone, batch: NDArray[Any], runtime: Runtime) -> Floats:
-    with runtime.numerics(), runtime.autocast():
-        features: Floats = backbone(runtime.tensor(batch)).float().cpu().numpy()
-    return features
+    try:
+        with runtime.numerics(), runtime.autocast():
+            features: Floats = backbone(runtime.tensor(batch)).float().cpu().numpy()
+        return features
+    except torch.OutOfMemoryError:
+        if len(batch) == 1:
+            raise
+    # Out here, because the error holds on to the failed pass's tensors.
+    return np.concatenate(
+        [embed_batch(backbone, half, runtime) for half in np.array_split(batch, 2)]
+    )
 
 
 def weights_of(module: nn.Module) -> dict[str, Tensor]:

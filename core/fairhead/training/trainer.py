@@ -1,6 +1,8 @@
 """Training and embedding on one job's inputs, with every slow result cached."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -9,12 +11,17 @@ from fairhead.arrays import Floats, Ints
 from fairhead.backbones.architecture import Architecture
 from fairhead.backbones.base import Backbone, build_backbone
 from fairhead.cache import Cache
+from fairhead.notices import Notice
 from fairhead.progress import Meter
 from fairhead.runtime import Runtime
 from fairhead.training.checkpoint import History, load_sections, save_sections
 from fairhead.training.inputs import Inputs, write_rows
+from fairhead.training.known_features import KnownFeatures
 from fairhead.training.loop import BatchLoss, RateScales, Schedule, train
 from fairhead.training.network import Network, embed_batch, weight_arrays, weights_of
+
+_SMALLEST_BATCH = 2
+"""Batch norm cannot learn from one row."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +29,7 @@ class Trainer:
     inputs: Inputs
     runtime: Runtime
     cache: Cache
+    warnings: list[Notice] = field(default_factory=list)
 
     def new_backbone(self, architecture: Architecture, pretrained: bool, seed: int) -> Backbone:
         """Published weights are cached too, so that a later job needs no model hub."""
@@ -47,9 +55,50 @@ class Trainer:
         rate_scales: RateScales | None = None,
     ) -> History:
         """Trains the network in place. The loss must be a dataclass: it is part of the key."""
+        start, asked = weights_of(network), schedule.batch_size
+        while True:
+            try:
+                history = self._train_once(
+                    network, rows, loss, schedule, meter, validation_rows, rate_scales
+                )
+                break
+            except torch.OutOfMemoryError:
+                if min(schedule.batch_size, len(rows)) < 2 * _SMALLEST_BATCH:
+                    raise
+            # Out here, because the error holds on to the failed step's tensors.
+            network.zero_grad()
+            network.load_state_dict(start)
+            schedule = replace(schedule, batch_size=min(schedule.batch_size, len(rows)) // 2)
+        if schedule.batch_size != asked:
+            message = (
+                f"The GPU had no room for batches of {asked:,} rows, so the network was trained "
+                f"on batches of {schedule.batch_size:,}. Ask for that size to get the same model."
+            )
+            self.warnings.append(Notice("batch_size_reduced", message))
+        return history
+
+    def _train_once(
+        self,
+        network: Network,
+        rows: Ints,
+        loss: BatchLoss,
+        schedule: Schedule,
+        meter: Meter,
+        validation_rows: Ints | None,
+        rate_scales: RateScales | None,
+    ) -> History:
         moving = [name for name, weight in network.named_parameters() if weight.requires_grad]
         scaling = rate_scales and rate_scales.__name__
-        key = (*self._identify(network), moving, rows, validation_rows, loss, schedule, scaling)
+        key = (
+            self.inputs.identity,
+            *self._identify(network),
+            moving,
+            rows,
+            validation_rows,
+            loss,
+            schedule,
+            scaling,
+        )
         finished = self.cache.path("trained.safetensors", *key)
         if not finished.exists():
             checkpoint = self.cache.path("checkpoint.safetensors", *key)
@@ -74,12 +123,17 @@ class Trainer:
 
     def embed_all(self, backbone: Backbone, meter: Meter) -> Floats:
         """Every row's features, mapped from the cache."""
-        path = self.cache.path("features.npy", *self._identify(backbone))
+        network, keys = self._identify(backbone), self.inputs.keys
+        path = self.cache.path("features.npy", self.inputs.identity, *network)
         if not path.exists():
+            known = KnownFeatures(self.cache, network)
+            embed: Callable[[Ints], Floats] = partial(self.embed, backbone)
+            if keys is not None:
+                embed = known.before(embed, keys, backbone.width)
             shape = (self.inputs.count, backbone.width)
-            write_rows(
-                path, self.inputs, shape, np.float32, lambda rows: self.embed(backbone, rows), meter
-            )
+            write_rows(path, self.inputs, shape, np.float32, embed, meter)
+            if keys is not None:
+                known.remember(path.name, keys)
         features: Floats = np.load(path, mmap_mode="r")
         return features
 
@@ -89,4 +143,4 @@ class Trainer:
     def _identify(self, module: Backbone | Network) -> tuple[object, ...]:
         backbone = module.backbone if isinstance(module, Network) else module
         numerics = (torch.__version__, self.runtime.device.type, self.runtime.precision)
-        return (self.inputs.identity, backbone.architecture, weight_arrays(module), numerics)
+        return (backbone.architecture, weight_arrays(module), numerics)

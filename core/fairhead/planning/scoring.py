@@ -1,0 +1,132 @@
+"""Plans the jobs that train nothing: `predict` and `audit`."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from fairhead.arrays import Floats
+from fairhead.bundle.manifest import Manifest, read_manifest
+from fairhead.data.encoding import TableEncoder
+from fairhead.data.values import show_some
+from fairhead.errors import InputError
+from fairhead.notions import NOTIONS
+from fairhead.planning.cells import size_groups
+from fairhead.planning.clusters import link
+from fairhead.planning.decisions import read_outputs, unmeasurable
+from fairhead.planning.features import check_features
+from fairhead.planning.groups import read_groups
+from fairhead.planning.label_values import label_key
+from fairhead.planning.labels import read_labels, read_labels_of_model
+from fairhead.planning.parts import Parts, ties_between
+from fairhead.planning.plan import Planned, Sources, population_of, settled_fields
+from fairhead.planning.roles import check_audit_roles, gather_rows
+from fairhead.planning.rows import Rows
+from fairhead.planning.skipping import Scan, skip_rows
+from fairhead.planning.weights import weigh
+from fairhead.population import UNKNOWN, Part, Population
+from fairhead.spec import AuditSpec, PredictSpec
+
+
+@dataclass(frozen=True)
+class AuditPlan(Planned):
+    spec: AuditSpec
+    population: Population
+    """Every row that has a label is a test row."""
+    outputs: Floats | None
+    """The test rows' logits, if they come from a column and not from a model."""
+
+
+def plan_predict(spec: PredictSpec, sources: Sources, scan: Scan | None = None) -> Planned:
+    rows = gather_rows(spec, sources.datasets, sources.limits)
+    if spec.id_column is not None:
+        rows.require(spec.id_column, "id_column")
+    manifest = read_manifest(_bundle(spec.model, sources))
+    _check_model_fits(manifest, rows)
+    skipped, warnings = skip_rows(spec, rows, scan)
+    parts = np.where(skipped, Part.SKIPPED, Part.UNLABELLED)
+    return Planned(spec, tuple(warnings), tuple(manifest.classes), parts, rows)
+
+
+def plan_audit(spec: AuditSpec, sources: Sources, scan: Scan | None = None) -> AuditPlan:
+    rows = gather_rows(spec, sources.datasets, sources.limits)
+    check_audit_roles(spec, rows)
+    _check_measurable(spec)
+    every_row = np.ones(len(rows), dtype=bool)
+    if spec.model is None:
+        labels, skipped, about_images = read_labels(spec, rows, every_row), ~every_row, []
+    else:
+        manifest = read_manifest(_bundle(spec.model, sources))
+        _check_model_fits(manifest, rows)
+        spec = _labelled_as_in_training(spec, manifest, rows)
+        labels = read_labels_of_model(spec, rows, manifest.classes, manifest.positive)
+        skipped, about_images = skip_rows(spec, rows, scan)
+    labels = replace(labels, codes=np.where(skipped, UNKNOWN, labels.codes))
+    labels, weights = weigh(spec, rows, labels)
+    judged = labels.codes != UNKNOWN
+
+    joint, views, about_groups = read_groups(spec, rows, every_row)
+    codes = np.select([skipped, judged], [Part.SKIPPED, Part.TEST], Part.UNLABELLED)
+    owners = None if spec.group_by is None else rows.categories(spec.group_by, "group_by")
+    parts = Parts(codes, link(ties_between(rows, owners)), 0.0, [])
+    groupings, about_cells = size_groups(spec, [joint, *views], labels, parts, stratified=True)
+    population = population_of(labels, parts, groupings, weights)
+
+    column = spec.prediction_column
+    outputs = None if column is None else read_outputs(spec, column, rows, labels, judged)
+    warnings = (*about_images, *labels.warnings, *about_groups, *about_cells)
+    resolved = spec.model_copy(update=settled_fields(spec, population))
+    return AuditPlan(resolved, warnings, labels.classes, codes, rows, population, outputs)
+
+
+def _bundle(model: str, sources: Sources) -> Path:
+    if model not in sources.models:
+        raise InputError("unknown_model", f"There is no model {model!r}.", field="model")
+    return sources.models[model]
+
+
+def _check_model_fits(manifest: Manifest, rows: Rows) -> None:
+    if manifest.kind != rows.kind:
+        takes = "images" if manifest.kind == "images" else "a table"
+        raise InputError(
+            "model_mismatch",
+            f"The model takes {takes}, and the dataset is of kind {rows.kind}.",
+            field="model",
+            hint="Use data of the kind that the model was trained on.",
+        )
+    if manifest.encoder is None:
+        return
+    encoder = TableEncoder.from_json(manifest.encoder)
+    if missing := [name for name in encoder.columns if name not in rows.columns]:
+        raise InputError(
+            "missing_column",
+            f"The model needs columns that the dataset lacks: {show_some(missing)}.",
+            field="dataset",
+            hint="Add them under these names. Their order, and other columns, do not matter.",
+        )
+    check_features(encoder.features, rows, "dataset")
+
+
+def _check_measurable(spec: AuditSpec) -> None:
+    asked = {"fairness.notion": NOTIONS[spec.fairness.notion].metric}
+    asked |= {f"require.{name}": name for name in spec.require}
+    for field, metric in asked.items():
+        if reason := unmeasurable(spec).get(metric):
+            raise InputError(
+                "unmeasurable_metric",
+                f"{metric} cannot be measured in this audit. {reason}",
+                field=field,
+                hint="Ask for another metric, or audit a stored model.",
+            )
+
+
+def _labelled_as_in_training(spec: AuditSpec, manifest: Manifest, rows: Rows) -> AuditSpec:
+    """The model's classes are what its own map or threshold made of that column."""
+    trained = manifest.provenance.get("spec", {})
+    is_given = spec.model_fields_set & {"label_map", "label_threshold"}
+    if is_given or spec.label != trained.get("label"):
+        return spec
+    present = set(rows.categories(spec.label, "label").keys.to_pylist())
+    respelled = {v: to for v, to in trained.get("label_map", {}).items() if label_key(v) in present}
+    inherited = {"label_map": respelled, "label_threshold": trained.get("label_threshold")}
+    return spec.model_copy(update=inherited)
