@@ -1,6 +1,6 @@
 """Measures the intervals' coverage and the verdict's errors on test sets with known rates.
 
-    python -m benchmarks.coverage [--simulations 2000]
+    python -m benchmarks.coverage [--simulations 2000] [--only TEXT]
 
 Exits with 1 if a figure misses its target.
 """
@@ -9,7 +9,7 @@ import argparse
 import sys
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from fairhead.arrays import Floats, Ints
 from fairhead.metrics.evaluation import evaluate
 from fairhead.notions import NOTIONS
 from fairhead.population import CellSizes, Grouping, Part, Population, count_cells
-from fairhead.report.sections import Pair, section
+from fairhead.report.sections import section
 from fairhead.report.verdict import check
 
 LEAST_COVERAGE = 0.93
@@ -51,6 +51,11 @@ class Case:
     """A cluster has rows in both groups, and one's luck is the other's misfortune."""
     skew: float = 0.0
     """Of a log-normal factor on each row's logits."""
+    weight_spread: float = 0.0
+    """Of log-normal sample weights, which are half shared within a cluster."""
+    weight_tilt: float = 0.0
+    """How a weight's logarithm grows as the row's noise leans to a wrong label."""
+    label_weights: tuple[float, ...] = (1.0,)
 
 
 def _cells(groups: int, labels: int, rows: int) -> tuple[tuple[int, ...], ...]:
@@ -106,6 +111,44 @@ CASES = (
         cluster_sizes=(1, 3),
         rival_groups=True,
     ),
+    Case(
+        "Weights log-normal, zero gaps, 3 groups, cells of 30",
+        _cells(3, 2, 30),
+        0.85,
+        fixed_cells=True,
+        weight_spread=1.0,
+    ),
+    Case(
+        "Weights very uneven, gap closed, cells of about 300",
+        _cells(2, 2, 300),
+        0.85,
+        baseline_shifts=(0.0, 0.5),
+        weight_spread=1.5,
+    ),
+    Case(
+        "Weights heavier on errors, zero gaps, cells of about 60",
+        _cells(2, 2, 60),
+        1.5,
+        weight_spread=0.5,
+        weight_tilt=0.7,
+    ),
+    Case(
+        "Weights lighter on errors and 10 times by label, cells of about 200",
+        _cells(2, 2, 200),
+        0.5,
+        baseline_shifts=(0.0, 0.5),
+        weight_spread=0.5,
+        weight_tilt=-0.7,
+        label_weights=(10.0, 1.0),
+    ),
+    Case(
+        "Weights log-normal, clusters of 1 to 12 rows, about 60 a cell",
+        _cells(2, 2, 240),
+        0.85,
+        baseline_shifts=(0.0, 0.5),
+        cluster_sizes=(1, 1, 2, 4, 4, 12),
+        weight_spread=1.0,
+    ),
 )
 
 
@@ -119,6 +162,9 @@ class VerdictCase:
     notion: str = "equalized_odds"
     least_met: float = 0.0
     most_met: float = 1.0
+    weight_spread: float = 0.0
+    error_weight: float = 1.0
+    """Errors weigh so many times more, and are drawn as much less often."""
 
 
 def _beyond(
@@ -174,6 +220,23 @@ VERDICT_CASES = (
     _no_gap(0.7, least_met=0.8),
     _no_gap(0.6),
     _no_gap(0.5),
+    VerdictCase(
+        "Weights log-normal; TPR 0.8 and 0.749; cells of 2,000",
+        _LARGE,
+        ((0.9, 0.8), (0.9, 0.749)),
+        0.05,
+        most_met=0.06,
+        weight_spread=1.0,
+    ),
+    VerdictCase(
+        "Weights 4 times on errors; TPR 0.9 and 0.749; cells of 1,000",
+        ((1000, 1000),) * 2,
+        ((0.9, 0.9), (0.9, 0.749)),
+        0.15,
+        most_met=0.06,
+        weight_spread=0.5,
+        error_weight=4.0,
+    ),
 )
 
 
@@ -184,10 +247,16 @@ class Rows:
     clusters: Ints
     baseline: Floats
     model: Floats
+    weights: Floats
 
     def take(self, rows: Ints, clusters: Ints) -> "Rows":
         return Rows(
-            self.groups[rows], self.labels[rows], clusters, self.baseline[rows], self.model[rows]
+            self.groups[rows],
+            self.labels[rows],
+            clusters,
+            self.baseline[rows],
+            self.model[rows],
+            self.weights[rows],
         )
 
 
@@ -211,10 +280,14 @@ def statuses(case: VerdictCase, simulations: int, seed: int = 0) -> Counter[str]
     groups, labels = np.divmod(np.repeat(np.arange(sizes.size), sizes.ravel()), 2)
     population = _population(groups, labels, None, sizes.shape)
     recalls, rows = np.array(case.recalls)[groups, labels], np.arange(len(labels))
-    notion = NOTIONS[case.notion]
+    drawn_recalls = recalls / (recalls + (1 - recalls) / case.error_weight)
+    notion, (for_weights,) = NOTIONS[case.notion], random.spawn(1)
     found: Counter[str] = Counter()
     for _ in range(simulations):
-        predictions = np.where(random.random(len(rows)) < recalls, labels, 1 - labels)
+        right = random.random(len(rows)) < drawn_recalls
+        predictions = np.where(right, labels, 1 - labels)
+        weights = for_weights.lognormal(0, case.weight_spread, len(rows))
+        population = replace(population, weights=weights * np.where(right, 1, case.error_weight))
         [[model]] = evaluate(population, rows, [np.eye(2)[predictions]], notion)
         metric = model.fairness(notion)
         result = check(notion.metric, metric, "max" if notion.sign < 0 else "min", case.budget)
@@ -238,6 +311,10 @@ def _everyone(case: Case, random: np.random.Generator) -> Rows:
     second = np.sqrt(1 - case.disagreement**2) * first + case.disagreement * noise()
     factor = np.exp(case.skew * random.normal(size=(len(unit), 1)))
     one_hot, copies = np.eye(class_count), sizes // np.gcd.reduce(sizes.ravel())
+    (for_weights,) = random.spawn(1)
+    luck = (
+        for_weights.normal(size=BLOCK_UNITS)[unit] + for_weights.normal(size=len(unit))
+    ) / 2**0.5
     blocks = []
     for (group, label), count in np.ndenumerate(copies):
         baseline, model = (
@@ -245,11 +322,14 @@ def _everyone(case: Case, random: np.random.Generator) -> Rows:
             * (errors + case.separation * one_hot[label] + shifts[group % len(shifts)] * one_hot[1])
             for errors, shifts in ((first, case.baseline_shifts), (second, case.model_shifts))
         )
+        wrongness = first[:, label - 1] - first[:, label]
+        weights = np.exp(case.weight_spread * luck + case.weight_tilt * wrongness)
+        weights *= case.label_weights[label % len(case.label_weights)]
         for copy in range(count):
             block = (copy * class_count + label) * group_count + (0 if case.rival_groups else group)
             clusters = block * BLOCK_UNITS + (unit + group * BLOCK_UNITS // 2) % BLOCK_UNITS
             cell = np.full_like(unit, group), np.full_like(unit, label)
-            blocks.append((*cell, clusters, baseline, model))
+            blocks.append((*cell, clusters, baseline, model, weights))
     return Rows(*(np.concatenate(column) for column in zip(*blocks, strict=True)))
 
 
@@ -285,13 +365,14 @@ def _figures(case: Case, rows: Rows, clustered: bool) -> Iterator[tuple[Place, A
     """Every defined figure of a report's `test` section, under a path that begins with its kind."""
     clusters = rows.clusters if clustered else None
     population = _population(rows.groups, rows.labels, clusters, np.shape(case.cell_rows))
+    population = replace(population, weights=rows.weights)
     [baseline], [model] = evaluate(
         population,
         np.arange(len(rows.labels)),
         [rows.baseline, rows.model],
         NOTIONS["equalized_odds"],
     )
-    report = section([Pair(baseline, model)])
+    report = section([model], [baseline])
     for side in ("baseline", "model", "change"):
         overall, per_group = KINDS[2:] if side == "change" else KINDS[:2]
         found: dict[Place, Any] = {
@@ -308,11 +389,12 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--simulations", type=int, default=2000)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--only", default="", help="the cases whose name holds this text")
     options = parser.parse_args()
     failures = []
     print(f"| Case | Figures | {' | '.join(kind.capitalize() for kind in KINDS)} |")
     print("|---" * (len(KINDS) + 2) + "|")
-    for case in CASES:
+    for case in (case for case in CASES if options.only in case.name):
         shares = coverage(case, options.simulations, options.seed)
         lowest = [min(shares[path] for path in shares if path[0] == kind) for kind in KINDS]
         row = " | ".join(f"{share:.1%}" for share in lowest)
@@ -323,7 +405,7 @@ def main() -> int:
             if share < LEAST_COVERAGE
         ]
     print("\n| Truth | Notion | Budget | `met` | `missed` |\n|---|---|---|---|---|")
-    for trial in VERDICT_CASES:
+    for trial in (case for case in VERDICT_CASES if options.only in case.name):
         found = statuses(trial, options.simulations, options.seed)
         met, missed = (found[status] / options.simulations for status in ("met", "missed"))
         print(f"| {trial.name} | `{trial.notion}` | {trial.budget} | {met:.1%} | {missed:.1%} |")

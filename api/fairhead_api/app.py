@@ -6,6 +6,7 @@ from importlib.metadata import version
 from typing import Any
 
 from fastapi import Depends, FastAPI
+from starlette.types import ASGIApp
 
 from fairhead_api.body_limit import BodyLimit
 from fairhead_api.gate import Gate, describe_security
@@ -13,7 +14,18 @@ from fairhead_api.keyring import Keyring
 from fairhead_api.ownership import check_path_ids
 from fairhead_api.patience import Patience
 from fairhead_api.problems import PROBLEM_RESPONSES, answer_errors_as_problems, problem_schemas
-from fairhead_api.routes import datasets, events, jobs, models, operations, project, results
+from fairhead_api.request_log import RequestLog
+from fairhead_api.routes import (
+    datasets,
+    events,
+    jobs,
+    models,
+    operations,
+    project,
+    results,
+    webhooks,
+    workers,
+)
 from fairhead_api.workshop import Workshop
 from fairhead_store.blobs import open_blobs
 from fairhead_store.database import Database
@@ -29,6 +41,10 @@ A job's `model` goes in place of `mdl_...`.
 
 
 class _Api(FastAPI):
+    def build_middleware_stack(self) -> ASGIApp:
+        # Outside the layer that answers 500, so that those answers have an id too.
+        return RequestLog(super().build_middleware_stack())
+
     def openapi(self) -> dict[str, Any]:
         # FastAPI lists a model only under a route's own media type, which problems do not share.
         document = super().openapi()
@@ -73,6 +89,6 @@ def create_app(settings: Settings, is_stopping: Callable[[], bool] = lambda: Fal
     app.add_middleware(BodyLimit, uploads=("/v1/datasets", "/v1/models"))
     app.add_middleware(Gate, settings=settings)
     answer_errors_as_problems(app)
-    for module in (datasets, jobs, events, results, models, project, operations):
+    for module in (datasets, jobs, events, results, models, project, webhooks, workers, operations):
         app.include_router(module.router)
     return app

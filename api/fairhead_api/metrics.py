@@ -1,12 +1,32 @@
 """Figures for Prometheus. They come from the database, so every API process gives the same."""
 
-from prometheus_client.metrics_core import GaugeMetricFamily, Metric
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from itertools import accumulate
+
+from prometheus_client.metrics_core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    HistogramMetricFamily,
+    Metric,
+)
 from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
+from fairhead_store import tallies
 from fairhead_store.database import Database, now
 from fairhead_store.tables import DatasetRecord, JobRecord, ModelRecord, Status
+from fairhead_store.tables.webhooks import DeliveryRecord
+from fairhead_store.workers import live_workers
+
+_COUNTERS = {
+    tallies.ENDED: ("fairhead_jobs_ended", "status", "Jobs that have ended."),
+    tallies.FAILURES: ("fairhead_job_failures", "code", "Failed jobs, by their error."),
+    tallies.RETRIES: ("fairhead_job_retries", "cause", "Attempts that went back to the queue."),
+    tallies.WEBHOOKS: ("fairhead_webhook_attempts", "outcome", "Attempts to deliver a webhook."),
+}
 
 
 class StoreCollector(Collector):
@@ -15,31 +35,59 @@ class StoreCollector(Collector):
 
     def collect(self) -> list[Metric]:
         with self._database.read() as session:
-            return [_jobs_by_status(session), _queue_age(session), *_stored(session)]
+            return [*_jobs(session), *_waiting(session), *_stored(session), *_tallied(session)]
 
 
-def _jobs_by_status(session: Session) -> Metric:
-    rows = session.execute(select(JobRecord.status, func.count()).group_by(JobRecord.status))
-    counts = dict(rows.all())
-    gauge = GaugeMetricFamily("fairhead_jobs", "Jobs by status.", labels=["status"])
-    for status in Status:
-        gauge.add_metric([status.value], counts.get(status, 0))
+def _gauge(name: str, label: str, text: str, values: Mapping[str, float]) -> Metric:
+    gauge = GaugeMetricFamily(name, text, labels=[label])
+    for key, value in values.items():
+        gauge.add_metric([key], value)
     return gauge
 
 
-def _queue_age(session: Session) -> Metric:
-    oldest = session.scalar(
-        select(func.min(JobRecord.created_at)).where(JobRecord.status == Status.QUEUED)
-    )
-    seconds = (now(session) - oldest).total_seconds() if oldest else 0
-    return GaugeMetricFamily("fairhead_queue_age_seconds", "Of the oldest queued job.", seconds)
+def _jobs(session: Session) -> Iterator[Metric]:
+    rows = session.execute(select(JobRecord.status, func.count()).group_by(JobRecord.status))
+    counts = dict(rows.all())
+    by_status = {status.value: counts.get(status, 0) for status in Status}
+    yield _gauge("fairhead_jobs", "status", "Jobs by status.", by_status)
+    workers = Counter(worker.queue for worker in session.scalars(live_workers(session)))
+    alive = {queue: workers[queue] for queue in ("cpu", "gpu")}
+    yield _gauge("fairhead_workers", "queue", "Workers that are alive.", alive)
 
 
-def _stored(session: Session) -> list[Metric]:
-    counts = GaugeMetricFamily("fairhead_stored", "Datasets and models.", labels=["kind"])
-    sizes = GaugeMetricFamily("fairhead_stored_bytes", "Their sizes as files.", labels=["kind"])
+def _waiting(session: Session) -> Iterator[Metric]:
+    depths = dict.fromkeys(("any", "cpu", "gpu"), 0.0)
+    ages, moment = depths.copy(), now(session)
+    query = select(JobRecord.queue, func.count(), func.min(JobRecord.created_at))
+    queued = query.where(JobRecord.status == Status.QUEUED).group_by(JobRecord.queue)
+    for queue, count, oldest in session.execute(queued):
+        depths[queue], ages[queue] = count, (moment - oldest).total_seconds()
+    yield _gauge("fairhead_queue_depth", "queue", "Queued jobs.", depths)
+    yield _gauge("fairhead_queue_age_seconds", "queue", "Of the oldest queued job.", ages)
+    pending = select(func.count()).where(DeliveryRecord.next_attempt_at.is_not(None))
+    yield GaugeMetricFamily("fairhead_webhooks_pending", "Undelivered.", session.scalar(pending))
+
+
+def _stored(session: Session) -> Iterator[Metric]:
+    counts, sizes = {}, {}
     for table in (DatasetRecord, ModelRecord):
         count, size = session.execute(select(func.count(), func.sum(table.size_bytes))).one()
-        counts.add_metric([table.noun], count)
-        sizes.add_metric([table.noun], float(size or 0))
-    return [counts, sizes]
+        counts[table.noun], sizes[table.noun] = count, float(size or 0)
+    yield _gauge("fairhead_stored", "kind", "Datasets and models.", counts)
+    yield _gauge("fairhead_stored_bytes", "kind", "Their sizes as files.", sizes)
+
+
+def _tallied(session: Session) -> Iterator[Metric]:
+    found = tallies.read_tallies(session)
+    for tally, (name, label, text) in _COUNTERS.items():
+        counter = CounterMetricFamily(name, text, labels=[label])
+        for key, value in found[tally].items():
+            counter.add_metric([key], value)
+        yield counter
+    stages = HistogramMetricFamily("fairhead_stage_seconds", "Of succeeded jobs.", labels=["stage"])
+    bounds = tallies.STAGE_BOUNDS
+    for stage, seconds in found[tallies.STAGE_SECONDS].items():
+        counts = accumulate(found[tallies.stage_bucket(bound)].get(stage, 0) for bound in bounds)
+        buckets = list(zip(map(floatToGoString, bounds), counts, strict=True))
+        stages.add_metric([stage], buckets, seconds)
+    yield stages

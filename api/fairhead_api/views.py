@@ -169,6 +169,8 @@ def _job_links(job: JobRecord) -> dict[str, str]:
         links["report"] = f"{path}/report"
         if job.resolved_spec["kind"] == "compare":
             links["report_markdown"] = f"{path}/report.md"
+    if job.resolved_spec.get("webhook"):
+        links["webhook"] = f"{path}/webhook"
     if job.predictions_key:
         links["predictions"] = f"{path}/predictions"
     if job.model_id:

@@ -14,7 +14,6 @@ from fairhead_cli.http import listen, serve_api
 from fairhead_cli.startup import fail, open_database
 from fairhead_migrations import upgrade
 from fairhead_store.broker import recreate_embedded_broker
-from fairhead_store.publisher import mark_messages_lost
 from fairhead_store.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -29,7 +28,6 @@ def serve_embedded(settings: Settings, host: str, port: int) -> None:
             upgrade(database)
             if path := settings.embedded_broker_path:
                 recreate_embedded_broker(settings, path)
-                mark_messages_lost(database)
         with _living_worker(settings.data_dir):
             serve_api(settings, listener)
 

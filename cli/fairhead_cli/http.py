@@ -34,7 +34,13 @@ def serve_api(settings: Settings, listener: socket.socket) -> None:
         settings = _closed_to_strangers(settings, host)
     app = create_app(settings, is_stopping=lambda: server.should_exit)
     server: uvicorn.Server = uvicorn.Server(
-        uvicorn.Config(app, log_config=None, ws="none", timeout_graceful_shutdown=_SHUTDOWN_SECONDS)
+        uvicorn.Config(
+            app,
+            log_config=None,
+            access_log=False,
+            ws="none",
+            timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
+        )
     )
     print(f"Fairhead is listening on {url} (API reference: {url}/docs)", flush=True)
     with suppress(KeyboardInterrupt):

@@ -2,7 +2,7 @@
 
 import typer
 
-from fairhead_cli import datasets, jobs, models, run, service
+from fairhead_cli import datasets, jobs, keys, models, run, service
 
 app = typer.Typer(
     help="Fair fine-tuning as a REST service. FAIRHEAD_* variables hold the settings.",
@@ -15,3 +15,4 @@ app.add_typer(service.app)
 app.add_typer(datasets.app, name="datasets")
 app.add_typer(jobs.app, name="jobs")
 app.add_typer(models.app, name="models")
+app.add_typer(keys.app, name="keys")

@@ -99,7 +99,7 @@ def _title(metric: str) -> str:
 
 def _with_interval(metric: "Metric | None") -> str | None:
     if metric is None or metric.value is None:
-        return metric and metric.reason
+        return metric.reason if metric else None
     if metric.low is None or metric.high is None:
         return f"{metric.value:.3f}"
     between = " to " if metric.low < 0 else "-"

@@ -1,6 +1,5 @@
 """What every command does first, and how it says that it cannot start."""
 
-import logging
 import os
 import signal
 import sys
@@ -13,6 +12,7 @@ from pydantic import ValidationError
 
 from fairhead_migrations import is_current
 from fairhead_store.database import UNAVAILABLE, Database
+from fairhead_store.logs import start_logging
 from fairhead_store.settings import Settings
 
 
@@ -21,16 +21,15 @@ def fail(message: str) -> NoReturn:
 
 
 def start_up(**overrides: Any) -> Settings:
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
-    for package in ("fairhead_api", "fairhead_store", "fairhead_worker"):
-        logging.getLogger(package).setLevel(logging.INFO)
     # By default SIGTERM ends the process on the spot, with none of its cleaning up.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     try:
-        return Settings(**overrides)
+        settings = Settings(**overrides)
     except ValidationError as error:
         faults = (f"FAIRHEAD_{str(e['loc'][0]).upper()}: {e['msg']}" for e in error.errors())
         fail("\n".join(faults))
+    start_logging(settings.log_format)
+    return settings
 
 
 @contextmanager

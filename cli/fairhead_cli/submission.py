@@ -3,7 +3,7 @@
 import copy
 import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -62,7 +62,8 @@ class Submission:
     @contextmanager
     def _uploaded(self, client: Client, *, keep: bool) -> Iterator[Spec]:
         """Gives the spec with ids for its files. Uploads that no job came of are erased."""
-        spec, undo = copy.deepcopy(self.spec), []
+        spec = copy.deepcopy(self.spec)
+        undo: list[tuple[Callable[[str], None], str]] = []
         try:
             # One file under two fields is one dataset, which the service can tell apart.
             for path, fields in _by_path(self._datasets).items():

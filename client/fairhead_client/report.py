@@ -46,6 +46,7 @@ class Section(Result):
     baseline: Evaluation | None = None
     change: Evaluation | None = None
     original: Evaluation | None = None
+    change_from_original: Evaluation | None = None
 
 
 class Check(Result):

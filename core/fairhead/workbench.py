@@ -38,8 +38,8 @@ class Workbench:
     objective: Objective
     trainer: Trainer
     backbone: Backbone
-    pretrained_here: bool
-    """Whether this job trained the backbone on its train rows."""
+    saw_train_rows: bool
+    """Whether the backbone was trained on the train rows, and not on the validation rows."""
     features: Floats
     movable_inputs: Mask | None = None
     """Which of a table's encoded inputs are quantities, and not sensitive."""

@@ -58,9 +58,10 @@ def _chunks(stream: Iterable[bytes]) -> Iterator[bytes]:
 @contextmanager
 def _outages(*others: type[Exception]) -> Iterator[None]:
     """Refused credentials and a missing bucket count too: the operator can mend them."""
+    failures: tuple[type[Exception], ...] = (BaseError, *others)
     try:
         yield
-    except (BaseError, *others) as error:
+    except failures as error:
         # The server's own answer follows, and may quote the request's credentials.
         summary = str(error).partition("\n")[0].partition("<")[0]
         raise StorageUnavailableError(summary) from None

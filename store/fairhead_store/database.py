@@ -25,10 +25,11 @@ from sqlalchemy import (
     select,
     type_coerce,
 )
+from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.orm import Session, sessionmaker
 
-from fairhead_store.tables import UtcDateTime
+from fairhead_store.tables import Base, UtcDateTime
 
 UNAVAILABLE = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError)
 """What an outage raises. The same call may work later."""
@@ -90,6 +91,12 @@ def now(session: Session) -> datetime:
     else:
         clock = func.clock_timestamp()
     return session.execute(select(type_coerce(clock, UtcDateTime()))).scalar_one()
+
+
+def upsert(session: Session, table: type[Base]) -> postgresql.Insert | sqlite.Insert:
+    """An INSERT that can say what to do on a conflict."""
+    is_sqlite = session.get_bind().dialect.name == "sqlite"
+    return sqlite.insert(table) if is_sqlite else postgresql.insert(table)
 
 
 def _sqlite_engine(url: URL) -> Engine:

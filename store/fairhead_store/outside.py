@@ -13,10 +13,12 @@ from fairhead_store.folder_blobs import FolderBlobs
 _FILE, _S3 = "file://", "s3://"
 
 
-def fetch_outside(url: str, target: Path, *, allowed: Sequence[str], max_bytes: int) -> str:
+def fetch_outside(
+    url: str, target: Path, *, allowed: Sequence[str], forbidden: Sequence[str] = (), max_bytes: int
+) -> str:
     """Copies a file that lies under one of the `allowed` URLs, and returns its name."""
     source = _locate(url)
-    if not source or not any(_is_within(source, _locate(prefix)) for prefix in allowed):
+    if not source or not _is_under(source, allowed) or _is_under(source, forbidden):
         raise InputError(
             "source_not_allowed",
             "The service may not read from this URL.",
@@ -47,8 +49,9 @@ def _locate(url: str) -> tuple[str, PurePosixPath] | None:
     return None
 
 
-def _is_within(source: tuple[str, PurePosixPath], prefix: tuple[str, PurePosixPath] | None) -> bool:
-    return prefix is not None and source[0] == prefix[0] and source[1].is_relative_to(prefix[1])
+def _is_under(source: tuple[str, PurePosixPath], urls: Sequence[str]) -> bool:
+    prefixes = filter(None, map(_locate, urls))
+    return any(source[0] == scheme and source[1].is_relative_to(path) for scheme, path in prefixes)
 
 
 def _open(scheme: str, path: PurePosixPath) -> Download:

@@ -12,8 +12,7 @@ _REST_SECONDS = 5
 
 
 class Publisher:
-    def __init__(self, settings: Settings, _database: object = None) -> None:
-        self.settings = settings
+    def __init__(self, settings: Settings) -> None:
         self._app = publisher_app(settings)
         self._next_try = 0.0
 
@@ -22,7 +21,7 @@ class Publisher:
         if monotonic() < self._next_try:
             return False
         try:
-            self._app.send_task(TASK, args=[getattr(job_id, "id", job_id)], ignore_result=True)
+            self._app.send_task(TASK, args=[job_id], ignore_result=True)
         except Exception as error:  # Each transport raises errors of its own.
             logger.warning("The broker is down, so jobs start a little later: %s", error)
             self._next_try = monotonic() + _REST_SECONDS
@@ -31,7 +30,3 @@ class Publisher:
 
     def close(self) -> None:
         self._app.close()
-
-
-def mark_messages_lost(_database: object) -> None:
-    """No longer needed."""

@@ -14,9 +14,7 @@ from fairhead_store.transitions import Lease
 _CLAIM_LOCKS = 0xFA13
 
 
-def claim_next(
-    database: Database, settings: Settings, *, worker: str, queue: str
-) -> Lease | None:
+def claim_next(database: Database, settings: Settings, *, worker: str, queue: str) -> Lease | None:
     """None if no job is ready for a worker on this `queue`."""
     while True:
         # An idle worker only reads, so that on SQLite it keeps nobody waiting.

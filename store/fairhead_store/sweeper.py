@@ -7,17 +7,18 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 
 from fairhead_store import keys
-from fairhead_store.blobs import Blobs, open_blobs
+from fairhead_store.blobs import Blobs
 from fairhead_store.bucket_blobs import BucketBlobs
 from fairhead_store.database import Database, now
 from fairhead_store.erasure import finish_erasures
 from fairhead_store.eviction import READING_SECONDS, evict, evict_caches
+from fairhead_store.logs import log_context
 from fairhead_store.orphans import collect_orphans, erase_unnamed
-from fairhead_store.publisher import Publisher
 from fairhead_store.repeating import repeating
 from fairhead_store.scratch import remove_abandoned_scratch
 from fairhead_store.settings import Settings
 from fairhead_store.transitions import expire_leases
+from fairhead_store.webhooks.sending import deliver_due
 from fairhead_store.workers import forget_dead_workers
 
 logger = logging.getLogger(__name__)
@@ -40,7 +41,8 @@ class LeaseSweeper:
         self._last_answer = moment
         if moment - self._answering_since >= self._lease:
             for job_id in expire_leases(self._database, before=moment):
-                logger.warning("The lease on %s expired", job_id)
+                with log_context(job_id=job_id):
+                    logger.warning("The job's lease expired")
 
 
 @contextmanager
@@ -56,6 +58,7 @@ def housekeeping(settings: Settings, database: Database, blobs: Blobs) -> Iterat
     leases = LeaseSweeper(database, settings.lease_seconds)
     with (
         repeating("Sweeping leases", min(1, settings.lease_seconds / 8), leases.sweep),
+        repeating("Sending webhooks", 0.5, partial(deliver_due, database, settings)),
         repeating("Erasing", 2, partial(finish_erasures, database, blobs)),
         repeating("Trimming caches", 60, trim_caches),
         repeating("Collecting orphans", 3600, collect),
@@ -79,9 +82,3 @@ def tidy_this_machine(settings: Settings, database: Database, blobs: Blobs) -> N
         erase_unnamed(database, copies, iter(found))
         kept = (blob for blob in found if copies.exists(blob.key))
         evict(database, copies, kept, settings.max_copies_bytes, READING_SECONDS)
-
-
-class Sweeper:
-    def __init__(self, database: Database, publisher: Publisher, grace_seconds: float) -> None:
-        settings = publisher.settings
-        self.running = partial(housekeeping, settings, database, open_blobs(settings))

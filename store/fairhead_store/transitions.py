@@ -17,7 +17,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from fairhead.progress import Progress
-from fairhead_store import keys
+from fairhead_store import keys, tallies
 from fairhead_store.database import Database, now
 from fairhead_store.erasure import note_erasures
 from fairhead_store.ids import new_id
@@ -29,6 +29,7 @@ from fairhead_store.tables import (
     ModelRecord,
     Status,
 )
+from fairhead_store.webhooks.outbox import add_message
 
 MAX_CRASHES = 3
 _LONGEST_DELAY_SECONDS = 60
@@ -146,6 +147,7 @@ def _settle(session: Session, job: JobRecord, outcome: Outcome) -> None:
     elif isinstance(outcome, Succeeded):
         _keep_results(session, job, outcome)
         _end(session, job, Status.SUCCEEDED)
+        tallies.count_stages(session, outcome.report.get("timings", {}))
     elif isinstance(outcome, Refused):
         job.error = outcome.model_dump(exclude={"type"})
         _end(session, job, Status.FAILED)
@@ -157,6 +159,8 @@ def _settle(session: Session, job: JobRecord, outcome: Outcome) -> None:
         _requeue(session, job, outcome.reason, delay_seconds=delay)
     else:
         _requeue(session, job, "The worker handed the job back.")
+    if job.status == Status.QUEUED:
+        tallies.count(session, tallies.RETRIES, outcome.type)
     if job.status != Status.SUCCEEDED:
         note_erasures(session, *keys.attempt_prefixes(job.id, job.attempt))
 
@@ -202,6 +206,10 @@ def _end(session: Session, job: JobRecord, status: Status) -> None:
     job.status, job.finished_at = status, moment
     job.lease_expires_at = job.seconds_left = None
     _log(session, job, moment, "status", status=status, reason=job.error and job.error["detail"])
+    add_message(session, job, moment)
+    tallies.count(session, tallies.ENDED, status)
+    if job.error:
+        tallies.count(session, tallies.FAILURES, job.error["code"])
 
 
 def _record(session: Session, job: JobRecord, moment: datetime, progress: Progress) -> None:

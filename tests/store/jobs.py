@@ -22,7 +22,10 @@ EXPIRED = -1
 def store_rows(database, blobs, text, project="default", archive_of=None):
     """A dataset whose digest is its text's. `archive_of` is True, or a dataset to share with."""
     dataset = DatasetRecord(id=new_id("ds"), project=project, filename="", size_bytes=0, profile={})
-    dataset.table_key, dataset.digest = keys.table_key(dataset.id), sha256(text.encode()).hexdigest()
+    dataset.table_key, dataset.digest = (
+        keys.table_key(dataset.id),
+        sha256(text.encode()).hexdigest(),
+    )
     blobs.write(dataset.table_key, [text.encode()])
     if archive_of is True:
         dataset.archive_key = keys.archive_key(dataset.id)

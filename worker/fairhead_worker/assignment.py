@@ -3,18 +3,17 @@
 import time
 from pathlib import Path
 
-from fairhead.bundle.manifest import read_manifest
 from fairhead.pipeline import run_job
 from fairhead.pipeline.result import Result
 from fairhead.progress import OnProgress
 from fairhead.spec import parse_spec
 from fairhead_store import keys
 from fairhead_store.blobs import Blobs, StorageUnavailableError, open_blobs
+from fairhead_store.models import summary_of
 from fairhead_store.outcomes import Outcome, StoredModel, Succeeded
 from fairhead_worker.failures import outcome_of
 from fairhead_worker.protocol import Assignment
 
-_SUMMARY_FIELDS = {"kind", "label", "classes", "backbone", "provenance"}
 _OUTAGE_SECONDS = 120
 
 
@@ -47,7 +46,7 @@ def _store(assignment: Assignment, blobs: Blobs, result: Result) -> Succeeded:
         outcome.model = StoredModel(
             bundle_key=keys.bundle_key(assignment.job_id, assignment.attempt),
             size_bytes=file.stat().st_size,
-            summary=read_manifest(file).model_dump(mode="json", include=_SUMMARY_FIELDS),
+            summary=summary_of(result.model.manifest),
         )
         _put_patiently(blobs, outcome.model.bundle_key, file)
     return outcome

@@ -4,6 +4,7 @@ Its stdin is a socket on which the worker sends each job's pipes. It must never 
 start work on another thread, for neither survives a fork.
 """
 
+import logging
 import os
 import signal
 import socket
@@ -12,17 +13,21 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 from fairhead.pipeline import warm_up
+from fairhead_store.logs import log_context, start_logging
+from fairhead_store.settings.monitoring import LogFormat
 from fairhead_worker.assignment import carry_out
 from fairhead_worker.device import describe_device
-from fairhead_worker.failures import trace
 from fairhead_worker.protocol import Assignment
 from fairhead_worker.reporter import Reporter
 
+logger = logging.getLogger("fairhead_worker.forks")
 
-def main(device: str) -> None:
+
+def main(device: str, log_format: LogFormat) -> None:
+    start_logging(log_format)
     worker = socket.socket(fileno=os.dup(0))
     # Out of the reach of libraries that read or print.
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -32,7 +37,7 @@ def main(device: str) -> None:
         return
     while pipes := socket.recv_fds(worker, 1, maxfds=3)[1]:
         orders, replies, status = pipes
-        with open(status, "wb", buffering=0) as lines:
+        with os.fdopen(status, "wb", buffering=0) as lines:
             pid = _fork(partial(_train, orders, replies, unused=[status, worker.fileno()]))
             os.close(orders)
             os.close(replies)
@@ -49,8 +54,8 @@ def _fork(work: Callable[[], None]) -> int:
         try:
             work()
             os._exit(0)
-        except Exception as error:
-            print(trace(error), file=sys.stderr, flush=True)
+        except Exception:
+            logger.exception("A forked process failed")
         finally:
             os._exit(1)
     return pid
@@ -73,7 +78,7 @@ def _send_device(worker: socket.socket, device: str) -> None:
     try:
         line = describe_device(device).model_dump_json()
     except Exception as error:
-        print(f"FAIRHEAD_DEVICE is {device}. {error}", file=sys.stderr, flush=True)
+        logger.error("FAIRHEAD_DEVICE is %s. %s", device, error)
         os._exit(1)
     worker.sendall(f"{line}\n".encode())
 
@@ -85,7 +90,9 @@ def _train(orders: int, replies: int, unused: list[int]) -> None:
     if line := lines.readline():
         threading.Thread(target=_die_with_worker, args=[lines], daemon=True).start()
         reporter = Reporter(os.fdopen(replies, "wb"))
-        reporter.finish(carry_out(Assignment.model_validate_json(line), reporter.update))
+        assignment = Assignment.model_validate_json(line)
+        with log_context(job_id=assignment.job_id, attempt=assignment.attempt):
+            reporter.finish(carry_out(assignment, reporter.update))
 
 
 def _die_with_worker(orders: BinaryIO) -> None:
@@ -94,5 +101,5 @@ def _die_with_worker(orders: BinaryIO) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(sys.argv[1], cast(LogFormat, sys.argv[2]))
     os._exit(0)  # Unloading torch would take a second.

@@ -15,6 +15,7 @@ from fairhead_store.blobs import Blobs
 from fairhead_store.database import UNAVAILABLE, Database
 from fairhead_store.ids import new_id
 from fairhead_store.inputs import Inputs, find_inputs
+from fairhead_store.logs import log_context
 from fairhead_store.outcomes import Crashed, Interrupted, Outcome, Postponed, Refused
 from fairhead_store.records import find
 from fairhead_store.scheduling import claim_next
@@ -30,6 +31,7 @@ logger = logging.getLogger(__name__)
 
 _HEARTBEAT_SECONDS = 0.5
 _RETRY_SECONDS = 1
+_FINAL = ("succeeded", "refused")
 
 
 class Supervisor:
@@ -42,7 +44,7 @@ class Supervisor:
         self._database = database
         self._blobs = blobs
         self._busy = threading.Lock()
-        self._forks = ForkServer(settings.device)
+        self._forks = ForkServer(settings)
         self.device = self._forks.device
 
     def work(self) -> None:
@@ -50,9 +52,10 @@ class Supervisor:
         # The next call tries again. If the outage meets a shutdown, the sweeper finds the job.
         with self._busy, suppress(*UNAVAILABLE):
             while lease := self._claim():
-                logger.info("%s: attempt %d started", lease.job_id, lease.attempt)
-                outcome = self._attempt(lease)
-                self._finish(lease, outcome)
+                with log_context(job_id=lease.job_id, attempt=lease.attempt):
+                    logger.info("The attempt started")
+                    outcome = self._attempt(lease)
+                    self._finish(lease, outcome)
                 if isinstance(outcome, Postponed):
                     # Leaves the backlog to workers whose disk and storage are well.
                     time.sleep(_RETRY_SECONDS)
@@ -70,7 +73,7 @@ class Supervisor:
     def _restart_forks(self) -> None:
         self._forks.close()
         try:
-            self._forks = ForkServer(self._settings.device)
+            self._forks = ForkServer(self._settings)
         except CannotTrainError as error:
             logger.error("%s", error)
             self.stopping = self.is_broken = True
@@ -136,10 +139,7 @@ class Supervisor:
                     raise
                 logger.warning("The database is down, and the worker waits for it: %s", error)
                 time.sleep(_RETRY_SECONDS)
-        logger.info("%s: attempt %d ended as %s", lease.job_id, lease.attempt, _describe(outcome))
-
-
-_FINAL = ("succeeded", "refused")
+        logger.info("The attempt ended as %s", _describe(outcome))
 
 
 def _too_slow(lease: Lease) -> Refused:

@@ -11,6 +11,7 @@ from queue import SimpleQueue
 
 from fairhead.progress import Progress
 from fairhead_store.outcomes import Crashed, Outcome
+from fairhead_store.settings import Settings
 from fairhead_store.workers import Device
 from fairhead_worker.protocol import MESSAGE, Assignment
 
@@ -28,13 +29,20 @@ class CannotTrainError(Exception):
 
 
 class ForkServer:
-    def __init__(self, device_name: str) -> None:
+    def __init__(self, settings: Settings) -> None:
         """Takes the seconds that importing torch takes."""
         self.socket, theirs = socket.socketpair()
         with theirs:
             self._process = subprocess.Popen(
                 # -P keeps files in the working directory from shadowing modules.
-                [sys.executable, "-P", "-m", "fairhead_worker.forks", device_name],
+                [
+                    sys.executable,
+                    "-P",
+                    "-m",
+                    "fairhead_worker.forks",
+                    settings.device,
+                    settings.log_format,
+                ],
                 env=_ENVIRONMENT | os.environ,
                 stdin=theirs.fileno(),
                 start_new_session=True,
@@ -107,9 +115,9 @@ class TrainingProcess:
     def _talk(self, assignment: Assignment, replies: int, status: int) -> None:
         with (
             suppress(BrokenPipeError),
-            open(self._orders, "wb") as orders,
-            open(replies, "rb") as messages,
-            open(status, "rb") as numbers,
+            os.fdopen(self._orders, "wb") as orders,
+            os.fdopen(replies, "rb") as messages,
+            os.fdopen(status, "rb") as numbers,
         ):
             self._pid = _number(numbers.readline())
             if self._is_killed:

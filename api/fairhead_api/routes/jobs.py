@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, BackgroundTasks, Body, Query
 from fastapi.concurrency import run_in_threadpool
 
+from fairhead.errors import InputError
 from fairhead.planning.checked import Checked, check_job
 from fairhead.spec import AnySpec
 from fairhead_api.creating import CreatorDep
@@ -23,6 +24,7 @@ from fairhead_store.records import find, reading_files_of
 from fairhead_store.settings import Settings
 from fairhead_store.submission import submit
 from fairhead_store.tables import LIVE, JobRecord, Resource, Status
+from fairhead_store.webhooks.targets import allowed_url
 from fairhead_store.workers import Capacity
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
@@ -53,6 +55,9 @@ def create_job(
     """Checks the spec against its dataset, and queues the job."""
 
     def check() -> tuple[Checked, list[Resource]]:
+        if spec.webhook is not None:
+            allowed_url(spec.webhook, settings.webhook_hosts)
+        _check_time_limit(spec.time_limit_seconds, settings.max_time_limit_seconds)
         with database.read() as session:
             inputs = find_inputs(session, spec, creator.project)
         with reading_files_of(database, inputs):
@@ -116,6 +121,16 @@ async def cancel_job(
 def delete_job(job_id: str, database: DatabaseDep, blobs: BlobsDep) -> None:
     """Erases a finished job with its events, report and predictions. Its model stays."""
     erase_job(database, blobs, job_id)
+
+
+def _check_time_limit(asked: float | None, most: float) -> None:
+    if asked and asked > most:
+        raise InputError(
+            "time_limit_too_long",
+            f"A job may run for at most {most:,g} seconds.",
+            field="time_limit_seconds",
+            hint="The operator can raise FAIRHEAD_MAX_TIME_LIMIT_SECONDS.",
+        )
 
 
 def _dry_run(checked: Checked) -> CheckedSpec:

@@ -5,7 +5,6 @@ from sqlalchemy import select
 
 from fairhead_api.dependencies import BlobsDep, DatabaseDep
 from fairhead_api.metrics import StoreCollector
-from fairhead_api.problems import ProblemError
 from fairhead_store.tables import JobRecord
 
 router = APIRouter(tags=["operations"])
@@ -22,13 +21,8 @@ def get_readiness(database: DatabaseDep, blobs: BlobsDep) -> dict[str, str]:
     """The database and the storage answer. Jobs are accepted without the broker."""
     with database.read() as session:
         session.execute(select(JobRecord.id).limit(1))
-    try:
-        with blobs.scratch():
-            return {"status": "ok"}
-    except OSError as error:
-        detail = f"The storage cannot be written: {error.strerror}."
-        hint = "Check FAIRHEAD_STORAGE_URL."
-        raise ProblemError(503, "storage_unavailable", detail, hint=hint) from error
+    blobs.check()
+    return {"status": "ok"}
 
 
 @router.get("/metrics", response_class=PlainTextResponse)

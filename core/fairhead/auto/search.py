@@ -62,7 +62,7 @@ def fit_auto(trial: Trial, strengths: Sequence[float], fold_count: int) -> Fitte
 
 def _backbone_is_fresh(evidence: Evidence) -> bool:
     """Whether the train rows are as new to the backbone as any others."""
-    return not evidence.bench.pretrained_here and bool(evidence.trust.min() > 0.5)
+    return not evidence.bench.saw_train_rows and bool(evidence.trust.min() > 0.5)
 
 
 def _best(blender: Blender, blends: Tensor, constant: Mask, trial: Trial) -> int:

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fairhead.arrays import Floats, Mask
+from fairhead.arrays import Floats, Ints, Mask
 from fairhead.data.hashing import Hashes, hash_text, mix
 from fairhead.data.values import (
     Categories,
@@ -111,8 +111,7 @@ class _Categorical:
 
     def write(self, column: Column, out: Floats) -> None:
         found = _categories(column, self.name)
-        places = pc.index_in(self._respell(found.keys), pa.array(self.values, pa.string()))
-        slots = recode(found.codes, np.asarray(places.fill_null(UNKNOWN)))
+        slots = recode(found.codes, self._places(found))
         rows = np.flatnonzero(slots != UNKNOWN)
         out[rows, slots[rows]] = 1
         if self.flags_missing:
@@ -121,6 +120,17 @@ class _Categorical:
     def hashes(self, column: Column) -> Hashes:
         found = _categories(column, self.name)
         return np.append(hash_text(self._respell(found.keys)), np.uint64(0))[found.codes]
+
+    def unseen(self, column: Column) -> tuple[int, list[str]]:
+        """How many rows have a value that sets no input, and those values, commonest first."""
+        found = _categories(column, self.name)
+        counts = np.where(self._places(found) == UNKNOWN, found.counts(), 0)
+        order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+        return int(counts.sum()), found.names.take(order).to_pylist()
+
+    def _places(self, found: Categories) -> Ints:
+        places = pc.index_in(self._respell(found.keys), pa.array(self.values, pa.string()))
+        return np.asarray(places.fill_null(UNKNOWN))
 
     def _respell(self, keys: pa.Array) -> pa.Array:
         if not self._aliases:
@@ -241,13 +251,6 @@ class TableEncoder:
     def width(self) -> int:
         return sum(entry.width for entry in self._inputs)
 
-    @property
-    def numeric_mask(self) -> Mask:
-        return np.array(
-            [isinstance(e, _Numeric) and i == 0 for e in self._inputs for i in range(e.width)],
-            dtype=bool,
-        )
-
     def continuous_mask(self, without: Collection[str] = ()) -> Mask:
         """The inputs that are quantities, less those of the columns `without`."""
         return np.array(
@@ -268,6 +271,17 @@ class TableEncoder:
             entry.write(table[entry.name], vectors[:, start : start + entry.width])
             start += entry.width
         return vectors
+
+    def unseen(self, table: pa.Table) -> dict[str, tuple[int, list[str]]]:
+        """By column, the rows and values that training never met.
+
+        A column that had more values than inputs is left out, since its rare ones were met too.
+        """
+        categorical = (e for e in self._inputs if isinstance(e, _Categorical))
+        found = {
+            e.name: e.unseen(table[e.name]) for e in categorical if len(e.values) < MAX_CATEGORIES
+        }
+        return {name: unseen for name, unseen in found.items() if unseen[0]}
 
     def fingerprints(self, table: pa.Table) -> Hashes:
         """A hash of each row's values in the encoder's columns."""

@@ -40,7 +40,7 @@ def export_table(
         return
 
     first, *others = [*hidden, to_outputs(head, order)]
-    tensors = {}
+    tensors: dict[str, Floats] = {}
     for index, layer in enumerate([_unscaled(first, entries), *others]):
         # The keys of a Linear or, with a ReLU after each but the last, of a Sequential.
         prefix = f"{2 * index}." if hidden else ""

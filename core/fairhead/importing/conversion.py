@@ -75,9 +75,12 @@ def _check_numbers(model: Model) -> None:
     if broken := [name for name, tensor in tensors.items() if not tensor.isfinite().all()]:
         message = f"Some weights are NaN or infinite, in {show_some(broken)}."
     else:
-        is_image = isinstance(backbone, ImageBackbone)
         width = backbone.architecture.input_width or 0
-        sample = backbone.sample_images(1) if is_image else torch.ones(1, width)
+        sample = (
+            backbone.sample_images(1)
+            if isinstance(backbone, ImageBackbone)
+            else torch.ones(1, width)
+        )
         if np.isfinite(model.head.logits(backbone(sample).numpy())).all():
             return
         message = "The network's outputs are NaN or infinite."

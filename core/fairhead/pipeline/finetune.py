@@ -17,6 +17,7 @@ from fairhead.pipeline.result import Result, predictions_table
 from fairhead.population import Part, Population
 from fairhead.progress import Stages
 from fairhead.report.build import Scored, build_report
+from fairhead.weighting import given_weights
 from fairhead.workbench import Classifier, Fitted, Trial, Workbench
 
 
@@ -69,7 +70,8 @@ def _calibrate(fitted: Fitted, population: Population) -> Calibration | None:
         return None
     rows, logits = fitted.held_out
     is_positive = population.labels[rows] == population.positive
-    return Calibration.fit(log_odds(logits, population.positive), is_positive)
+    weights = given_weights(population, rows)
+    return Calibration.fit(log_odds(logits, population.positive), is_positive, weights)
 
 
 def _package(

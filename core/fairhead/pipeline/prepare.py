@@ -14,6 +14,7 @@ from fairhead.bundle.overlap import seen_rows_warnings, unknown_rows_warnings
 from fairhead.cache import digest
 from fairhead.data.encoding import TableEncoder
 from fairhead.notices import Notice
+from fairhead.pipeline.images import image_inputs
 from fairhead.planning.plan import Plan
 from fairhead.planning.stored_model import is_new_task
 from fairhead.population import Part
@@ -50,10 +51,7 @@ class Prepared:
         if self.encoder is None:
             return None
         sensitive = {attribute.column for attribute in self.plan.spec.attributes}
-        numeric = [feature.name for feature in self.encoder.features if feature.kind == "numeric"]
-        movable = self.encoder.numeric_mask.copy()
-        movable[self.encoder.numeric_mask] = [name not in sensitive for name in numeric]
-        return movable
+        return self.encoder.continuous_mask(without=sensitive)
 
     @property
     def backbone_saw_train_rows(self) -> bool:
@@ -82,10 +80,8 @@ def prepare(plan: Plan, stored: Model | None) -> Prepared:
         if not is_new_task(plan.spec, stored.manifest):
             original = deepcopy(stored) if backbone.epochs else stored
     if framing := Framing.of(architecture):
-        images = plan.images()
-        identity = digest(images.fingerprints, framing)
-        inputs = Inputs(lambda rows: images.read(rows, framing), count, identity, framing.size)
-        return Prepared(plan, stored, None, inputs, architecture, images.fingerprints, original)
+        inputs, fingerprints = image_inputs(plan, framing), plan.images().fingerprints
+        return Prepared(plan, stored, None, inputs, architecture, fingerprints, original)
 
     table = plan.table([feature.name for feature in plan.features])
     if stored and stored.manifest.encoder:

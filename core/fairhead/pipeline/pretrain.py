@@ -15,8 +15,9 @@ from fairhead.training.trainer import Trainer
 def _initial_backbone(prepared: Prepared, trainer: Trainer) -> Backbone:
     if prepared.stored:
         return prepared.stored.backbone.to(trainer.runtime.device)
-    spec = prepared.plan.spec
-    return trainer.new_backbone(prepared.architecture, bool(spec.backbone.pretrained), spec.seed)
+    spec, folder = prepared.plan.spec, prepared.plan.limits.pretrained_folder
+    pretrained = bool(spec.backbone.pretrained)
+    return trainer.new_backbone(prepared.architecture, pretrained, spec.seed, folder)
 
 
 def pretrain(prepared: Prepared, trainer: Trainer, meter: Meter) -> tuple[Backbone, History]:
@@ -37,8 +38,9 @@ def pretrain(prepared: Prepared, trainer: Trainer, meter: Meter) -> tuple[Backbo
         validation_rows = balanced_sample(population, validation_rows, spec.seed)
     weights = None
     if population.weights is not None:
-        weights = training_weights(population, rows, balanced=settings.balanced)
-        weights += training_weights(population, validation_rows, balanced=settings.balanced)
+        balanced = bool(settings.balanced)
+        weights = training_weights(population, rows, balanced=balanced)
+        weights += training_weights(population, validation_rows, balanced=balanced)
     with trainer.runtime.seeded(spec.seed):
         network = Network(initial, len(population.classes), trainer.runtime)
     history = trainer.train(

@@ -83,7 +83,7 @@ def set_up(spec: JobSpec, sources: Sources, cache: Cache, device: str, stages: S
         spec.objective,
         trainer,
         backbone,
-        is_trained,
+        prepared.backbone_saw_train_rows,
         features,
         prepared.movable_inputs,
     )

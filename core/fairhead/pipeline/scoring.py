@@ -9,6 +9,7 @@ import pyarrow as pa
 from fairhead.arrays import Floats, Ints
 from fairhead.backbones.framing import Framing
 from fairhead.bundle.model import Model, load
+from fairhead.bundle.overlap import seen_rows_warnings
 from fairhead.bundle.predictions import Predictions
 from fairhead.cache import Cache
 from fairhead.data.encoding import TableEncoder
@@ -16,7 +17,6 @@ from fairhead.data.values import show_some
 from fairhead.metrics.calibration import Calibration
 from fairhead.notices import Notice
 from fairhead.pipeline.images import image_inputs, scanner
-from fairhead.pipeline.overlap import overlap_warnings
 from fairhead.pipeline.provenance import describe_run
 from fairhead.pipeline.result import Result, predictions_table
 from fairhead.planning.decisions import unmeasurable
@@ -66,7 +66,7 @@ def audit(spec: AuditSpec, sources: Sources, cache: Cache, device: str, stages: 
             scorer, test = _Scorer.of(model, plan), population.rows_in(Part.TEST)
             logits = scorer.logits(meter)
         outputs, predictions = logits[test], scorer.table(logits)
-        warnings += [*scorer.warnings(), *overlap_warnings(model, scorer.fingerprints()[test])]
+        warnings += [*scorer.warnings(), *seen_rows_warnings(model, scorer.fingerprints()[test])]
         provenance = describe_run(plan, scorer.runtime, scorer.columns)
     assert outputs is not None
     with stages.run("evaluate", until=1.0):

@@ -27,6 +27,7 @@ from fairhead.planning.roles import check_roles, gather_rows
 from fairhead.planning.rows import Rows
 from fairhead.planning.skipping import Scan, skip_rows
 from fairhead.planning.stored_features import stored_features
+from fairhead.planning.stored_model import check_stored_model
 from fairhead.planning.weights import weigh
 from fairhead.population import UNKNOWN, Grouping, LabelValue, Part, Population
 from fairhead.spec import JobSpec, JudgedSpec, Spec
@@ -95,7 +96,7 @@ def make_plan(spec: JobSpec, sources: Sources, scan: Scan | None = None) -> Plan
     rows = gather_rows(spec, sources.datasets, sources.limits)
     check_roles(spec, rows)
     check_effort(spec, sources.limits)
-    backbone = resolve_backbone(spec.backbone, rows.kind, sources.models)
+    backbone = resolve_backbone(spec.backbone, rows.kind, sources.models, sources.limits)
     layout = read_layout(spec.split, rows)
     labels = read_labels(spec, rows, layout.open_rows)
     skipped, about_images = skip_rows(spec, rows, scan)
@@ -121,6 +122,7 @@ def make_plan(spec: JobSpec, sources: Sources, scan: Scan | None = None) -> Plan
     population = population_of(labels, parts, groupings, weights)
     settled = {**settled_fields(spec, population), "split": layout.split, "backbone": backbone}
     resolved = spec.model_copy(update=settled)
+    warnings += check_stored_model(resolved, sources.models, labels.classes)
     for method in resolved.methods:
         method.check(resolved, rows.kind, population)
     return Plan(resolved, tuple(warnings), labels.classes, parts.codes, rows, population, features)

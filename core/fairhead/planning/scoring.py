@@ -10,6 +10,7 @@ from fairhead.bundle.manifest import Manifest, read_manifest
 from fairhead.data.encoding import TableEncoder
 from fairhead.data.values import show_some
 from fairhead.errors import InputError
+from fairhead.notices import Notice
 from fairhead.notions import NOTIONS
 from fairhead.planning.cells import size_groups
 from fairhead.planning.clusters import link
@@ -54,7 +55,8 @@ def plan_audit(spec: AuditSpec, sources: Sources, scan: Scan | None = None) -> A
     _check_measurable(spec)
     every_row = np.ones(len(rows), dtype=bool)
     if spec.model is None:
-        labels, skipped, about_images = read_labels(spec, rows, every_row), ~every_row, []
+        labels, skipped = read_labels(spec, rows, every_row), ~every_row
+        about_images: list[Notice] = []
     else:
         manifest = read_manifest(_bundle(spec.model, sources))
         _check_model_fits(manifest, rows)

@@ -21,13 +21,6 @@ UNEVEN_BELOW = 0.25
 """Effective rows per row."""
 
 
-def read_weights(spec: JudgedSpec, rows: Rows, used: Mask) -> tuple[Floats | None, list[Notice]]:
-    """Only the `used` rows, which are trained on or evaluated, need a weight."""
-    if spec.sample_weight is None:
-        return None, []
-    return rows.numbers(spec.sample_weight, "sample_weight"), []
-
-
 def weigh(spec: JudgedSpec, rows: Rows, labels: Labels) -> tuple[Labels, Floats | None]:
     """The weights, and the labels with the warnings about them. Only labelled rows need one.
 

@@ -28,7 +28,8 @@ def comparison_markdown(report: dict[str, Any]) -> str:
                 label, warnings = f"`{entry['label']}`", ", ".join(entry["warnings"])
                 lines.append(_row(label, str(len(entry["runs"])), *cells, warnings))
         lines.append("")
-    return "\n".join([*lines, _LEGEND, ""])
+    weighted = " Rows are weighted by `sample_weight`." if report.get("sample_weight") else ""
+    return "\n".join([*lines, _LEGEND + weighted, ""])
 
 
 def _row(*cells: str) -> str:

@@ -13,7 +13,7 @@ from fairhead.report.cells import small_cells
 from fairhead.report.counts import rows_by_part
 from fairhead.report.wording import key_of, round_outward
 from fairhead.schema import Schema
-from fairhead.spec import JobSpec
+from fairhead.spec import JudgedSpec
 
 ASSUMED_RATE = 0.8
 POWER = 0.8
@@ -49,7 +49,7 @@ class Preview(Schema):
     smallest_confirmable_budget: ConfirmableBudget
 
 
-def preview(spec: JobSpec, population: Population) -> Preview:
+def preview(spec: JudgedSpec, population: Population) -> Preview:
     grouping, test = population.grouping, population.rows_in(Part.TEST)
     shape = len(grouping.keys), len(population.classes)
     rows = count_cells(grouping.codes, population.labels, *shape)

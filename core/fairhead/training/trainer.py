@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -31,16 +32,21 @@ class Trainer:
     cache: Cache
     warnings: list[Notice] = field(default_factory=list)
 
-    def new_backbone(self, architecture: Architecture, pretrained: bool, seed: int) -> Backbone:
-        """Published weights are cached too, so that a later job needs no model hub."""
-        path = self.cache.path("published.safetensors", architecture)
-        download = pretrained and not path.exists()
+    def new_backbone(
+        self, architecture: Architecture, pretrained: bool, seed: int, folder: Path | None = None
+    ) -> Backbone:
+        """Weights from the model hub are cached too, so that a later job does without it."""
+        from_hub = pretrained and folder is None
+        path = self.cache.path("published.safetensors", architecture) if from_hub else None
+        is_cached = path is not None and path.exists()
         with self.runtime.seeded(seed):
-            backbone = build_backbone(architecture, pretrained=download)
-        if download:
-            save_sections(path, {"network": weights_of(backbone)}, [])
-        elif pretrained:
+            backbone = build_backbone(
+                architecture, pretrained=pretrained and not is_cached, folder=folder
+            )
+        if path and is_cached:
             backbone.load_state_dict(load_sections(path)[0]["network"])
+        elif path:
+            save_sections(path, {"network": weights_of(backbone)}, [])
         return backbone.to(self.runtime.device)
 
     def train(

@@ -13,13 +13,12 @@ from pydantic import (
 )
 from pydantic_settings import NoDecode
 
+from fairhead_store.settings.lists import FromCommas
+
 PROJECT_PATTERN = r"^[a-z0-9][a-z0-9_-]{0,62}$"
 
 # Left to pydantic-settings, bad JSON would not be a validation error.
 _FromJson = BeforeValidator(lambda value: json.loads(value) if isinstance(value, str) else value)
-_FromCommas = BeforeValidator(
-    lambda value: [part.strip() for part in value.split(",")] if isinstance(value, str) else value
-)
 _Prefix = Annotated[str, StringConstraints(pattern=r"^(file:///|s3://[\w.-]+(/|$))")]
 
 
@@ -31,7 +30,7 @@ class ProjectLimits(BaseModel):
     max_queued_jobs: PositiveInt = 10_000
     max_running_jobs: PositiveInt = 64
     max_requests_per_minute: PositiveInt = 30_000
-    source_prefixes: Annotated[tuple[_Prefix, ...], NoDecode, _FromCommas] = ()
+    source_prefixes: Annotated[tuple[_Prefix, ...], NoDecode, FromCommas] = ()
     """The URLs under which datasets may be registered."""
 
 

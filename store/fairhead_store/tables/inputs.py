@@ -15,10 +15,10 @@ class DatasetRecord(Resource):
     digest: Mapped[str] = mapped_column(index=True)
     profile: Mapped[Json]
     table_key: Mapped[str] = mapped_column(index=True)
-    table_bytes: Mapped[int] = mapped_column(BigInteger, server_default="0")
+    table_bytes: Mapped[int] = mapped_column(BigInteger, default=0)
     archive_key: Mapped[str | None] = mapped_column(index=True)
     """Several datasets of one project may share an archive."""
-    archive_bytes: Mapped[int] = mapped_column(BigInteger, server_default="0")
+    archive_bytes: Mapped[int] = mapped_column(BigInteger, default=0)
 
 
 class ModelRecord(Resource):

@@ -35,7 +35,7 @@ class JobRecord(Resource):
     """No worker takes it before then."""
     requeue_reason: Mapped[str | None]
     postponements: Mapped[int] = mapped_column(default=0)
-    seconds_run: Mapped[float] = mapped_column(server_default="0")
+    seconds_run: Mapped[float] = mapped_column(default=0.0)
     """Of all attempts together."""
     attempt: Mapped[int] = mapped_column(default=0)
     crashes: Mapped[int] = mapped_column(default=0)

@@ -39,3 +39,13 @@ class Installation(Base):
     __tablename__ = "installation"
 
     id: Mapped[str] = mapped_column(primary_key=True)
+
+
+class Tally(Base):
+    """A sum that only grows, whatever is deleted, as Prometheus expects of a counter."""
+
+    __tablename__ = "tallies"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    label: Mapped[str] = mapped_column(primary_key=True)
+    value: Mapped[float]

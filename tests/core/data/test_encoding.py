@@ -40,7 +40,7 @@ def test_numbers_are_standardised_and_categories_are_one_hot(encoder):
         [z, 0, 0, 0, 0, 1, 0, 0, 1],
     ]
     np.testing.assert_array_equal(encoder.encode(TRAIN), np.float32(expected), strict=True)
-    assert encoder.numeric_mask.tolist() == [True] + [False] * 8
+    assert encoder.continuous_mask().tolist() == [True] + [False] * 8
     assert (encoder.width, encoder.columns) == (9, ["age", "code", "region"])
 
 
