@@ -30,11 +30,20 @@ def add_framing(graph: Graph, images: str, framing: Framing) -> str:
             for side in (height, width)
         )
     pixels = graph.cast(node("Transpose", images, perm=[0, 3, 1, 2]), np.float64)
-    for old, new in ((width, new_width), (height, new_height)):
-        mixed = node("MatMul", pixels, _weights(graph, old, new, framing))
-        pixels = node("Clip", node("Floor", node("Add", mixed, 0.5)), 0.0, 255.0)
-        pixels = node("Transpose", pixels, perm=[0, 1, 3, 2])
-    return node("Transpose", graph.cast(pixels, np.uint8), perm=[0, 2, 3, 1])
+    across = _weights(graph, width, new_width, framing)
+    down = node("Transpose", _weights(graph, height, new_height, framing))
+
+    def mix(left: str, right: str) -> str:
+        return node(
+            "Clip", node("Floor", node("Add", node("MatMul", left, right), 0.5)), 0.0, 255.0
+        )
+
+    # Pillow rounds after each axis, and takes the height first if that shrinks by far more.
+    narrowing = node("Max", node("Mul", node("Sub", width, new_width), 2.0), 0.0)
+    height_first = node("Greater", node("Sub", height, new_height), narrowing)
+    orders = mix(mix(down, pixels), across), mix(down, mix(pixels, across))
+    framed = graph.cast(node("Where", height_first, *orders), np.uint8)
+    return node("Transpose", framed, perm=[0, 2, 3, 1])
 
 
 def _weights(graph: Graph, old: str, new: str, framing: Framing) -> str:
