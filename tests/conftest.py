@@ -44,6 +44,12 @@ def small_adult_path(adult_path, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def stored_bundle():
+    """A small model of Adult, as the first release wrote it."""
+    return ROOT / "tests" / "contract" / "format-1" / "table.zip"
+
+
+@pytest.fixture(scope="session")
 def postgres():
     with Postgres.running() as server:
         yield server

@@ -1,5 +1,6 @@
 """Fairhead itself, run through its command and used over HTTP."""
 
+import json
 import os
 import re
 import sys
@@ -7,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import httpx
+from prometheus_client.parser import text_string_to_metric_families
 
 from tests.processes import PATIENCE_SECONDS, Program, wait_until
 
@@ -37,11 +39,18 @@ def problem(response, status, code):
     return found
 
 
+def log_lines(program, **fields):
+    """Those that have these values."""
+    lines = [json.loads(line) for line in program.output().split("\n")[:-1] if line[:1] == "{"]
+    return [line for line in lines if fields.items() <= line.items()]
+
+
 class Api(httpx.Client):
-    def __init__(self, program):
+    def __init__(self, program, key=None):
         url = program.wait_until(lambda: re.search(r"listening on (\S+)", program.output()))[1]
         super().__init__(base_url=url, timeout=PATIENCE_SECONDS, trust_env=False)
-        self.program = program
+        self.program, self.url = program, url
+        self.headers.update({"Authorization": f"Bearer {key}"} if key else {})
         body(self.get("/readyz"))
 
     def upload(self, path):
@@ -53,6 +62,10 @@ class Api(httpx.Client):
 
     def job(self, job_id, **query):
         return body(self.get(f"/v1/jobs/{job_id}", params=query))
+
+    def metrics(self):
+        families = text_string_to_metric_families(self.get("/metrics").text)
+        return {(s.name, *s.labels.values()): s.value for each in families for s in each.samples}
 
     def events(self, job_id):
         return body(self.get(f"/v1/jobs/{job_id}/events"))["data"]
@@ -95,21 +108,25 @@ class Deployment(ExitStack):
         self._command = command
         self._started = 0
 
-    def start(self, *arguments):
+    def start(self, *arguments, **settings):
         self._started += 1
         log = self.folder / f"{self._started}-{arguments[0]}.log"
-        options = {"cwd": self.folder, "env": environment(**self.settings)}
+        options = {"cwd": self.folder, "env": environment(**self.settings | settings)}
         return self.enter_context(Program([self._command, *arguments], log, **options))
 
-    def listen(self, command):
+    def listen(self, command, port=0, **settings):
         """Starts `serve` or `api`."""
-        api = Api(self.start(command, "--port", 0))
+        api = Api(self.start(command, "--port", port, **settings))
         self.callback(api.close)
         return api
 
-    def migrate(self):
-        program = self.start("migrate")
+    def run(self, *arguments):
+        program = self.start(*arguments)
         assert program.wait(PATIENCE_SECONDS) == 0, program.output()
+        return program.output()
+
+    def migrate(self):
+        self.run("migrate")
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """An S3 bucket through obstore. The usual `AWS_*` variables give its endpoint and credentials."""
 
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
@@ -18,8 +19,13 @@ class Bucket:
     def __init__(self, url: str) -> None:
         self._store = S3Store.from_url(
             url,
-            # `timeout` covers a whole transfer, so it is `read_timeout` that ends a stalled one.
-            client_options={"timeout": "1d", "read_timeout": "30s"},
+            client_options={
+                # `timeout` covers a whole transfer, so `read_timeout` ends a stalled one.
+                "timeout": "1d",
+                "read_timeout": "30s",
+                # Given any options, obstore no longer reads this one itself.
+                "allow_http": os.environ.get("AWS_ALLOW_HTTP", "").lower() in ("true", "1"),
+            },
             retry_config={"max_retries": 5, "retry_timeout": timedelta(seconds=10)},
         )
 

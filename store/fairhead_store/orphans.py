@@ -95,7 +95,7 @@ def _with_all_datasets(session: Session, cached: list[str]) -> Iterator[str]:
     sources = {key: keys.cache_sources(key) for key in cached}
     wanted = {digest for _, digests in sources.values() for digest in digests}
     query = select(DatasetRecord.project, DatasetRecord.digest)
-    stored = set(session.execute(query.where(DatasetRecord.digest.in_(wanted))).tuples())
+    stored = set(map(tuple, session.execute(query.where(DatasetRecord.digest.in_(wanted)))))
     for key, (project, digests) in sources.items():
         if all((project, digest) in stored for digest in digests):
             yield key

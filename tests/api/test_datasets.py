@@ -39,6 +39,7 @@ def test_a_file_name_is_only_text(api, deployment):
     [
         ({"content": CSV}, "missing_field", "filename"),
         ({"files": {"data": ("rows.csv", CSV)}}, "missing_field", "file"),
+        ({"params": {"url": "file:///data/rows.csv"}}, "source_not_allowed", "url"),
         ({"content": CSV, "params": {"filename": "a\0.csv"}}, "invalid_text", "filename"),
         ({"content": CSV, "params": {"filename": "a" * 256}}, "invalid_value", "filename"),
     ],

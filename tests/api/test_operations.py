@@ -2,14 +2,8 @@ import re
 import subprocess
 import sys
 
-from prometheus_client.parser import text_string_to_metric_families
-
-from tests.services import body
-
-
-def metrics(api):
-    families = text_string_to_metric_families(api.get("/metrics").text)
-    return {(s.name, *s.labels.values()): s.value for family in families for s in family.samples}
+from tests.processes import wait_until
+from tests.services import QUICK, body, log_lines
 
 
 def test_the_api_and_the_worker_load_without_torch():
@@ -36,11 +30,12 @@ def test_health(api):
 
 
 def test_metrics_follow_the_queue(api, dataset):
-    before = metrics(api)
+    before = api.metrics()
     api.submit(dataset)
-    after = metrics(api)
+    after = api.metrics()
     assert after["fairhead_jobs", "queued"] == before["fairhead_jobs", "queued"] + 1
-    assert after["fairhead_queue_age_seconds",] > 0
+    assert after["fairhead_queue_age_seconds", "any"] > 0
+    assert after["fairhead_queue_depth", "any"] == after["fairhead_jobs", "queued"]
     assert after["fairhead_stored_bytes", "dataset"] > 100_000
 
 
@@ -56,10 +51,25 @@ def test_openapi_is_whole_and_gives_every_route_its_problems(api):
     assert "/openapi.json" in api.get("/docs").text
 
 
-def test_the_examples_in_openapi_are_accepted(api, adult_path):
+def test_the_examples_in_openapi_are_accepted(api, adult_path, stored_bundle):
     dataset = api.upload(adult_path)
+    model = body(api.post("/v1/models", content=stored_bundle.read_bytes()), 201)["id"]
     operation = body(api.get("/openapi.json"))["paths"]["/v1/jobs"]["post"]
     examples = operation["requestBody"]["content"]["application/json"]["examples"]
     assert examples
     for example in examples.values():
-        assert api.job(api.submit(dataset, example["value"]))["status"] == "queued"
+        spec = {key: model if key == "model" else value for key, value in example["value"].items()}
+        assert api.job(api.submit(dataset, spec))["status"] == "queued"
+
+
+def test_each_request_is_logged_under_its_id_without_its_data(api, dataset):
+    spec = QUICK | {"dataset": dataset, "metadata": {"note": "Confidential"}}
+    created = api.post("/v1/jobs", json=spec, headers={"X-Request-Id": "mine-1"})
+    refused = api.post("/v1/datasets?filename=Confidential", content=b"a\nConfidential,2\n")
+
+    [line] = wait_until(lambda: log_lines(api.program, request_id="mine-1"))
+    assert (line["message"], line["status"]) == ("POST /v1/jobs", 202)
+    assert (line["job_id"], line["project"]) == (created.json()["id"], "default")
+    [line] = wait_until(lambda: log_lines(api.program, request_id=refused.headers["x-request-id"]))
+    assert line["status"] == 422
+    assert "Confidential" not in api.program.output()

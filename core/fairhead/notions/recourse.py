@@ -10,6 +10,10 @@ if TYPE_CHECKING:
 
     from fairhead.heads.cells import Cells
 
+LEAST_MEAN_DISTANCE = 0.5
+"""In logits. The metric ignores scale, so a young head with tiny logits could close the gap at no
+cost in loss by refusing everyone, and would never leave that state."""
+
 
 class Recourse(Notion):
     name = "recourse"
@@ -29,4 +33,6 @@ class Recourse(Notion):
         gap = cells.spread(shortfall / refused.where(compared, 1.0), compared)
         group_weights = cells.population_weights.sum(1) * cells.compared_groups
         all_shortfall = shortfall @ group_weights
-        return gap * (refused @ group_weights) / all_shortfall.where(all_shortfall > 0, 1.0)
+        all_refused = refused @ group_weights
+        mean = all_shortfall / all_refused.where(all_refused > 0, 1.0)
+        return gap / mean.clamp(min=LEAST_MEAN_DISTANCE)

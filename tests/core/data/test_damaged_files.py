@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from fairhead.backbones.framing import Framing
 from fairhead.data.dataset import read_dataset
 from fairhead.data.images import ImageSource
 from fairhead.errors import InputError
@@ -50,7 +51,7 @@ def test_damage_never_surfaces_as_a_library_error(tmp_path, kind):
         try:
             dataset = read_dataset(tmp_path / "upload", tmp_path / "out")
             if dataset.archive_path:
-                ImageSource([(dataset.archive_path, ["a.png"])]).read(np.arange(1), 4)
+                ImageSource([(dataset.archive_path, ["a.png"])]).read(np.arange(1), Framing(4))
         except InputError as error:
             refusals.append(str(error))
     assert refusals

@@ -89,7 +89,7 @@ def test_every_parquet_type_gets_a_profile_that_postgres_can_store(tmp_path):
         "wait": (pa.array([datetime.timedelta(seconds=90), None]), "number"),
         "flag": (pa.array([True, None]), "boolean"),
         "nothing": (pa.nulls(2), "text"),
-        "vector": (pa.array([[1.0], [2.0]]), "other"),
+        "vector": (pa.array([[1.0], [2.0]]), "embedding"),
         "bytes": (pa.array([b"\xff", b""]), "other"),
     }
     pq.write_table(pa.table({name: pair[0] for name, pair in columns.items()}), tmp_path / "upload")

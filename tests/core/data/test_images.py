@@ -113,13 +113,13 @@ def test_the_digest_covers_the_images(tmp_path):
 @pytest.mark.parametrize(
     ("files", "code", "words"),
     [
-        ({"metadata.csv": "file_name,y\na,1\nb.png,0\n", "a": ""}, "missing_image", "'b.png'"),
-        ({"metadata.csv": "file_name,y\n,1\n"}, "missing_image", "Row 0"),
+        ({"metadata.csv": "file_name,y\nb,0\n", "b.png": ""}, "missing_image", "'b'.*'b.png'"),
+        ({"metadata.csv": "file_name,y\n,1\n"}, "missing_image", "none of the images"),
         ({"metadata.csv": "filename,y\na,1\n"}, "missing_file_name", "'filename'"),
         ({"a.png": ""}, "missing_metadata", "metadata.csv"),
         ({"a/metadata.csv": "", "b/metadata.csv": ""}, "several_metadata_files", "b/metadata"),
-        ({"xl/workbook.xml": ""}, "unsupported_format", "workbook"),
-        ({"x.npy": ""}, "unsupported_format", "NumPy"),
+        ({"xl/workbook.xml": ""}, "corrupt_file", "workbook"),
+        ({"x.npy": ""}, "corrupt_file", "npz"),
     ],
 )
 def test_a_zip_that_is_no_image_dataset_is_refused(tmp_path, files, code, words):

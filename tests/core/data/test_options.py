@@ -96,7 +96,7 @@ def test_a_refusal_names_the_option(read, content, options, code, field):
 
 def test_parquet_takes_no_options(read, tmp_path):
     pq.write_table(pa.table(COLUMNS), tmp_path / "table")
-    with pytest.raises(InputError, match="columns is for text files"):
+    with pytest.raises(InputError, match="columns does not apply to Parquet"):
         read((tmp_path / "table").read_bytes(), columns=NAMES)
 
 

@@ -83,6 +83,8 @@ def test_every_method_serves_every_notion(notion, cache):
     data.loc[::7, "sex"] = None
     settled = {"learning_rate": 0.001, "epochs": 1000}
     methods = [m | settled if m["name"].startswith(("fdr", "last_ft")) else m for m in METHODS]
+    # Under strong parity, the best AF on these rows is that of a head with hardly any accuracy.
+    methods = [m | {"alpha": [0.2, 0.5]} if "alpha" in m else m for m in methods]
 
     report = fairhead.compare(
         data, **TABLE_SPEC, methods=methods, notions=[notion], seeds=1, cache=cache
@@ -104,4 +106,12 @@ def test_a_head_alone_narrows_the_gap_on_test_rows(method, notion, cache):
     assert NOTIONS[notion].sign * change > 0.2
     assert (
         metric(report, "balanced_accuracy") > metric(report, "balanced_accuracy", "baseline") - 0.1
+    )
+
+
+def test_recourse_is_not_met_by_refusing_everyone(cache):
+    spec = TABLE_SPEC | {"method": "fdr", "fairness": {"notion": "recourse"}}
+    assert (
+        metric(fairhead.finetune(hiring(2000), **spec, cache=cache).report, "balanced_accuracy")
+        > 0.6
     )

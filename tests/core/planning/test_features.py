@@ -44,7 +44,7 @@ def test_columns_with_another_role_are_no_features(plan):
         ("same", [3], "constant_column"),
         ("same", ["a"], "constant_column"),
         ("same", [None], "constant_column"),
-        ("vector", [[1.0], [2.0]], "unsupported_column"),
+        ("tags", [["a"], ["b"]], "unsupported_column"),
     ],
 )
 def test_a_column_that_should_not_be_learnt_from_is_left_out_aloud(plan, name, values, code):

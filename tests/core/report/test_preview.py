@@ -26,6 +26,7 @@ def test_it_counts_parts_and_cells():
         "validation": 320,
         "test": 320,
         "unlabelled": 0,
+        "skipped": 0,
     }
     assert seen["unknown_group_rows"] == 40
     assert seen["groups"][1] == {
