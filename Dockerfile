@@ -17,7 +17,7 @@ RUN pip install --no-deps . \
 
 USER 10001
 WORKDIR /data
-ENV FAIRHEAD_DATA_DIR=/data HF_HOME=/data/huggingface
+ENV FAIRHEAD_DATA_DIR=/data HF_HOME=/data/huggingface FAIRHEAD_REQUIRE_KEYS=true
 VOLUME /data
 EXPOSE 8000
 CMD ["fairhead", "serve", "--host", "0.0.0.0"]

@@ -6,6 +6,10 @@ x-settings: &settings
   PGPASSWORD: ${POSTGRES_PASSWORD:?choose a password for Postgres}
   FAIRHEAD_BROKER_URL: redis://redis:6379/0
   FAIRHEAD_STORAGE_URL: /data/storage
+  # Until `fairhead keys create` has run, every request is refused.
+  FAIRHEAD_REQUIRE_KEYS: "true"
+  FAIRHEAD_METRICS_TOKEN: ${FAIRHEAD_METRICS_TOKEN:-}
+  FAIRHEAD_WEBHOOK_HOSTS: ${FAIRHEAD_WEBHOOK_HOSTS:-}
 
 x-fairhead: &fairhead
   build: .
@@ -24,6 +28,13 @@ x-worker: &worker
   <<: *fairhead
   command: ["fairhead", "worker"]
   stop_grace_period: 30s
+  environment: &worker-settings
+    <<: *settings
+    FAIRHEAD_HEALTH_FILE: /tmp/alive
+  healthcheck:
+    test: ["CMD-SHELL", "find $$FAIRHEAD_HEALTH_FILE -mmin -1 | grep -q ."]
+    interval: 30s
+    start_period: 60s
 
 services:
   postgres:
@@ -43,7 +54,7 @@ services:
   redis:
     image: redis:7
     restart: unless-stopped
-    # Nothing to keep: a lost message is published again from the database.
+    # Nothing to keep: a message only wakes a worker, which finds its job in the database.
     command: ["redis-server", "--save", ""]
     healthcheck:
       test: ["CMD", "redis-cli", "ping"]
@@ -66,8 +77,8 @@ services:
       FAIRHEAD_LISTEN_HOST: 0.0.0.0
       FAIRHEAD_LISTEN_PORT: "8000"
     ports:
-      # The API has no authentication, so only this machine may reach it.
-      - "127.0.0.1:${API_PORT:-8000}:8000"
+      # Keys travel as plain HTTP, so put a proxy with TLS before it to open it to others.
+      - "${API_ADDRESS:-127.0.0.1}:${API_PORT:-8000}:8000"
     healthcheck:
       test:
         - CMD
@@ -86,7 +97,7 @@ services:
     <<: *worker
     profiles: ["gpu"]
     environment:
-      <<: *settings
+      <<: *worker-settings
       FAIRHEAD_DEVICE: cuda
     deploy:
       resources:

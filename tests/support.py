@@ -1,4 +1,5 @@
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -11,3 +12,7 @@ def skip_or_fail(reason):
     if os.environ.get("FAIRHEAD_TEST_NO_SKIPS"):
         pytest.fail(reason)
     pytest.skip(reason)
+
+
+def code_blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)

@@ -4,13 +4,11 @@ import re
 import pytest
 
 from fairhead import JobSpec
-from tests.support import ROOT
+from fairhead.spec import ANY_SPEC
+from fairhead_store.settings import Settings
+from tests.support import ROOT, code_blocks
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
 
 
 def anchors(page):
@@ -19,7 +17,7 @@ def anchors(page):
 
 
 def test_the_library_example_runs(tmp_path, monkeypatch, capsys):
-    (example,) = blocks(ROOT / "docs" / "library.md", "python")
+    (example,) = code_blocks("docs/library.md", "python")
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(tmp_path)
 
@@ -32,19 +30,27 @@ def test_the_library_example_runs(tmp_path, monkeypatch, capsys):
 
 @pytest.mark.parametrize("name", ["spec.md", "methods.md"])
 def test_the_example_specs_are_valid(name):
-    (example,) = blocks(ROOT / "docs" / name, "json")
+    (example,) = code_blocks(f"docs/{name}", "json")
     assert JobSpec.model_validate(json.loads(example)).label == "income"
 
 
 def test_every_field_of_the_spec_is_in_the_manual():
     manual = "".join(page.read_text() for page in PAGES)
-    schema = JobSpec.model_json_schema()
+    schema = ANY_SPEC.json_schema()
     fields = {
         name
         for model in [schema, *schema["$defs"].values()]
         for name in model.get("properties", {})
     }
     assert [name for name in sorted(fields) if not re.search(rf'[`".]{name}[`"]', manual)] == []
+
+
+def test_every_setting_and_route_is_in_the_manual():
+    manual = "".join(page.read_text() for page in PAGES)
+    paths = json.loads((ROOT / "docs" / "openapi.json").read_text())["paths"]
+    names = [f"FAIRHEAD_{name.upper()}" for name in Settings.model_fields]
+    names += [re.sub(r"\w+_id", "id", path) for path in paths]
+    assert [name for name in names if f"{name}`" not in manual] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

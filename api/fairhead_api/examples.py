@@ -42,7 +42,7 @@ JOB_EXAMPLES: dict[str, Example] = {
     },
     "audit_column": {
         "summary": "The report for a column of scores: here, a rule on years of education",
-        "value": _ADULT | {"kind": "audit", "prediction_column": "education-num", "threshold": 13},
+        "value": _ADULT | {"kind": "audit", "prediction_column": "education_num", "threshold": 13},
     },
     "predict": {
         "summary": "Score rows with a stored model",

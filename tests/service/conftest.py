@@ -3,7 +3,7 @@ import pytest
 from tests.services import Deployment
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def deployment(tmp_path_factory):
     # Characters that a URL, a shell or a format string would take for its own.
     folder = tmp_path_factory.mktemp("embedded") / "50% off? #é"
@@ -12,6 +12,6 @@ def deployment(tmp_path_factory):
         yield deployment
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def api(deployment):
     return deployment.listen("serve")

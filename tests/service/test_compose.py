@@ -1,5 +1,7 @@
 """docker-compose.yml without a Docker engine: its own commands, as plain processes."""
 
+import os
+import re
 import subprocess
 from contextlib import ExitStack
 
@@ -9,7 +11,7 @@ from sqlalchemy import make_url
 
 from tests.processes import PATIENCE_SECONDS, Program, free_port
 from tests.servers import Redis, find_program
-from tests.services import FAIRHEAD, Api, environment
+from tests.services import FAIRHEAD, Api, environment, problem
 from tests.support import ROOT
 
 PASSWORD = "p@ss/w:rd #1"
@@ -65,7 +67,8 @@ def test_the_commands_complete_a_job(services, postgres, tmp_path, small_adult_p
                 "FAIRHEAD_STORAGE_URL": f"{tmp_path}{given['FAIRHEAD_STORAGE_URL']}",
                 "FAIRHEAD_LISTEN_HOST": "127.0.0.1",
                 "FAIRHEAD_LISTEN_PORT": str(port),
-                "PATH": str(FAIRHEAD.parent),
+                "FAIRHEAD_HEALTH_FILE": str(tmp_path / "alive"),
+                "PATH": f"{FAIRHEAD.parent}:{os.defpath}",
             }
             log = tmp_path / f"{name}-{command[0]}.log"
             env = environment() | given | local
@@ -76,7 +79,13 @@ def test_the_commands_complete_a_job(services, postgres, tmp_path, small_adult_p
         api = Api(start("api", services["api"]["command"]))
         stack.callback(api.close)
 
+        problem(api.get("/v1/jobs"), 401, "missing_key")
+        creation = start("migrate", ["fairhead", "keys", "create"])
+        assert creation.wait(PATIENCE_SECONDS) == 0
+        api.headers["Authorization"] = "Bearer " + re.search(r"fairhead_\w+", creation.output())[0]
         form, *check = services["api"]["healthcheck"]["test"]
         assert (form, start("api", check).wait(PATIENCE_SECONDS)) == ("CMD", 0)
         assert api.succeeded(api.submit(api.upload(small_adult_path)))["model"]
+        check = services["worker"]["healthcheck"]["test"][1].replace("$$", "$")
+        assert start("worker", ["sh", "-c", check]).wait(PATIENCE_SECONDS) == 0
         assert not (tmp_path / "fairhead-data").exists()

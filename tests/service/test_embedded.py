@@ -104,7 +104,7 @@ def test_deleting_a_dataset_leaves_only_reports_and_models(
     api, deployment, small_adult_path, tmp_path
 ):
     def files():
-        return {path for path in deployment.storage.rglob("*") if path.is_file()}
+        return {path for path in deployment.storage.glob("*/*/**/*") if path.is_file()}
 
     before = files()
     pd.read_csv(small_adult_path)[:3000].to_parquet(tmp_path / "fewer.parquet")

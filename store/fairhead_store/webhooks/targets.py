@@ -56,7 +56,7 @@ def _is_allowed(text: str, is_named: bool) -> bool:
 def _matches(url: httpx.URL, pattern: str) -> bool:
     host = url.raw_host.decode().lower()
     host = f"[{host}]" if ":" in host else host
-    endings = [":*", f":{_port(url)}", *([""] if url.port is None else [])]
+    endings = [":*", f":{_port(url)}", *([""] if _port(url) == _USUAL_PORTS[url.scheme] else [])]
     if pattern.startswith("*."):
         return any(f"{host}{ending}".endswith(pattern[1:]) for ending in endings)
     return any(f"{host}{ending}" == pattern for ending in endings)

@@ -1,0 +1,108 @@
+import socket
+import threading
+from contextlib import contextmanager, suppress
+
+import pandas as pd
+import pytest
+
+from fairhead_client import Client, FairheadError, JobFailedError, WaitTimeoutError
+from tests.core.made_up import hiring
+from tests.services import ENDLESS, QUICK, QUICK_METHOD
+
+SPEC = {
+    "label": "hired",
+    "sensitive": ["sex"],
+    "backbone": {"name": "none"},
+    "method": QUICK_METHOD,
+}
+
+
+@pytest.fixture(scope="module")
+def client(api):
+    with Client(api.url) as client:
+        yield client
+
+
+def test_a_frames_values_come_back_as_they_were_and_by_position(client):
+    frame = hiring(1000).sample(frac=1, random_state=0)
+    frame["hired"] = frame.hired.map({"yes": "=1+1", "no": "007"})
+    frame["id"] = ["'=x", "NA", "-", *(f"{number:05}" for number in range(997))]
+    spec = SPEC | {"positive": "=1+1", "id_column": "id"}
+
+    shuffled, plain = (
+        client.wait(client.create_job(client.upload(rows), **spec))
+        for rows in (frame, frame.reset_index(drop=True))
+    )
+    predictions = client.predictions(shuffled)
+    assert predictions["id"].to_pylist() == list(frame.id)
+    assert set(predictions["prediction"].to_pylist()) == {"=1+1", "007"}
+    assert predictions.equals(client.predictions(plain))
+
+
+def test_a_stored_model_scores_and_is_audited_on_new_rows(client):
+    job = client.wait(client.create_job(client.upload(hiring()), **SPEC))
+    later = hiring(seed=1)
+    dataset = client.upload(later[later.columns[::-1]].assign(extra=1))
+    scored = client.wait(client.create_job(dataset, kind="predict", model=job.model))
+    judged = {"label": "hired", "sensitive": ["sex"]}
+    audited = client.wait(client.create_job(dataset, kind="audit", model=job.model, **judged))
+
+    hits = client.predictions(scored)["prediction"].to_pandas() == later.hired
+    assert client.report(audited).test.model.metrics["accuracy"].value == pytest.approx(hits.mean())
+    assert (scored.model, audited.model) == (None, None)
+
+
+def test_refusals_timeouts_and_cancels_are_typed(client, small_adult_path):
+    dataset = client.upload(small_adult_path)
+    with pytest.raises(FairheadError, match="Did you mean 'income'") as refusal:
+        client.create_job(dataset, **QUICK | {"label": "incme"})
+    assert (refusal.value.status, refusal.value.field) == (422, "label")
+
+    job = client.create_job(dataset, **ENDLESS)
+    with pytest.raises(WaitTimeoutError):
+        client.wait(job, timeout=0.1)
+    client.cancel(job)
+    with pytest.raises(JobFailedError, match="cancelled"):
+        client.wait(job)
+
+
+@contextmanager
+def losing_answers(api, losses):
+    """A proxy that passes requests on, and hangs up in place of the first answers."""
+
+    def relay(source, target, loses):
+        with suppress(OSError), source, target:
+            while (chunk := source.recv(2**16)) and not loses():
+                target.sendall(chunk)
+            target.shutdown(socket.SHUT_RDWR)
+
+    def serve():
+        with suppress(OSError):
+            while caller := listener.accept()[0]:
+                service = socket.create_connection((api.base_url.host, api.base_url.port))
+                for ends in [
+                    (caller, service, bool),
+                    (service, caller, lambda: losses and losses.pop()),
+                ]:
+                    threading.Thread(target=relay, args=ends, daemon=True).start()
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=serve, daemon=True).start()
+        yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+
+
+def test_a_lost_answer_creates_nothing_twice(api, client, small_adult_path):
+    def counts():
+        return pd.Series([len(list(client.datasets())), len(list(client.jobs()))])
+
+    before, losses = counts(), [True, True]
+    with losing_answers(api, losses) as url, Client(url) as unlucky:
+        dataset = unlucky.upload(small_adult_path)
+        losses += [True, True]
+        job = unlucky.create_job(dataset, **QUICK)
+        assert not losses
+        losses.append(True)
+        events = list(unlucky.events(job))
+
+    assert list(counts() - before) == [1, 1]
+    assert [event.id for event in events] == [event["id"] for event in api.events(job.id)]
