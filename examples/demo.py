@@ -14,6 +14,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--url", help="a running service; by default a temporary one is started")
     parser.add_argument("--data", type=Path, default=Path(__file__).with_name("adult.csv.gz"))
+    parser.add_argument("--report", type=Path, default=Path("fairhead-results/demo.html"))
     options = parser.parse_args()
 
     with Client(options.url) if options.url else temporary_service() as client:
@@ -29,6 +30,7 @@ def main() -> None:
         )
         follow(client, job)
         show_report(client.report(job))
+        print(f"The whole report: {client.download_report(job, options.report).absolute()}")
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from fairhead_api.body_limit import BodyLimit
 from fairhead_api.gate import Gate, describe_security
 from fairhead_api.keyring import Keyring
 from fairhead_api.ownership import check_path_ids
+from fairhead_api.pages import add_pages
 from fairhead_api.patience import Patience
 from fairhead_api.problems import PROBLEM_RESPONSES, answer_errors_as_problems, problem_schemas
 from fairhead_api.request_log import RequestLog
@@ -23,6 +24,7 @@ from fairhead_api.routes import (
     operations,
     project,
     results,
+    sign_in,
     webhooks,
     workers,
 )
@@ -83,12 +85,16 @@ def create_app(settings: Settings, is_stopping: Callable[[], bool] = lambda: Fal
         lifespan=lifespan,
         dependencies=[Depends(check_path_ids)],
         responses=PROBLEM_RESPONSES,
+        docs_url=None,
         redoc_url=None,
         generate_unique_id_function=lambda route: route.name,
     )
     app.add_middleware(BodyLimit, uploads=("/v1/datasets", "/v1/models"))
     app.add_middleware(Gate, settings=settings)
     answer_errors_as_problems(app)
-    for module in (datasets, jobs, events, results, models, project, webhooks, workers, operations):
+    for module in (datasets, jobs, events, results, models, project, webhooks, workers):
         app.include_router(module.router)
+    app.include_router(sign_in.router)
+    app.include_router(operations.router)
+    add_pages(app)
     return app

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from fastapi import Depends, Request
 
-from fairhead_api.keyring import Caller
+from fairhead_api.keyring import Caller, Keyring
 from fairhead_api.patience import Patience
 from fairhead_api.polling import Poller
 from fairhead_api.workshop import Workshop
@@ -28,6 +28,7 @@ BlobsDep = Annotated[Blobs, _from_state("blobs")]
 PublisherDep = Annotated[Publisher, _from_state("publisher")]
 PatienceDep = Annotated[Patience, _from_state("patience")]
 WorkshopDep = Annotated[Workshop, _from_state("workshop")]
+KeyringDep = Annotated[Keyring, _from_state("keyring")]
 CallerDep = Annotated[Caller, _from_state("caller")]
 LimitsDep = Annotated[ProjectLimits, _from_state("limits")]
 

@@ -17,7 +17,9 @@ from fairhead_store.database import UNAVAILABLE
 from fairhead_store.settings import Settings
 
 _READINESS, _METRICS = "/readyz", "/metrics"
-_OPEN_PATHS = ("/healthz", _READINESS, "/docs", "/openapi.json")
+SIGN_IN, COOKIE, CONSOLE_FILES = "/v1/sign-in", "fairhead_sign_in", "/console/"
+
+_OPEN_PATHS = ("/", "/healthz", _READINESS, "/docs", "/openapi.json")
 _READING = ("GET", "HEAD")
 
 
@@ -43,17 +45,21 @@ class Gate:
             raise refusal
         if path == _METRICS:
             await self._admit_monitor(keyring, _secret(request))
-        elif path not in _OPEN_PATHS:
+        elif path not in _OPEN_PATHS and not path.startswith(CONSOLE_FILES):
             await self._admit_project(keyring, request)
         if path in (_READINESS, _METRICS):
             # Finds a frozen database out, as looking up a key does for other routes.
             await keyring.has_keys()
 
     async def _admit_project(self, keyring: Keyring, request: Request) -> None:
-        caller = request.state.caller = await keyring.identify(_secret(request))
+        secret = _secret(request)
+        # Browsers share cookies between ports, so this one may be another service's.
+        if secret is None and COOKIE in request.cookies and not await keyring.is_keyless():
+            secret = _cookie(request)
+        caller = request.state.caller = await keyring.identify(secret)
         limits = request.state.limits = self._settings.limits_of(caller.project)
         self._rate_limit.count(caller.project, limits.max_requests_per_minute)
-        if caller.read_only and request.method not in _READING:
+        if caller.read_only and request.method not in _READING and request.scope["path"] != SIGN_IN:
             hint = "Use a read-write key."
             raise ProblemError(403, "read_only_key", "This API key may only read.", hint=hint)
 
@@ -69,9 +75,16 @@ class Gate:
 
 
 def _secret(request: Request) -> str | None:
-    """The one place that knows how a request carries its key."""
     scheme, _, secret = request.headers.get("authorization", "").partition(" ")
     return secret.strip() if scheme.lower() == "bearer" else None
+
+
+def _cookie(request: Request) -> str:
+    """Another site can make a browser send the cookie, but no header of its own choosing."""
+    if request.method not in _READING and request.headers.get("x-requested-with") != "fairhead":
+        hint = "Use the console, or send 'Authorization: Bearer KEY'."
+        raise ProblemError(403, "cross_site_request", "The cookie alone cannot do this.", hint=hint)
+    return request.cookies[COOKIE]
 
 
 def describe_security(document: dict[str, Any]) -> None:

@@ -36,6 +36,7 @@ class RequestLog:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
                 headers[_HEADER] = request_id
+                headers["X-Content-Type-Options"] = "nosniff"
                 status, created = message["status"], headers.get("location", "")
             await send(message)
 

@@ -1,7 +1,7 @@
 """Records as the API shows them."""
 
 from datetime import datetime
-from typing import Any, Literal, Self, get_args
+from typing import Any, Literal, Self, cast, get_args
 
 from pydantic import BaseModel, ConfigDict
 
@@ -12,6 +12,8 @@ from fairhead.population import LabelValue
 from fairhead.report.preview import Preview
 from fairhead_store.tables import DatasetRecord, EventRecord, JobRecord, ModelRecord, Status
 from fairhead_store.workers import Capacity
+
+VerdictStatus = Literal["met", "missed", "inconclusive"]
 
 
 class View(BaseModel):
@@ -61,6 +63,8 @@ class Job(View):
     """Why a queued job does not start, unless it only waits its turn."""
     progress: JobProgress
     error: JobError | None
+    verdict: VerdictStatus | None
+    """The report's, if the job has succeeded and had something to check."""
     model: str | None
     """The id of the model that the job made."""
     warnings: list[Notice]
@@ -84,6 +88,7 @@ class Job(View):
             waiting=capacity.why_waiting(job),
             progress=JobProgress.model_validate(job, from_attributes=True),
             error=JobError(**job.error) if job.error else None,
+            verdict=cast(VerdictStatus | None, job.verdict),
             model=job.model_id,
             warnings=[Notice(**warning) for warning in job.warnings],
             spec=job.resolved_spec,
@@ -167,7 +172,11 @@ def _job_links(job: JobRecord) -> dict[str, str]:
     links = {"self": path, "events": f"{path}/events"}
     if job.status == Status.SUCCEEDED:
         links["report"] = f"{path}/report"
-        if job.resolved_spec["kind"] == "compare":
+        if job.kind != "predict":
+            links["report_html"] = f"{path}/report.html"
+        if job.kind in ("finetune", "audit"):
+            links["report_csv"] = f"{path}/report.csv"
+        if job.kind == "compare":
             links["report_markdown"] = f"{path}/report.md"
     if job.resolved_spec.get("webhook"):
         links["webhook"] = f"{path}/webhook"

@@ -111,12 +111,23 @@ def cancel(job: JobId, service: Service) -> None:
 
 @app.command()
 @command
-def report(*, job: JobId, gate: Gate = False, service: Service) -> None:
+def report(
+    *,
+    job: JobId,
+    gate: Gate = False,
+    html: Annotated[Path | None, typer.Option(help="Save it to this file too, as a page.")] = None,
+    overwrite: Overwrite = False,
+    service: Service,
+) -> None:
     """Print a job's report."""
+    if html:
+        check_free(html, overwrite)
     with service.connect() as client:
         if gate:
             require_verdict(client.job(job).spec)
         found = client.report(job)
+        if html:
+            say(f"Saved {client.download_report(job, html)}", stderr=True)
     service.show(found, show_report)
     raise typer.Exit(exit_status(found) if gate else 0)
 

@@ -43,6 +43,8 @@ class Destination:
         self._folder = folder
         self._overwrite = overwrite
         self._names = {"report": "report.json"}
+        if kind != "predict":
+            self._names["report_html"] = "report.html"
         if kind != "compare":
             self._names["predictions"] = "predictions.csv"
         if kind == "finetune":
@@ -62,6 +64,8 @@ class Destination:
             if what == "report":
                 with replacing(path) as file:
                     file.write(json.dumps(report.as_dict(), indent=2).encode() + b"\n")
+            elif what == "report_html":
+                client.download_report(job, path)
             elif what != "predictions":
                 client.download(job, path, what)
             elif "predictions" in job.links:

@@ -179,6 +179,10 @@ class Client:
     def report(self, job: Job | str) -> Report:
         return self._connection.ask(Report, "GET", f"{_job_path(job)}/report")
 
+    def download_report(self, job: Job | str, path: AnyPath) -> Path:
+        """Saves it as one HTML file."""
+        return download(self._connection, f"{_job_path(job)}/report.html", Path(path))
+
     def predictions(self, job: Job | str) -> "pa.Table":
         """A row for each of the dataset's. Labels and ids have the types that they came with."""
         from fairhead_client.predictions import read_predictions

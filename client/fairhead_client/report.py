@@ -94,6 +94,8 @@ class Report(Result):
     test: Section | None = None
     fit: Section | None = None
     verdict: Verdict | None = None
+    selection: dict[str, Any] | None = None
+    scores: dict[str, Any] | None = None
     comparison: list[ComparedMethod] = []
     method: dict[str, Any] | None = None
     frontier: list[dict[str, Any]] | None = None

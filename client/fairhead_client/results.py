@@ -97,6 +97,7 @@ class Job(Resource):
     status: str
     progress: Progress
     error: Fault | None
+    verdict: str | None = None
     model: str | None
     warnings: list[Notice]
     spec: dict[str, Any]

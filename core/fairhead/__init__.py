@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from fairhead.bundle.model import Model, load
     from fairhead.bundle.predictions import Predictions
+    from fairhead.document import report_html
     from fairhead.errors import InputError
     from fairhead.library import audit, compare, finetune
     from fairhead.pipeline import Result
@@ -21,6 +22,7 @@ __all__ = [
     "compare",
     "finetune",
     "load",
+    "report_html",
 ]
 
 _HOMES = {
@@ -33,6 +35,7 @@ _HOMES = {
     "compare": "library",
     "finetune": "library",
     "load": "bundle.model",
+    "report_html": "document",
 }
 
 

@@ -3,12 +3,16 @@
 import hashlib
 import secrets
 from collections.abc import Sequence
+from datetime import timedelta
 
-from sqlalchemy import exists, or_, select
+from sqlalchemy import delete, exists, or_, select
 
 from fairhead_store.database import Database, now
 from fairhead_store.ids import new_id
-from fairhead_store.tables.access import KeyRecord
+from fairhead_store.tables.access import KeyRecord, SignInRecord
+
+SIGN_IN_PREFIX = "signed_in_"
+SIGN_IN_SECONDS = 12 * 3600
 
 
 def create_key(
@@ -40,9 +44,28 @@ def revoke_key(database: Database, id_or_secret: str) -> KeyRecord | None:
 
 
 def find_live_key(database: Database, secret: str) -> KeyRecord | None:
-    query = select(KeyRecord).filter_by(digest=_digest(secret), revoked_at=None)
+    """By the key itself, or by the token of a sign-in."""
+    live = select(KeyRecord).filter_by(revoked_at=None)
     with database.read() as session:
-        return session.scalar(query)
+        if not secret.startswith(SIGN_IN_PREFIX):
+            return session.scalar(live.filter_by(digest=_digest(secret)))
+        signed_in = live.join(SignInRecord).filter_by(digest=_digest(secret))
+        return session.scalar(signed_in.where(SignInRecord.expires_at > now(session)))
+
+
+def sign_in(database: Database, key_id: str) -> str:
+    token = f"{SIGN_IN_PREFIX}{secrets.token_hex(24)}"
+    with database.write() as session:
+        moment = now(session)
+        session.execute(delete(SignInRecord).where(SignInRecord.expires_at <= moment))
+        expiry = moment + timedelta(seconds=SIGN_IN_SECONDS)
+        session.add(SignInRecord(digest=_digest(token), key_id=key_id, expires_at=expiry))
+    return token
+
+
+def sign_out(database: Database, token: str) -> None:
+    with database.write() as session:
+        session.execute(delete(SignInRecord).filter_by(digest=_digest(token)))
 
 
 def has_ever_had_keys(database: Database) -> bool:

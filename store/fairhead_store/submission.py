@@ -19,13 +19,13 @@ def submit(
     inputs: Sequence[Resource],
     admission: Admission = DEFAULT_ADMISSION,
 ) -> JobRecord:
-    scheduling = resolved_spec.keys() & {"priority", "queue", "time_limit_seconds"}
+    columns = resolved_spec.keys() & {"kind", "priority", "queue", "time_limit_seconds"}
     job = JobRecord(
         id=new_id("job"),
         submitted_spec=submitted_spec,
         resolved_spec=resolved_spec,
         warnings=warnings,
-        **{name: resolved_spec[name] for name in scheduling},
+        **{name: resolved_spec[name] for name in columns},
     )
     with admission.adding(database, job) as session:
         for record in inputs:

@@ -178,6 +178,7 @@ def _keep_results(session: Session, job: JobRecord, results: Succeeded) -> None:
         session.flush()
         job.model_id = model.id
     job.report, job.predictions_key, job.fraction = results.report, results.predictions_key, 1.0
+    job.verdict = (results.report.get("verdict") or {}).get("status")
 
 
 def _count_crash(session: Session, job: JobRecord, cause: str) -> None:

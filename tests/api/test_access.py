@@ -77,7 +77,9 @@ def test_a_read_only_key_reads_what_its_project_reads_and_changes_nothing(member
     reader = member("owner", read_only=True)
     for method, path in routes:
         response = reader.request(method, path)
-        if path.startswith("/v1") and (method != "GET" or path.endswith("secret")):
+        if path == "/v1/sign-in":
+            assert response.status_code == 204
+        elif path.startswith("/v1") and (method != "GET" or path.endswith("secret")):
             problem(response, 403, "read_only_key")
         elif method == "GET":
             assert response.status_code == owner.get(path).status_code, path
@@ -110,6 +112,23 @@ def test_another_projects_ids_do_not_work_in_a_body(member, ids, small_adult_pat
         assert (refusal["field"], refusal["code"][-10:]) == (field, "_not_found")
     lent = other.post(f"/v1/datasets?filename=a&images={theirs}", content=b"file_name\na\n")
     problem(lent, 422, "dataset_not_found")
+
+
+def test_a_cookie_reads_but_writes_only_with_the_consoles_header(member, stranger, ids):
+    browser, from_console = member("owner"), {"X-Requested-With": "fairhead"}
+    cookie = browser.post("/v1/sign-in").headers["set-cookie"]
+    key = browser.headers.pop("authorization").removeprefix("Bearer ")
+    assert ("HttpOnly" in cookie, "SameSite=strict" in cookie, key in cookie) == (True, True, False)
+
+    assert browser.job(ids["job_id"])["status"] == "queued"
+    problem(browser.post(f"/v1/jobs/{ids['job_id']}/cancel"), 403, "cross_site_request")
+    asking = {"Origin": "https://other.example", "Access-Control-Request-Method": "POST"}
+    assert "access-control-allow-origin" not in stranger.options("/v1/jobs", headers=asking).headers
+    problem(browser.post("/v1/sign-in", headers=from_console), 401, "missing_key")
+
+    assert browser.delete("/v1/sign-in", headers=from_console).status_code == 204
+    kept = {"Cookie": cookie.partition(";")[0]}
+    problem(stranger.get("/v1/jobs", headers=kept), 401, "invalid_key")
 
 
 def test_metrics_take_the_operators_token_and_no_key(stranger, owner):

@@ -25,7 +25,7 @@ def dataset(api, small_adult_path):
 
 @pytest.mark.parametrize(
     ("check", "status", "code"),
-    [("auc>=0.6", "met", 0), ("auc>=0.99", "missed", 3), ("auc>=0.865", "inconclusive", 4)],
+    [("auc>=0.6", "met", 0), ("auc>=0.99", "missed", 3), ("auc>=0.895", "inconclusive", 4)],
 )
 def test_the_gate_gives_the_verdict(fairhead, dataset, check, status, code):
     done = fairhead("run", dataset, "--spec", "spec.json", "--require", check, "--gate", "--json")

@@ -118,9 +118,14 @@ def test_deleting_a_dataset_leaves_only_reports_and_models(
     problem(api.get(job["links"]["predictions"]), 410, "predictions_erased")
 
 
-def test_the_demo_prints_before_and_after(api, small_adult_path):
+def test_the_demo_prints_before_and_after(api, small_adult_path, tmp_path):
     command = [sys.executable, ROOT / "examples" / "demo.py", "--url", str(api.base_url)]
-    output = subprocess.check_output([*command, "--data", small_adult_path], text=True)
+    output = subprocess.check_output(
+        [*command, "--data", small_adult_path], text=True, cwd=tmp_path
+    )
+    page = tmp_path / "fairhead-results" / "demo.html"
+    assert output.splitlines()[-1].endswith(str(page))
+    assert "Fairness report" in page.read_text()
     newest = body(api.get("/v1/jobs"))["data"][0]
     report = body(api.get(newest["links"]["report"]))
 

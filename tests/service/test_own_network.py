@@ -32,6 +32,7 @@ def faces(real_data):
         [table] = [name for name in archive.namelist() if name.endswith("metadata.csv")]
         rows, folder = pd.read_csv(archive.open(table)), table.removesuffix("metadata.csv")
         images = [Image.open(io.BytesIO(archive.read(folder + name))) for name in rows.file_name]
+    rows["over_35"] = rows.over_35.eq("yes").astype(int)
     rows["part"] = np.resize(["train", "validation", "test"], len(rows))
     return path, rows, images, torch.stack(list(map(PREPARE, images)))
 

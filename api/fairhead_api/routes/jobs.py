@@ -1,9 +1,10 @@
 from dataclasses import asdict
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, BackgroundTasks, Body, Query
 from fastapi.concurrency import run_in_threadpool
+from sqlalchemy import select
 
 from fairhead.errors import InputError
 from fairhead.planning.checked import Checked, check_job
@@ -14,16 +15,17 @@ from fairhead_api.examples import JOB_EXAMPLES
 from fairhead_api.json_body import JsonBody
 from fairhead_api.paging import Page, Paging
 from fairhead_api.polling import Poller
-from fairhead_api.views import CheckedSpec, DryRun, Job
+from fairhead_api.views import CheckedSpec, DryRun, Job, VerdictStatus
 from fairhead_store import transitions
 from fairhead_store.admission import Admission
 from fairhead_store.database import Database
 from fairhead_store.erasure import erase_job
+from fairhead_store.ids import ID_PATTERN
 from fairhead_store.inputs import Inputs, find_inputs
 from fairhead_store.records import find, reading_files_of
 from fairhead_store.settings import Settings
 from fairhead_store.submission import submit
-from fairhead_store.tables import LIVE, JobRecord, Resource, Status
+from fairhead_store.tables import LIVE, JobInput, JobRecord, Resource, Status
 from fairhead_store.webhooks.targets import allowed_url
 from fairhead_store.workers import Capacity
 
@@ -87,9 +89,18 @@ def create_job(
 
 @router.get("")
 def list_jobs(
-    database: DatabaseDep, settings: SettingsDep, paging: Paging, status: Status | None = None
+    database: DatabaseDep,
+    settings: SettingsDep,
+    paging: Paging,
+    status: Status | None = None,
+    kind: Literal["finetune", "compare", "audit", "predict"] | None = None,
+    verdict: VerdictStatus | None = None,
+    dataset: Annotated[str | None, Query(pattern=ID_PATTERN, description="Read by it.")] = None,
 ) -> Page[Job]:
-    conditions = [JobRecord.status == status] if status else []
+    wanted = {JobRecord.status: status, JobRecord.kind: kind, JobRecord.verdict: verdict}
+    conditions = [column == value for column, value in wanted.items() if value]
+    if dataset:
+        conditions.append(JobRecord.id.in_(select(JobInput.job_id).filter_by(input_id=dataset)))
     with database.read() as session:
         view = partial(Job.of, capacity=Capacity(session, settings))
         return paging.newest_first(session, JobRecord, view, *conditions)

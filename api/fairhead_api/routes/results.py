@@ -2,19 +2,24 @@ from contextlib import suppress
 from typing import Any
 
 from fastapi import APIRouter
-from fastapi.responses import PlainTextResponse, StreamingResponse
+from fastapi.responses import HTMLResponse, PlainTextResponse, Response, StreamingResponse
 from sqlalchemy.orm import Session
 
+from fairhead.document import POLICY, report_html
+from fairhead.document.selection import selection_csv
 from fairhead.report.markdown import comparison_markdown
-from fairhead_api.dependencies import BlobsDep, DatabaseDep
+from fairhead_api.dependencies import BlobsDep, DatabaseDep, WorkshopDep
 from fairhead_api.downloads import attachment, download_openapi
 from fairhead_api.problems import ProblemError
+from fairhead_store.blobs import Download
+from fairhead_store.database import Database
 from fairhead_store.records import ConflictError, find
 from fairhead_store.tables import LIVE, JobRecord, Status
 
 router = APIRouter(prefix="/v1/jobs", tags=["results"])
 
 _CSV = "text/csv"
+_PAGE_POLICY = f"{POLICY}; frame-ancestors 'self'"
 
 
 class MarkdownResponse(PlainTextResponse):
@@ -27,12 +32,30 @@ def get_report(job_id: str, database: DatabaseDep) -> dict[str, Any]:
         return _succeeded_job(session, job_id).report or {}
 
 
+@router.get("/{job_id}/report.html", response_class=HTMLResponse)
+async def get_report_page(
+    job_id: str, database: DatabaseDep, workshop: WorkshopDep
+) -> HTMLResponse:
+    """One self-contained file that prints well. A `predict` job has none."""
+    page = await workshop.draw(
+        lambda: report_html(_report_of(database, job_id, "finetune", "audit", "compare"))
+    )
+    return HTMLResponse(page, headers={"Content-Security-Policy": _PAGE_POLICY})
+
+
+@router.get("/{job_id}/report.csv", response_class=Response, responses=download_openapi(_CSV))
+def get_selection_table(job_id: str, database: DatabaseDep) -> Response:
+    """Counts, selection rates and impact ratios by attribute and intersection."""
+    content = selection_csv(_report_of(database, job_id, "finetune", "audit"))
+    return attachment(Download(len(content), iter([content])), f"{job_id}-selection.csv", _CSV)
+
+
 @router.get("/{job_id}/report.md", response_class=MarkdownResponse)
 def get_comparison_table(job_id: str, database: DatabaseDep) -> str:
     """A `compare` job's report as Markdown tables."""
     with database.read() as session:
         job = _succeeded_job(session, job_id)
-        kind, report = job.resolved_spec["kind"], job.report or {}
+        kind, report = job.kind, job.report or {}
     if kind != "compare":
         detail = "Only a compare job has a report in Markdown."
         raise ProblemError(404, "not_a_comparison", detail, hint="Fetch /report for the JSON.")
@@ -46,7 +69,7 @@ def get_predictions(job_id: str, database: DatabaseDep, blobs: BlobsDep) -> Stre
     """A line per row of the dataset: `row`, `split`, `prediction` and `score`."""
     with database.read() as session:
         job = _succeeded_job(session, job_id)
-    if job.resolved_spec["kind"] == "compare":
+    if job.kind == "compare":
         detail = "A compare job keeps no model and no predictions."
         hint = "Run the method that you chose as a finetune job."
         raise ProblemError(404, "no_predictions", detail, hint=hint)
@@ -59,6 +82,15 @@ def get_predictions(job_id: str, database: DatabaseDep, blobs: BlobsDep) -> Stre
             return attachment(blobs.stream(job.predictions_key), f"{job.id}.csv", _CSV)
     detail = "The predictions were erased with their dataset."
     raise ProblemError(410, "predictions_erased", detail, hint="Upload it and run a new job.")
+
+
+def _report_of(database: Database, job_id: str, *kinds: str) -> dict[str, Any]:
+    with database.read() as session:
+        job = _succeeded_job(session, job_id)
+        if job.kind not in kinds:
+            detail = f"A {job.kind} job has no report in this form."
+            raise ProblemError(404, "no_such_report", detail, hint="Fetch /report for the JSON.")
+        return job.report or {}
 
 
 def _succeeded_job(session: Session, job_id: str) -> JobRecord:

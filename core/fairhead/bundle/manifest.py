@@ -16,6 +16,7 @@ FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 WEIGHTS = "weights.safetensors"
 FITTED_ROWS = "fitted_rows.safetensors"
+CARD = "README.md"
 MAX_MANIFEST_BYTES = 32 * 2**20
 _ZIP_ERRORS = (BadZipFile, EOFError, KeyError, OSError, RuntimeError, UnicodeError, ZlibError)
 

@@ -21,6 +21,7 @@ from fairhead.backbones.base import Backbone, build_backbone
 from fairhead.backbones.framing import Framing
 from fairhead.backbones.images import ImageBackbone
 from fairhead.bundle.manifest import (
+    CARD,
     FITTED_ROWS,
     MANIFEST,
     WEIGHTS,
@@ -53,6 +54,8 @@ class Model:
     device: torch.device
     spare: Mapping[str, torch.Tensor] = field(default_factory=dict)
     """An uploaded network's auxiliary heads, which predict nothing but must go back with it."""
+    card: str = ""
+    """In Markdown. An uploaded network has none."""
 
     @property
     def classes(self) -> list[LabelValue]:
@@ -78,6 +81,7 @@ class Model:
             MANIFEST: self.manifest.model_dump_json(indent=2).encode(),
             WEIGHTS: safetensors.torch.save(self.tensors()),
             FITTED_ROWS: safetensors.numpy.save({"hashes": self.fitted_rows}),
+            **({CARD: self.card.encode()} if self.card else {}),
         }
         with writing(Path(path)) as draft, ZipFile(draft, "w") as bundle:
             for name, content in members.items():
@@ -147,4 +151,6 @@ def load(path: str | PathLike[str], *, device: str = "cpu") -> Model:
     count = len(manifest.classes)
     if head.weight.shape != (count, backbone.width) or head.bias.shape != (count,):
         raise invalid_bundle("its head does not fit its classes and backbone")
-    return Model(manifest, backbone.to(chosen), head, fitted_rows, chosen, spare)
+    with ZipFile(path) as bundle:
+        card = read_member(path, CARD).decode(errors="replace") if CARD in bundle.namelist() else ""
+    return Model(manifest, backbone.to(chosen), head, fitted_rows, chosen, spare, card)

@@ -7,17 +7,14 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
 
 from fairhead.bundle.model import Model
 from fairhead.bundle.predictions import Predictions
 from fairhead.cache import writing
+from fairhead.document import report_html
 from fairhead.planning.plan import Planned
 from fairhead.population import Part
-
-_FORMULA = r"^'*[=+\-@\t\r][\s\S]"
-_NUMBER = r"^[+-]?\d+(\.\d+)?$"
+from fairhead.spreadsheet import write_csv
 
 
 @dataclass(frozen=True)
@@ -31,20 +28,13 @@ class Result:
     def save_predictions(self, path: str | PathLike[str]) -> None:
         if self.predictions is None:
             raise ValueError("this job made no predictions")
-        names = _as_spreadsheet_text(pa.array(self.predictions.column_names)).to_pylist()
-        table = pa.table(list(map(_as_spreadsheet_text, self.predictions.columns)), names=names)
         with writing(Path(path)) as draft:
-            pyarrow.csv.write_csv(table, str(draft))
+            write_csv(self.predictions, str(draft))
 
-
-def _as_spreadsheet_text(column: pa.Array) -> pa.Array:
-    """Puts an apostrophe before text that a spreadsheet would run as a formula."""
-    if not (pa.types.is_string(column.type) or pa.types.is_large_string(column.type)):
-        return column
-    runs = pc.and_not(
-        pc.match_substring_regex(column, _FORMULA), pc.match_substring_regex(column, _NUMBER)
-    )
-    return pc.if_else(runs, pc.utf8_replace_slice(column, 0, 0, "'"), column)
+    def save_report(self, path: str | PathLike[str]) -> None:
+        """As one HTML file."""
+        with writing(Path(path)) as draft:
+            draft.write_text(report_html(self.report), encoding="utf-8")
 
 
 def predictions_table(plan: Planned, predictions: Predictions) -> pa.Table:

@@ -1,6 +1,6 @@
 """The stages of a job, in order."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from importlib import import_module
 from pathlib import Path
 
@@ -8,6 +8,7 @@ import torch
 
 from fairhead.bundle.model import load
 from fairhead.cache import Cache
+from fairhead.document.card import model_card
 from fairhead.pipeline.compare import compare
 from fairhead.pipeline.finetune import finetune
 from fairhead.pipeline.images import scanner
@@ -54,7 +55,9 @@ def _train(spec: JobSpec, sources: Sources, cache: Cache, device: str, stages: S
     result.report["training"]["pretrain"] = setup.history
     result.report["warnings"] += map(asdict, dict.fromkeys(bench.trainer.warnings))
     result.report["provenance"] = provenance
-    return result
+    if result.model is None:
+        return result
+    return replace(result, model=replace(result.model, card=model_card(result.report, plan.kind)))
 
 
 @dataclass(frozen=True)

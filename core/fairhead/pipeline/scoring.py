@@ -13,7 +13,7 @@ from fairhead.bundle.overlap import seen_rows_warnings
 from fairhead.bundle.predictions import Predictions
 from fairhead.cache import Cache
 from fairhead.data.encoding import TableEncoder
-from fairhead.data.values import show_some
+from fairhead.data.values import numbers, show_some
 from fairhead.metrics.calibration import Calibration
 from fairhead.notices import Notice
 from fairhead.pipeline.images import image_inputs, scanner
@@ -21,11 +21,13 @@ from fairhead.pipeline.provenance import describe_run
 from fairhead.pipeline.result import Result, predictions_table
 from fairhead.planning.decisions import unmeasurable
 from fairhead.planning.plan import Planned, Sources
-from fairhead.planning.scoring import plan_audit, plan_predict
+from fairhead.planning.scoring import AuditPlan, plan_audit, plan_predict
 from fairhead.population import Part
 from fairhead.progress import Meter, Stages
 from fairhead.report.build import VERSION, build_audit_report
 from fairhead.report.counts import count_parts
+from fairhead.report.figures import Json
+from fairhead.report.scores import column_scores, model_scores
 from fairhead.report.wording import listed
 from fairhead.runtime import Runtime, pick_device
 from fairhead.spec import AuditSpec, PredictSpec
@@ -71,7 +73,18 @@ def audit(spec: AuditSpec, sources: Sources, cache: Cache, device: str, stages: 
     assert outputs is not None
     with stages.run("evaluate", until=1.0):
         report = build_audit_report(plan.spec, population, outputs, unmeasurable(spec), warnings)
+        report["scores"] = _scores(plan, outputs)
     return Result({**report, "provenance": provenance}, None, predictions)
+
+
+def _scores(plan: AuditPlan, outputs: Floats) -> Json | None:
+    """None for a column of decisions."""
+    spec, test = plan.spec, plan.population.rows_in(Part.TEST)
+    if (name := spec.prediction_column) is None:
+        return model_scores(plan.population, test, {"model": outputs})
+    if spec.threshold is None:
+        return None
+    return column_scores(plan.population, test, numbers(plan.table([name])[name], name)[test])
 
 
 @dataclass(frozen=True)

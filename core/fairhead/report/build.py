@@ -12,7 +12,9 @@ from fairhead.notions import NOTIONS, Notion
 from fairhead.population import Part, Population
 from fairhead.report.counts import rows_by_part
 from fairhead.report.figures import Json
+from fairhead.report.scores import model_scores
 from fairhead.report.sections import Pair, section
+from fairhead.report.selection import selection
 from fairhead.report.verdict import verdict
 from fairhead.report.warnings import model_warnings, standalone_warnings
 from fairhead.spec import AuditSpec, JobSpec, JudgedSpec
@@ -35,6 +37,11 @@ class Scored:
     original: Floats | None = None
     """Those of the network that the team brought, as it came."""
 
+    @property
+    def sides(self) -> dict[str, Floats]:
+        brought = {} if self.original is None else {"original": self.original}
+        return {"model": self.model, "baseline": self.baseline, **brought}
+
 
 def build_report(
     spec: JobSpec,
@@ -48,7 +55,8 @@ def build_report(
     on_test, on_fit = (_evaluate(population, scored, notion) for scored in (test, fit))
     test_pairs, fit_pairs = (list(map(Pair, sides[1], sides[0])) for sides in (on_test, on_fit))
     notices = [*warnings, *model_warnings(spec, test_pairs, fit_pairs[0])]
-    return _report(spec, on_test, on_fit, notices)
+    scores = model_scores(population, test.rows, test.sides)
+    return {**_report(spec, on_test, on_fit, notices), "scores": scores}
 
 
 def build_audit_report(
@@ -78,11 +86,11 @@ def _report(spec: JudgedSpec, test: Sides, fit: Sides | None, notices: Sequence[
         "min_cell_rows": int(population.grouping.judged.minimum),
         "test": section(*test),
         "fit": section(*fit) if fit else None,
+        "selection": selection(test[0]),
         "verdict": verdict(spec, model),
         "warnings": [asdict(notice) for notice in notices],
     }
 
 
 def _evaluate(population: Population, scored: Scored, notion: Notion) -> Sides:
-    sides = (scored.model, scored.baseline, scored.original)
-    return evaluate(population, scored.rows, [side for side in sides if side is not None], notion)
+    return evaluate(population, scored.rows, list(scored.sides.values()), notion)

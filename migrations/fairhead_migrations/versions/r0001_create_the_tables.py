@@ -120,6 +120,7 @@ def upgrade() -> None:
             ),
             nullable=False,
         ),
+        sa.Column("kind", sa.Text(), nullable=False),
         sa.Column("submitted_spec", sa.JSON(none_as_null=True), nullable=False),
         sa.Column("resolved_spec", sa.JSON(none_as_null=True), nullable=False),
         sa.Column("warnings", sa.JSON(), nullable=False),
@@ -141,6 +142,7 @@ def upgrade() -> None:
         sa.Column("fraction", sa.Double(), nullable=False),
         sa.Column("seconds_left", sa.Double(), nullable=True),
         sa.Column("error", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("verdict", sa.Text(), nullable=True),
         sa.Column("report", sa.JSON(none_as_null=True), nullable=True),
         sa.Column("predictions_key", sa.Text(), nullable=True),
         sa.Column("model_id", sa.Text(), nullable=True),
@@ -154,10 +156,19 @@ def upgrade() -> None:
     )
     op.create_index("ix_jobs_backlog", "jobs", ["status", sa.literal_column("priority DESC"), "id"])
     op.create_index("ix_jobs_model_id", "jobs", ["model_id"])
+    op.create_index("ix_jobs_newest", "jobs", ["project", "id"])
     op.create_index("ix_jobs_predictions_key", "jobs", ["predictions_key"])
     op.create_index("ix_jobs_project", "jobs", ["project"])
     op.create_index("ix_jobs_status", "jobs", ["status"])
 
+    op.create_table(
+        "sign_ins",
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("key_id", sa.Text(), nullable=False),
+        sa.Column("expires_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(["key_id"], ["api_keys.id"], name=op.f("fk_sign_ins_key_id")),
+        sa.PrimaryKeyConstraint("digest", name=op.f("pk_sign_ins")),
+    )
     op.create_table(
         "deliveries",
         sa.Column("job_id", sa.Text(), nullable=False),
@@ -208,6 +219,7 @@ def downgrade() -> None:
     op.drop_table("job_inputs")
     op.drop_table("events")
     op.drop_table("deliveries")
+    op.drop_table("sign_ins")
     op.drop_table("jobs")
     op.drop_table("workers")
     op.drop_table("webhook_secrets")

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from sqlalchemy import ForeignKey
 from sqlalchemy.orm import Mapped, mapped_column
 
 from fairhead_store.tables.base import Base
@@ -31,3 +32,13 @@ class ReceiptRecord(Base):
     fingerprint: Mapped[str]
     record_id: Mapped[str]
     expires_at: Mapped[datetime] = mapped_column(index=True)
+
+
+class SignInRecord(Base):
+    """A browser that has shown a key. Its cookie holds a token of its own, never the key."""
+
+    __tablename__ = "sign_ins"
+
+    digest: Mapped[str] = mapped_column(primary_key=True)
+    key_id: Mapped[str] = mapped_column(ForeignKey("api_keys.id"))
+    expires_at: Mapped[datetime]

@@ -21,6 +21,7 @@ class JobRecord(Resource):
     noun = "job"
 
     status: Mapped[Status] = mapped_column(index=True)
+    kind: Mapped[str] = mapped_column(default="finetune")
     submitted_spec: Mapped[Json]
     resolved_spec: Mapped[Json]
     warnings: Mapped[list[Json]] = mapped_column(JSON)
@@ -48,6 +49,7 @@ class JobRecord(Resource):
     seconds_left: Mapped[float | None]
 
     error: Mapped[Json | None]
+    verdict: Mapped[str | None]
     report: Mapped[Json | None] = mapped_column(deferred=True)
     predictions_key: Mapped[str | None] = mapped_column(index=True)
     model_id: Mapped[str | None] = mapped_column(
@@ -55,6 +57,7 @@ class JobRecord(Resource):
     )
 
 
+Index("ix_jobs_newest", JobRecord.project, JobRecord.id)
 Index("ix_jobs_backlog", JobRecord.status, JobRecord.priority.desc(), JobRecord.id)
 
 

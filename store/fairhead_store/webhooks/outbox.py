@@ -28,7 +28,7 @@ def add_message(session: Session, job: JobRecord, moment: datetime) -> None:
         "status": job.status,
         "model": job.model_id,
         "error": job.error and job.error["code"],
-        "verdict": ((job.report or {}).get("verdict") or {}).get("status"),
+        "verdict": job.verdict,
     }
     body = json.dumps({"type": f"job.{job.status}", "timestamp": moment.isoformat(), "data": data})
     session.add(

@@ -1,0 +1,128 @@
+// The form for a job. Every change is checked by a dry run, which also counts the groups.
+
+import { get, request, startJob } from "./api.js";
+import { attempt, field, fill, h, pause, problem, select, table, warnings } from "./dom.js";
+import { count, groupName } from "./words.js";
+
+const MOST_CODES = 24;
+
+export async function newJobPage({ show, signal, terms }, id) {
+  const dataset = await get(`/v1/datasets/${id}`, signal);
+  const columns = dataset.columns.filter((column) => !["embedding", "other"].includes(column.type));
+  const positive = select({ name: "positive" }, [["", "Choose a label first"]]);
+  const budgetName = h("span");
+  const preview = h("div", { "aria-live": "polite" });
+  const curl = h("pre", { tabindex: 0 });
+  const outcome = h("div");
+  let check = new AbortController();
+
+  const form = h("form", { class: "two", onsubmit: attempt(outcome, () => startJob(readSpec())), oninput: changed },
+    h("div", {},
+      h("div", { class: "row" },
+        field("Label", select({ name: "label", required: true }, [["", "Choose…"], ...columns.map(({ name }) => [name, name])])),
+        field("Positive value", positive),
+      ),
+      h("fieldset", {}, h("legend", {}, "Sensitive columns"), h("div", { class: "choices" }, columns.map(sensitiveChoice))),
+      h("fieldset", {}, h("legend", {}, "The groups should have"), Object.entries(terms.notions).map(notionChoice)),
+      field(budgetName, h("input", { name: "budget", type: "number", min: 0, max: 1, step: "any", value: 0.1 }),
+        "0.1 is ten points. Left empty, the job trades a point of accuracy for a point of fairness."),
+      dataset.kind === "table" && h("details", {}, h("summary", {}, "Columns that the model must not see"),
+        h("div", { class: "choices" }, dataset.columns.map(({ name }) => box("exclude", name)))),
+      h("details", {}, h("summary", {}, "Further fields of the spec"),
+        field("As JSON", h("textarea", { name: "more", rows: 3, placeholder: '{"method": "fdr"}' }))),
+    ),
+    h("div", {},
+      h("h2", {}, "Rows by group"), preview,
+      h("p", {}, h("button", { class: "primary" }, "Start the job")), outcome,
+      h("h2", {}, "The same request in curl"), curl,
+    ),
+  );
+
+  function sensitiveChoice(column, index) {
+    const isQuantity = ["integer", "number"].includes(column.type) && column.distinct > MOST_CODES;
+    const bins = { name: `bins${index}`, placeholder: "cut at 25, 60", "aria-label": `Cut ${column.name} at`, class: "bins" };
+    return h("div", {}, box("sensitive", column.name), isQuantity && h("input", bins));
+  }
+
+  function readSpec() {
+    const data = new FormData(form);
+    const label = columns.find(({ name }) => name === data.get("label"));
+    const notion = data.get("notion");
+    const sensitive = data.getAll("sensitive").map((column) => {
+      const edges = data.get(`bins${columns.findIndex(({ name }) => name === column)}`)?.trim();
+      return edges ? { column, bins: edges.split(/[\s,;]+/).filter(Boolean).map(Number) } : column;
+    });
+    return {
+      dataset: id,
+      label: label?.name,
+      positive: data.get("positive") ? label.frequent[data.get("positive")].value : undefined,
+      sensitive,
+      ...(data.has("exclude") && { exclude: data.getAll("exclude") }),
+      fairness: { notion, ...(data.get("budget") && { [terms.notions[notion].budget]: Number(data.get("budget")) }) },
+      ...JSON.parse(data.get("more").trim() || "{}"),
+    };
+  }
+
+  async function changed(event) {
+    const { label, notion, budget } = form.elements;
+    if (event?.target === label) fill(positive, positiveOptions(columns.find(({ name }) => name === label.value)));
+    const name = terms.notions[notion.value].budget === "max_gap" ? "Budget: the largest gap" : "Budget: the lowest accuracy";
+    // A gap's number would be nonsense as an accuracy.
+    if (event && name !== budgetName.textContent) budget.value = "";
+    fill(budgetName, name);
+    check.abort();
+    check = new AbortController();
+    const current = AbortSignal.any([signal, check.signal]);
+    try {
+      const spec = readSpec();
+      fill(curl, asCurl(spec, terms.needs_key));
+      if (!spec.label || !spec.sensitive.length) {
+        return fill(preview, h("p", { class: "empty" }, "Choose a label and a sensitive column to see the counts."));
+      }
+      await pause(0.3, current);
+      fill(preview, counts(await request("POST", "/v1/jobs?dry_run=true", { json: spec, signal: current })));
+    } catch (error) {
+      if (!current.aborted) fill(preview, problem(error));
+    }
+  }
+
+  show(h("h1", {}, `New job on ${dataset.filename}`), form);
+  await changed();
+}
+
+const box = (name, value) => h("label", {}, h("input", { type: "checkbox", name, value }), value);
+
+function notionChoice([value, notion], index) {
+  const words = h("span", {}, h("b", {}, notion.title), `: ${notion.demand}`, h("small", {}, notion.use));
+  return h("label", { class: "notion" }, h("input", { type: "radio", name: "notion", value, checked: !index }), words);
+}
+
+/** Of two values, the rarer is offered: it is mostly the outcome in question. */
+function positiveOptions(column) {
+  const values = column?.frequent ?? [];
+  const isPlain = values.every(({ value }) => /^(0|1|true|false|yes|no)$/i.test(value));
+  const options = values.map(({ value }, index) =>
+    h("option", { value: index, selected: values.length === 2 && !isPlain && index === 1 }, String(value)));
+  return [h("option", { value: "" }, isPlain ? "yes, true or 1" : "None"), options];
+}
+
+function counts(dryRun) {
+  const rows = dryRun.groups.map((group) => [
+    groupName(group.key),
+    ...group.cells.map((cell) => [count(cell.rows), h("small", {}, cell.left_out ? "too few" : `${count(cell.test_rows)} to test`)]),
+  ]);
+  const budget = dryRun.smallest_confirmable_budget;
+  return [
+    table(["Group", ...dryRun.groups[0].cells.map((cell) => String(cell.label))], rows),
+    dryRun.unknown_group_rows > 0 && h("p", {}, `${count(dryRun.unknown_group_rows)} rows have no group.`),
+    h("p", {}, budget.value === null ? budget.reason : `So many test rows could confirm a budget of ${budget.value} or more.`),
+    warnings(dryRun.warnings),
+  ];
+}
+
+function asCurl(spec, needsKey) {
+  const quoted = `'${JSON.stringify(spec, null, 1).replaceAll("'", "'\\''")}'`;
+  const key = needsKey && '-H "Authorization: Bearer $FAIRHEAD_API_KEY"';
+  const parts = [`curl ${location.origin}/v1/jobs`, key, "-H 'Content-Type: application/json'", `-d ${quoted}`];
+  return parts.filter(Boolean).join(" \\\n  ");
+}

@@ -1,0 +1,120 @@
+"""The charts on how the model came about."""
+
+from collections.abc import Iterator
+
+from matplotlib.ticker import MaxNLocator
+
+from fairhead.document.charts.canvas import (
+    BLUE,
+    GREY,
+    MARKS,
+    ORANGE,
+    Chart,
+    finish,
+    mark_in,
+    new_figure,
+)
+from fairhead.document.charts.dots import Panel, dot_figure
+from fairhead.document.glossary import METRICS, NOTION_TERMS
+from fairhead.document.reading import Json, Reading
+from fairhead.notions import NOTIONS
+
+_PARTS = {"baseline": "fit", "model": "test"}
+_PART_TITLES = {"baseline": "Rows that it was fitted on", "model": "Test rows"}
+
+
+def frontier_chart(reading: Reading) -> Iterator[Chart]:
+    across, up = reading.notion.metric, reading.spec.get("objective")
+    points = [p for p in reading.report["frontier"] if None not in (p[across], p[up])]
+    if not points:
+        return
+    axes = (figure := new_figure(3.2)).subplots()
+    line = [p[across] for p in points], [p[up] for p in points]
+    axes.plot(*line, color=GREY, marker="o", markersize=3.5, linewidth=1, label="Candidates")
+    for point in (point for point in points if point["chosen"]):
+        axes.plot(point[across], point[up], "*", color=ORANGE, markersize=14, label="Chosen")
+    x, y = reading.metric(across), reading.metric(up)
+    if None not in (x["value"], y["value"]):
+        axes.plot([x["low"], x["high"]], [y["value"]] * 2, color=BLUE, linewidth=1)
+        axes.plot([x["value"]] * 2, [y["low"], y["high"]], color=BLUE, linewidth=1)
+        axes.plot(x["value"], y["value"], label="The model on test rows", **MARKS["model"])
+    if reading.budget is not None:
+        axes.axvline(reading.budget, color="black", linestyle="--", linewidth=1, label="Budget")
+    unit = METRICS[across].unit
+    axes.set_xlabel(METRICS[across].title + (", points" if unit == "points" else ""))
+    axes.set_ylabel(METRICS[up].title)
+    mark_in(unit, axes.xaxis, most=8)
+    mark_in(METRICS[up].unit, axes.yaxis, most=6)
+    axes.grid()
+    figure.legend(loc="outside lower right", ncols=4)
+    fairer = "right" if reading.notion.sign > 0 else "left"
+    yield finish(
+        figure,
+        "What fairness costs",
+        f"The best candidates, on held-out rows. Further {fairer} is fairer, and higher is more "
+        "accurate. The test rows had no say in the choice.",
+    )
+
+
+def overfitting_chart(reading: Reading) -> Iterator[Chart]:
+    if not reading.report["fit"]:
+        return
+    sides = {side: title for side, title in reading.sides.items() if side != "original"}
+    panels = [
+        Panel(
+            METRICS[name].title,
+            METRICS[name].unit,
+            {
+                mark: [reading.metric(name, side, part) for side in sides]
+                for mark, part in _PARTS.items()
+            },
+        )
+        for name in (reading.notion.metric, "balanced_accuracy")
+    ]
+    yield finish(
+        dot_figure(list(sides.values()), panels, _PART_TITLES),
+        "Fitted rows against test rows",
+        "Fairness that shows only on the fitted rows was memorised. Trust the test rows.",
+    )
+
+
+def training_charts(reading: Reading) -> Iterator[Chart]:
+    titles = {"pretrain": "Pretraining", "fit": "Fair training of the network"}
+    for stage, epochs in reading.report.get("training", {}).items():
+        if not epochs:
+            continue
+        axes = (figure := new_figure(2.3)).subplots()
+        for mark, name in {"baseline": "loss", "model": "validation_loss"}.items():
+            if name in epochs[0]:
+                label = "Training rows" if name == "loss" else "Validation rows"
+                line = [epoch["epoch"] for epoch in epochs], [epoch[name] for epoch in epochs]
+                axes.plot(*line, label=label, markevery=1 + len(epochs) // 40, **MARKS[mark])
+        axes.set(xlabel="Epoch", ylabel="Loss")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        axes.grid()
+        figure.legend(loc="outside lower right", ncols=2)
+        caption = "Lower is better. Where the two curves part, the network has begun to memorise."
+        yield finish(figure, titles[stage], caption if "validation_loss" in epochs[0] else "")
+
+
+def comparison_chart(notion: str, entries: list[Json]) -> Chart:
+    def spread(figure: Json) -> Json:
+        mean, deviation = figure["mean"], figure["sd"] or 0
+        return {"value": mean, "low": (mean or 0) - deviation, "high": (mean or 0) + deviation}
+
+    panels = [
+        Panel(
+            METRICS[name].title,
+            METRICS[name].unit,
+            {
+                mark: [spread(entry[part][name]) for entry in entries]
+                for mark, part in _PARTS.items()
+            },
+        )
+        for name in (NOTIONS[notion].metric, "balanced_accuracy", "af")
+    ]
+    return finish(
+        dot_figure([entry["label"] for entry in entries], panels, _PART_TITLES),
+        NOTION_TERMS[notion].title,
+        "Dots are means over seeds, and lines one standard deviation, not a 95% interval.",
+    )

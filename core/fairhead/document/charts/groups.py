@@ -1,0 +1,112 @@
+"""The charts with a row for each group."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from fairhead.document.charts.canvas import GREY, MARKS, MOST_ROWS, Chart, finish
+from fairhead.document.charts.dots import Panel, dot_figure, named_rows
+from fairhead.document.glossary import Unit
+from fairhead.document.reading import Json, Reading, group_name, printable
+
+_PANELS_ACROSS = 3
+_MOST_CLASSES = 11
+
+
+def rate_charts(reading: Reading) -> Iterator[Chart]:
+    for grouping in reading.groupings:
+        groups, attributes = grouping["model"]["groups"], grouping["model"]["attributes"]
+        shown, omitted = _largest(groups)
+        if not shown:
+            continue
+        names, panels = [_name(groups[index]) for index in shown], _panels(reading, grouping, shown)
+        caption = "Dots are rates on the test rows, and lines their 95% intervals."
+        if any(any(panel.faint) for panel in panels):
+            caption += " Faint ones rest on too few rows to enter the headline figures."
+        if len(reading.report["classes"]) > _MOST_CLASSES:
+            caption += f" The JSON has the labels after the first {_MOST_CLASSES}."
+        title = f"{'Intersections of' if attributes[1:] else 'By'} {' and '.join(attributes)}"
+        across = 2 if len(panels) == 4 else _PANELS_ACROSS
+        for start in range(0, len(panels), across):
+            figure = dot_figure(names, panels[start : start + across], reading.sides)
+            yield finish(figure, f"{title}, continued" if start else title, caption + omitted)
+
+
+def score_chart(reading: Reading) -> Iterator[Chart]:
+    groups, scores = reading.report["test"]["model"]["groups"], reading.report["scores"]
+    shown, omitted = _largest(groups)
+    if not (scores and shown):
+        return
+    names = [_name(groups[index]) for index in shown]
+    figure, panels = named_rows(names, len(reading.sides), 0.6 if len(shown) < 8 else 0.26)
+    meaning, line = _score_meaning(reading)
+    for axes, (side, title) in zip(panels, reading.sides.items(), strict=True):
+        shares = np.array([scores["groups"][index][side] for index in shown])
+        for row, heights in enumerate(0.85 * shares / shares.max(axis=1, keepdims=True)):
+            base, colour = row + 0.45, MARKS[side]["color"]
+            axes.stairs(base - heights, scores["edges"], baseline=base, fill=True, color=colour)
+        if line is not None:
+            axes.axvline(line, color=GREY, linestyle="--", linewidth=1)
+        axes.set_title(title)
+        axes.locator_params(axis="x", nbins=4)
+    caption = f"How each group's test rows spread over {meaning}. Each row has its own scale."
+    if line is not None:
+        caption += " From the dashed line up, the prediction is positive."
+    yield finish(figure, "Scores by group", caption + omitted)
+
+
+def _score_meaning(reading: Reading) -> tuple[str, float | None]:
+    if (threshold := reading.spec.get("threshold")) is not None:
+        return "the audited scores", threshold
+    if len(reading.report["classes"]) > 2:
+        return "the score of the class that was predicted", None
+    return f"the score for “{printable(reading.spec['positive'])}”", 0.5
+
+
+def _name(group: Json) -> str:
+    return f"{group_name(group['key'])} ({group['rows']:,})"
+
+
+def _largest(groups: list[Json]) -> tuple[list[int], str]:
+    """The groups to draw, in their own order, and a note on the rest."""
+    tested = [index for index, group in enumerate(groups) if group["rows"]]
+    kept = sorted(sorted(tested, key=lambda index: -groups[index]["rows"])[:MOST_ROWS])
+    note = " Test rows are in brackets."
+    if len(kept) < len(groups):
+        note += f" Of {len(groups)} groups, the {len(kept)} with the most test rows are drawn."
+    return kept, note
+
+
+def _panels(reading: Reading, grouping: dict[str, Json], shown: list[int]) -> list[Panel]:
+    groups: dict[str, list[Any]] = {
+        side: [each["groups"][index] for index in shown] for side, each in grouping.items()
+    }
+    classes, positive = reading.report["classes"], reading.spec["positive"]
+
+    def whole(title: str, name: str, unit: Unit = "percent", label: int | None = None) -> Panel:
+        figures = {side: [g["metrics"][name] for g in each] for side, each in groups.items()}
+        parts = [g if label is None else g["cells"][label] for g in groups["model"]]
+        return Panel(title, unit, figures, [part["left_out"] for part in parts])
+
+    def recall(label: int) -> Panel:
+        cells = {side: [g["cells"][label] for g in each] for side, each in groups.items()}
+        figures = {side: [cell["recall"] for cell in each] for side, each in cells.items()}
+        faint = [cell["left_out"] for cell in cells["model"]]
+        return Panel(f"Truly “{printable(classes[label])}”, and found", "percent", figures, faint)
+
+    if len(classes) == 2:
+        label = classes.index(positive)
+        panels = [
+            whole("True positive rate", "true_positive_rate", label=label),
+            whole("False positive rate", "false_positive_rate", label=1 - label),
+        ]
+    else:
+        panels = [recall(label) for label in range(min(len(classes), _MOST_CLASSES))]
+    if positive is not None:
+        panels.append(whole("Predicted positive", "selection_rate"))
+    if reading.notion.name == "recourse":
+        panels.append(whole("Distance when refused", "recourse_distance", "plain"))
+    elif positive is None or reading.notion.name == "accuracy_equality":
+        panels.append(whole("Accuracy", "accuracy"))
+    return panels

@@ -1,0 +1,51 @@
+"""The `scores` section: how each group's test rows spread over the scores."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from fairhead.arrays import Floats, Ints
+from fairhead.bundle.predictions import Predictions
+from fairhead.population import UNKNOWN, Population
+from fairhead.report.figures import Json
+from fairhead.report.wording import key_of
+from fairhead.weighting import given_weights
+
+BINS = 20
+
+
+def model_scores(population: Population, rows: Ints, logits: Mapping[str, Floats]) -> Json:
+    """`logits` are those of the `rows`, for each side of the report."""
+    scores = {
+        side: Predictions.from_logits(each, population.classes, population.positive, None).score
+        for side, each in logits.items()
+    }
+    return _histograms(population, rows, scores, np.linspace(0, 1, BINS + 1))
+
+
+def column_scores(population: Population, rows: Ints, scores: Floats) -> Json:
+    finite = scores[np.isfinite(scores)]
+    return _histograms(population, rows, {"model": scores}, np.histogram_bin_edges(finite, BINS))
+
+
+def _histograms(
+    population: Population, rows: Ints, scores: Mapping[str, Floats], edges: Floats
+) -> Json:
+    grouping = population.grouping
+    known = grouping.codes[rows] != UNKNOWN
+    groups, weights = grouping.codes[rows][known], given_weights(population, rows)[known]
+
+    def shares(values: Floats) -> Floats:
+        places = groups.astype(np.int64) * BINS + np.digitize(values[known], edges[1:-1])
+        sums = np.bincount(places, weights, len(grouping.keys) * BINS).reshape(-1, BINS)
+        totals = sums.sum(axis=1, keepdims=True)
+        return np.asarray(sums / np.where(totals > 0, totals, 1)).round(5)
+
+    by_side = {side: shares(values) for side, values in scores.items()}
+    return {
+        "edges": edges.tolist(),
+        "groups": [
+            {"key": key_of(grouping, group), **{s: by_side[s][group].tolist() for s in by_side}}
+            for group in range(len(grouping.keys))
+        ],
+    }
