@@ -2,13 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt --editable
 
-.PHONY: demo test lint
+.PHONY: demo test lint bench
 
 demo: .venv/installed
 	$(BIN)/python examples/demo.py
 
 test: .venv/installed-dev
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+# The targets are for the CPU. benchmarks/gpu.py has the GPU's.
+bench: .venv/installed-benchmarks
+	CUDA_VISIBLE_DEVICES= $(BIN)/python -m benchmarks.speed $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -27,3 +31,7 @@ $(BIN)/pip:
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) '.[dev]'
 	touch .venv/installed $@
+
+.venv/installed-benchmarks: .venv/installed-dev
+	$(INSTALL) '.[dev,benchmarks]'
+	touch $@

@@ -32,14 +32,14 @@ class Case:
     def but(self, **fields: Any) -> "Case":
         return replace(self, fields={**self.fields, **fields})
 
-    def run(self) -> Result:
+    def run(self, cache: Path = CACHE) -> Result:
         sources = Sources({"data": _read(self.path, self.header)})
-        return run_job(self._spec(), sources, cache=CACHE)
+        return run_job(self._spec(), sources, cache=cache)
 
-    def bench(self) -> Workbench:
+    def bench(self, cache: Path = CACHE, stages: Stages | None = None) -> Workbench:
         """The job up to its features, for running several methods on the very same ones."""
         sources = Sources({"data": _read(self.path, self.header)})
-        return set_up(self._spec(), sources, Cache(CACHE), "auto", Stages(None)).bench
+        return set_up(self._spec(), sources, Cache(cache), "auto", stages or Stages(None)).bench
 
     def _spec(self) -> JobSpec:
         return JobSpec.model_validate({"dataset": "data", **self.fields})

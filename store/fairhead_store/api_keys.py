@@ -49,7 +49,7 @@ def find_live_key(database: Database, secret: str) -> KeyRecord | None:
     with database.read() as session:
         if not secret.startswith(SIGN_IN_PREFIX):
             return session.scalar(live.filter_by(digest=_digest(secret)))
-        signed_in = live.join(SignInRecord).filter_by(digest=_digest(secret))
+        signed_in = live.join(SignInRecord).where(SignInRecord.digest == _digest(secret))
         return session.scalar(signed_in.where(SignInRecord.expires_at > now(session)))
 
 

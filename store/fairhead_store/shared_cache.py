@@ -14,7 +14,7 @@ from fairhead_store.repeating import repeating
 
 _SHARE_SECONDS = 0.5
 _REWRITTEN = "checkpoint"
-_NOT_SHARED = "pixels"  # They are larger than the archive that they are decoded from.
+_NOT_SHARED = ("pixels", "activations")  # They are larger than the archive that they come from.
 
 _Version = tuple[int, int]
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from fairhead.arrays import Mask
@@ -23,6 +22,8 @@ TRADE_OFFS = [Aim(fairness_weight=weight) for weight in (0.0, 0.2, 0.4, 0.7, 1.0
 WITHIN_BUDGET = [Aim(budget_weight=weight) for weight in (30.0, 300.0)]
 _TOLERATED_EXCESS = 0.003
 """A squared penalty always leaves a little."""
+_AS_NEAR = 1.1
+"""Gaps within this factor of each other cannot be told apart where the budget is out of reach."""
 
 
 def fit_auto(trial: Trial, strengths: Sequence[float], fold_count: int) -> Fitted:
@@ -67,15 +68,22 @@ def _backbone_is_fresh(evidence: Evidence) -> bool:
 
 def _best(blender: Blender, blends: Tensor, constant: Mask, trial: Trial) -> int:
     """The lowest loss at AF's weight or, with a budget, the best objective among the nearest."""
+
+    def highest(*keys: Tensor) -> int:
+        """By the last key first."""
+        return int(np.lexsort((*(key.numpy(force=True) for key in keys), ~constant))[-1])
+
     if trial.budget is None:
-        merit = -blender.loss(blends, Aim(fairness_weight=1.0))
-        excess = torch.zeros_like(merit)
-    else:
-        reading = blender.read(blends)
-        merit = reading.objective
-        excess = excesses(reading, trial.notion, trial.budget).norm(dim=1)
-    beyond = (excess - _TOLERATED_EXCESS).relu()
-    return int(np.lexsort((merit.numpy(force=True), -beyond.numpy(force=True), ~constant))[-1])
+        return highest(-blender.loss(blends, Aim(fairness_weight=1.0)))
+    reading, sign = blender.read(blends), trial.notion.sign
+    excess = excesses(reading, trial.notion, trial.budget).norm(dim=1)
+    nearest = highest(reading.objective, -(excess - _TOLERATED_EXCESS).relu())
+    fairness = sign * attainable(reading, trial.notion)
+    if fairness[nearest] >= sign * trial.budget:
+        return nearest
+    # With many small groups, chasing every pair's margin costs accuracy and narrows nothing.
+    as_near = fairness >= fairness[nearest] * (1 if sign > 0 else _AS_NEAR)
+    return highest(reading.objective + fairness, as_near)
 
 
 def _out_of_reach(reading: Reading, best: int, trial: Trial) -> tuple[Notice, ...]:
@@ -84,7 +92,7 @@ def _out_of_reach(reading: Reading, best: int, trial: Trial) -> tuple[Notice, ..
         return ()
     message = (
         f"The budget of {trial.budget:g} is out of reach. With these features and this many rows, "
-        f"no head could be brought to a {notion.metric} better than about {reached:.3f}. This "
-        "model is the nearest; a looser budget may buy back accuracy."
+        f"the {notion.metric} could be brought only to about {reached:.3f}. This model is the "
+        "nearest; a looser budget may buy back accuracy."
     )
     return (Notice("budget_out_of_reach", message),)

@@ -15,7 +15,7 @@ _LIMITS = (
 
 
 def model_card(report: Json, data_kind: str) -> str:
-    reading, provenance = Reading(report), report["provenance"]
+    reading, provenance, rows = Reading(report), report["provenance"], report["rows"]
     spec, figures = reading.spec, report["test"]["model"]["metrics"]
     measured = {name: figures[name] for name in METRICS if figures[name]["value"] is not None}
     task = "image-classification" if data_kind == "images" else "tabular-classification"
@@ -49,7 +49,7 @@ def model_card(report: Json, data_kind: str) -> str:
         _LIMITS,
         "\n".join(f"- {_text(warning['message'])}" for warning in report["warnings"]),
         "## Training details",
-        f"{report['rows']['train']:,} train and {report['rows']['validation']:,} validation rows of "
+        f"{rows['train']:,} train and {rows['validation']:,} validation rows of "
         f"the dataset `{provenance['dataset_hash']}`, with the seed {provenance['seed']}, on "
         f"{provenance['device']} ({versions}). `manifest.json` has the whole spec.",
         "## Evaluation",

@@ -46,6 +46,7 @@ class Cells:
         self.is_error = 1 - torch.eye(class_count, dtype=dtype, device=labels.device)
 
         present = totals > 0
+        self.present = present.to(dtype)
         large = population_rows >= sizes.minimum
         self.compared = present & large
         large_groups = population_rows.sum(1) >= sizes.minimum

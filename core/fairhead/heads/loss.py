@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn.functional import one_hot
+from torch.nn.functional import one_hot, pad
 
 from fairhead.heads.cells import Cells
 from fairhead.heads.statistics import STATISTICS, Outputs
@@ -42,16 +42,39 @@ class FairLoss:
         means = self.cells.means(STATISTICS[self.notion.statistic].values(outputs))
         return loss + self.alpha * self.notion.penalty(means, self.cells)
 
+    def gradient_of_differences(self, differences: Tensor) -> Tensor:
+        """For each class's logits less the first's: that class's gradient less the first's."""
+        if differences.shape[1] == 1 and (
+            not self.notion or self.notion.statistic == "probability"
+        ):
+            return self._binary_gradient(differences[:, 0])[:, None]
+        by_class = self.gradient(pad(differences, (0, 0, 1, 0)))
+        return by_class[:, 1:] - by_class[:, :1]
+
+    def _binary_gradient(self, log_odds: Tensor) -> Tensor:
+        """The same with a sigmoid, on half the values and in fewer passes over them."""
+        second = log_odds.sigmoid()
+        gradient = (second - self.truth[1]).mul_(2 * self.row_weights)
+        if self.notion is None:
+            return gradient
+        means = self.cells.means(second[:, None])
+        by_cell = self._penalty_gradient(
+            self.notion, torch.cat([self.cells.present[..., None] - means, means], 3)
+        )
+        by_row = self.cells.to_rows(2 * by_cell.diff(dim=3))[:, 0]
+        return gradient.addcmul_(by_row, second.addcmul_(second, second, value=-1))
+
+    def _penalty_gradient(self, notion: Notion, means: Tensor) -> Tensor:
+        with torch.enable_grad():
+            penalty = notion.penalty(means.requires_grad_(), self.cells)
+            return torch.autograd.grad(penalty, means, self.alpha)[0]
+
     def gradient(self, logits: Tensor) -> Tensor:
         """The gradient of `value`. Autograd only sees the few cell means, never the rows."""
         outputs = Outputs(logits, self.truth, self.cells.favourable)
         if self.notion is None:
             return outputs.residuals * self.row_weights
         statistic = STATISTICS[self.notion.statistic]
-        means = self.cells.means(statistic.values(outputs)).requires_grad_()
-        with torch.enable_grad():
-            (by_cell,) = torch.autograd.grad(
-                self.notion.penalty(means, self.cells), means, self.alpha
-            )
+        by_cell = self._penalty_gradient(self.notion, self.cells.means(statistic.values(outputs)))
         gradient = statistic.pull_back(outputs, self.cells.to_rows(by_cell))
         return gradient.addcmul_(outputs.residuals, self.row_weights)

@@ -5,7 +5,7 @@ of them. Settings that differ only in their number of epochs are snapshots of on
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -14,6 +14,7 @@ from fairhead.heads.cells import Cells
 from fairhead.heads.linear import Head
 from fairhead.heads.loss import FairLoss
 from fairhead.notions import Notion
+from fairhead.replay import Replayed
 
 MOMENTUM = 0.9
 WEIGHT_DECAY = 5e-4
@@ -24,6 +25,8 @@ class HeadSettings:
     learning_rate: float
     epochs: int
     alpha: float = 0.0
+    seed: int = 0
+    """Of the initial weights."""
 
 
 def initial_weights(class_count: int, width: int, seed: int) -> Tensor:
@@ -33,56 +36,62 @@ def initial_weights(class_count: int, width: int, seed: int) -> Tensor:
     return weights
 
 
-@torch.no_grad()
+class Stack:
+    """The weights of several runs, as [run, class - 1, feature and bias].
+
+    Only differences between logits matter, so the first class's weights are subtracted from the
+    others' and never stored. With two classes that halves both products.
+    """
+
+    def __init__(self, features: Tensor, loss: FairLoss, rates: Tensor, start: Tensor) -> None:
+        self.weights = start[:, 1:] - start[:, :1]
+        self._features, self._loss, self._rates = features, loss, rates[:, None, None]
+        self._velocity = torch.zeros_like(self.weights)
+
+    @torch.no_grad()
+    def step(self) -> None:
+        features, weights, velocity = self._features, self.weights, self._velocity
+        weight, bias = weights[..., :-1], weights[..., -1:]
+        products = weight.flatten(0, 1).to(features) @ features.T
+        gradient = self._loss.gradient_of_differences(
+            products.view(len(weights), -1, len(features)) + bias
+        )
+        velocity.mul_(MOMENTUM).add_(weights, alpha=WEIGHT_DECAY)
+        velocity[..., :-1] += (gradient.flatten(0, 1).to(features) @ features).view_as(weight)
+        velocity[..., -1] += gradient.sum(2)
+        weights.addcmul_(velocity, self._rates, value=-1)
+
+
 def fit_stacked(
     features: Tensor,
     cells: Cells,
     notion: Notion | None,
     class_weights: Tensor,
     grid: Sequence[HeadSettings],
-    seed: int,
     on_step: Callable[[float], None] = lambda done: None,
 ) -> list[Head]:
-    """One head for each of the grid's settings, all from the same initial weights.
+    """One head for each of the grid's settings.
 
     With bfloat16 features only the two products are that coarse: weights and loss stay in the
     precision of `class_weights`.
     """
-    runs = list(dict.fromkeys((settings.learning_rate, settings.alpha) for settings in grid))
-    learning_rate, alpha = class_weights.new_tensor(runs).T
+    runs = {
+        run: index for index, run in enumerate(dict.fromkeys(replace(s, epochs=0) for s in grid))
+    }
+    rates, alpha = class_weights.new_tensor([(run.learning_rate, run.alpha) for run in runs]).T
+    shape = len(class_weights), features.shape[1]
+    start = torch.stack([initial_weights(*shape, run.seed) for run in runs]).to(class_weights)
     loss = FairLoss.build(cells, notion, alpha.contiguous(), class_weights)
-    row_count, width = features.shape
-    class_count = len(class_weights)
-
-    # Only differences between logits matter, so the first class's weights are subtracted from the
-    # others' and never stored. With two classes that halves both products.
-    start = initial_weights(class_count, width, seed).to(class_weights)
-    weights = (start[1:] - start[0]).repeat(len(runs), 1, 1)
-    weight, bias = weights[..., :-1], weights[..., -1:]
-    velocity = torch.zeros_like(weights)
-    logits = class_weights.new_zeros(len(runs), class_count, row_count)
-    columns = features.T
-
-    wanted_epochs = {settings.epochs for settings in grid}
-    last_epoch = max(wanted_epochs)
-    snapshots = {}
+    stack = Stack(features, loss, rates, start)
+    step, wanted_epochs = Replayed(stack.step, features.device), {s.epochs for s in grid}
+    last_epoch, snapshots = max(wanted_epochs), {}
     for epoch in range(1, last_epoch + 1):
-        products = (weight.flatten(0, 1).to(features) @ columns).view(len(runs), -1, row_count)
-        torch.add(products, bias, out=logits[:, 1:])
-        by_class = loss.gradient(logits)
-        by_difference = by_class[:, 1:] - by_class[:, :1]
-        velocity.mul_(MOMENTUM).add_(weights, alpha=WEIGHT_DECAY)
-        velocity[..., :-1] += (by_difference.flatten(0, 1).to(features) @ features).view_as(weight)
-        velocity[..., -1] += by_difference.sum(2)
-        weights.addcmul_(velocity, learning_rate[:, None, None], value=-1)
+        step()
         if epoch in wanted_epochs:
-            snapshots[epoch] = weights.clone()
+            snapshots[epoch] = stack.weights.clone()
         on_step(epoch / last_epoch)
-
-    return [
-        head_from_differences(snapshots[s.epochs][runs.index((s.learning_rate, s.alpha))])
-        for s in grid
-    ]
+    on_host = {epoch: weights.cpu() for epoch, weights in snapshots.items()}
+    return [head_from_differences(on_host[s.epochs][runs[replace(s, epochs=0)]]) for s in grid]
 
 
 def head_from_differences(differences: Tensor) -> Head:

@@ -41,8 +41,7 @@ class LastLayer(GridMethod):
             bench.cells_of(rows, weights),
             trial.notion if "alpha" in self.axes else None,
             features.new_tensor(bench.class_weights(rows, weights)),
-            [HeadSettings(**settings) for settings in grid],
-            trial.seed,
+            [HeadSettings(**settings, seed=trial.seed) for settings in grid],
             meter,
         )
         return [Classifier(head) for head in heads]

@@ -53,7 +53,7 @@ class Network(nn.Module):
 
 
 @torch.no_grad()
-def embed_batch(backbone: Backbone, batch: NDArray[Any], runtime: Runtime) -> Floats:
+def embed_batch(backbone: nn.Module, batch: NDArray[Any], runtime: Runtime) -> Floats:
     try:
         with runtime.numerics(), runtime.autocast():
             features: Floats = backbone(runtime.tensor(batch)).float().cpu().numpy()

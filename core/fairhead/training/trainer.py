@@ -15,6 +15,7 @@ from fairhead.cache import Cache
 from fairhead.notices import Notice
 from fairhead.progress import Meter
 from fairhead.runtime import Runtime
+from fairhead.training.activations import above_frozen
 from fairhead.training.checkpoint import History, load_sections, save_sections
 from fairhead.training.inputs import Inputs, write_rows
 from fairhead.training.known_features import KnownFeatures
@@ -109,9 +110,11 @@ class Trainer:
         if not finished.exists():
             checkpoint = self.cache.path("checkpoint.safetensors", *key)
             decoding, training = meter.split(0.2 if self.inputs.image_size else 0, schedule.epochs)
+            name = partial(self.cache.path, "activations.npy", self.inputs.identity, self._numerics)
+            read = rows if validation_rows is None else np.append(rows, validation_rows)
+            top = above_frozen(network, self.inputs, read, name, decoding)
             history = train(
-                network,
-                self.inputs.for_many_passes(self.cache, decoding),
+                *(top or (network, self.inputs.for_many_passes(self.cache, decoding))),
                 rows,
                 loss,
                 schedule,
@@ -148,5 +151,8 @@ class Trainer:
 
     def _identify(self, module: Backbone | Network) -> tuple[object, ...]:
         backbone = module.backbone if isinstance(module, Network) else module
-        numerics = (torch.__version__, self.runtime.device.type, self.runtime.precision)
-        return (backbone.architecture, weight_arrays(module), numerics)
+        return (backbone.architecture, weight_arrays(module), self._numerics)
+
+    @property
+    def _numerics(self) -> tuple[str, ...]:
+        return (torch.__version__, self.runtime.device.type, self.runtime.precision)

@@ -4,13 +4,14 @@ import torch
 from torch.nn.functional import cross_entropy
 
 from fairhead.heads.cells import Cells, Constraint
-from fairhead.heads.stacked import HeadSettings, fit_stacked, initial_weights
+from fairhead.heads.loss import FairLoss
+from fairhead.heads.stacked import HeadSettings, Stack, fit_stacked, initial_weights
 from fairhead.notions import NOTIONS
 from fairhead.population import CellSizes
 
 GRID = [
-    HeadSettings(rate, epochs, alpha)
-    for rate, alpha in [(0.1, 0.5), (0.02, 3)]
+    HeadSettings(rate, epochs, alpha, seed)
+    for rate, alpha, seed in [(0.1, 0.5, 3), (0.02, 3, 4)]
     for epochs in (5, 25)
 ]
 POSITIVE = 1
@@ -45,12 +46,13 @@ def plain_loss(notion, logits, labels, groups, class_weights, alpha):
     elif notion == "recourse":
         distance = logits.max(1).values - logits[:, POSITIVE]
         refused = (distance > 0) & (groups >= 0)
-        penalty = spread([distance[refused & m].mean() for m in members]) / distance[refused].mean()
+        gap = spread([distance[refused & m].mean() for m in members])
+        penalty = gap / distance[refused].mean().clamp(min=0.5)
     return cross_entropy(logits, labels, class_weights) + alpha * penalty
 
 
 def plain_loop(notion, features, labels, groups, class_weights, settings):
-    start = initial_weights(len(class_weights), features.shape[1], seed=3).double()
+    start = initial_weights(len(class_weights), features.shape[1], settings.seed).double()
     weight, bias = start[:, :-1].clone().requires_grad_(), start[:, -1].clone().requires_grad_()
     optimizer = torch.optim.SGD([weight, bias], settings.learning_rate, 0.9, weight_decay=5e-4)
     for _ in range(settings.epochs):
@@ -84,7 +86,7 @@ def test_stacked_heads_equal_a_plain_autograd_loop(notion, class_count, group_co
     class_weights = torch.linspace(1, 2, class_count, dtype=torch.float64, device=device)
     cells = Cells(groups, labels, constraint, torch.float64)
 
-    heads = fit_stacked(features, cells, NOTIONS.get(notion), class_weights, GRID, seed=3)
+    heads = fit_stacked(features, cells, NOTIONS.get(notion), class_weights, GRID)
 
     on_cpu = [tensor.cpu() for tensor in (features, labels, groups, class_weights)]
     for head, settings in zip(heads, GRID, strict=True):
@@ -98,9 +100,22 @@ def test_bfloat16_products_give_nearly_the_same_heads():
     cells, notion = Cells(groups, labels, constraint), NOTIONS["equalized_odds"]
 
     exact, coarse = (
-        fit_stacked(features.to(dtype), cells, notion, torch.ones(2), GRID, seed=3)
+        fit_stacked(features.to(dtype), cells, notion, torch.ones(2), GRID)
         for dtype in (torch.float32, torch.bfloat16)
     )
 
     for first, second in zip(exact, coarse, strict=True):
         np.testing.assert_allclose(first.weight, second.weight, atol=0.02)
+
+
+@pytest.mark.parametrize("class_count", [2, 3])
+@pytest.mark.parametrize("notion", [None, *NOTIONS])
+def test_a_step_reads_no_value_back_so_a_graph_can_hold_it(notion, class_count):
+    """Tensors on the meta device have no values, so any such read raises."""
+    features, labels, groups, constraint = problem(class_count, 3, "meta")
+    ones = features.new_ones
+    cells = Cells(groups, labels, constraint, torch.float64)
+    loss = FairLoss.build(cells, NOTIONS.get(notion), ones(4), ones(class_count))
+    stack = Stack(features, loss, ones(4), ones(4, class_count, 7))
+    stack.step()
+    assert stack.weights.shape == (4, class_count - 1, 7)

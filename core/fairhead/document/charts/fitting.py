@@ -24,12 +24,14 @@ _PART_TITLES = {"baseline": "Rows that it was fitted on", "model": "Test rows"}
 
 
 def frontier_chart(reading: Reading) -> Iterator[Chart]:
-    across, up = reading.notion.metric, reading.spec.get("objective")
+    across, up = reading.notion.metric, reading.spec.get("objective", "")
     points = [p for p in reading.report["frontier"] if None not in (p[across], p[up])]
     if not points:
         return
     axes = (figure := new_figure(3.2)).subplots()
-    line = [p[across] for p in points], [p[up] for p in points]
+    # They come fairest first. The chosen one is listed even if noise puts it under the others.
+    best = [p for index, p in enumerate(points) if all(p[up] > q[up] for q in points[:index])]
+    line = [p[across] for p in best], [p[up] for p in best]
     axes.plot(*line, color=GREY, marker="o", markersize=3.5, linewidth=1, label="Candidates")
     for point in (point for point in points if point["chosen"]):
         axes.plot(point[across], point[up], "*", color=ORANGE, markersize=14, label="Chosen")

@@ -1,7 +1,6 @@
-"""FDR's 60 settings, stacked and one at a time: `python -m benchmarks.stacked_grid`."""
+"""FDR's 60 settings, stacked and one at a time."""
 
-import time
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from benchmarks.cases import UTKFACE
-from benchmarks.tables import print_table
+from benchmarks.speed.timing import Row, faster, timed
 from fairhead.heads.cells import Cells
 from fairhead.heads.linear import Head
 from fairhead.heads.stacked import (
@@ -49,38 +48,27 @@ def plain_loop(features: Tensor, labels: Tensor, groups: Tensor, settings: HeadS
     return Head(layer.weight.detach().numpy(), layer.bias.detach().numpy())
 
 
-def main() -> None:
+def measure() -> Iterator[Row]:
     bench = UTKFACE.bench()
     population = bench.population
     rows = capped_sample(population, population.rows_in(Part.TRAIN), ROWS_PER_CELL, seed=0)
-    features, labels = bench.features_of(rows).cpu(), bench.labels_of(rows).cpu()
+    features, labels = bench.features_of(rows), bench.labels_of(rows)
     groups = torch.tensor(population.grouping.codes[rows]).long()
-    cells = Cells(groups, labels, bench.constraint)
+    cells, test = Cells(groups, labels, bench.constraint), population.rows_in(Part.TEST)
     grid = [HeadSettings(**settings) for settings in Fdr().grid(NOTION)]
 
-    def stacked(dtype: torch.dtype) -> Callable[[list[HeadSettings]], list[Head]]:
-        return lambda grid: fit_stacked(features.to(dtype), cells, NOTION, torch.ones(2), grid, 0)
+    def plain(grid: list[HeadSettings]) -> list[Head]:
+        return [plain_loop(features, labels, groups, settings) for settings in grid]
 
-    ways = {
-        "plain loop": lambda grid: [plain_loop(features, labels, groups, each) for each in grid],
-        "stacked, float32": stacked(torch.float32),
-        "stacked, bfloat16 products": stacked(torch.bfloat16),
-    }
-    test, results = population.rows_in(Part.TEST), []
-    for name, fit in ways.items():
-        fit([replace(settings, epochs=2) for settings in grid])
-        began = time.perf_counter()
-        heads = fit(grid)
-        seconds = time.perf_counter() - began
+    def stacked(grid: list[HeadSettings]) -> list[Head]:
+        return fit_stacked(features.to(bench.runtime.dtype), cells, NOTION, torch.ones(2), grid)
+
+    def mean_af(heads: list[Head]) -> float:
         logits = np.stack([head.logits(bench.features[test]) for head in heads])
-        scores = score_heads(logits, population, test, NOTION, population.grouping.judged)
-        results.append((name, seconds, scores.af.mean()))
-    print_table(
-        f"{len(grid)} settings on {len(rows):,} x {features.shape[1]} features",
-        ["Way", "Seconds", "Times faster", "Mean test AF of the heads"],
-        [[name, f"{s:.1f}", f"{results[0][1] / s:.1f}", f"{af:.4f}"] for name, s, af in results],
-    )
+        return score_heads(logits, population, test, NOTION, population.grouping.judged).af.mean()
 
-
-if __name__ == "__main__":
-    main()
+    for fit in (plain, stacked):
+        fit([replace(settings, epochs=2) for settings in grid])
+    (slow, theirs), (fast, ours) = timed(lambda: plain(grid)), timed(lambda: stacked(grid))
+    work = f"FDR's grid, {len(rows):,} x {features.shape[1]}"
+    yield faster(work, slow, fast, 40, (mean_af(theirs), mean_af(ours)))
