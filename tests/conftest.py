@@ -10,7 +10,7 @@ from tests.servers import Postgres
 from tests.support import ROOT, skip_or_fail
 
 # As in the worker: threads that spin while they wait slow torch down severely on shared cores.
-os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+os.environ.setdefault("GOMP_SPINCOUNT", "10000")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

@@ -11,7 +11,7 @@ from fairhead_api.patience import Patience
 
 T = TypeVar("T")
 
-_POLL_SECONDS = 0.2
+_POLL_SECONDS = 0.1
 _KEY_CHECK_SECONDS = 1
 
 

@@ -10,7 +10,7 @@ _WARM_UP_STEPS = 3
 
 
 class Replayed:
-    """`step` must change its tensors in place, and never read a value back. On a CPU it just runs."""
+    """`step` must change its tensors in place, and read no value back. On a CPU it just runs."""
 
     def __init__(self, step: Callable[[], None], device: torch.device) -> None:
         self._step, self._device = step, device

@@ -12,6 +12,7 @@ from torch import Tensor
 from fairhead.errors import InputError
 
 Precision = Literal["float32", "bfloat16"]
+Batch = NDArray[Any] | Tensor
 
 
 @dataclass(frozen=True)
@@ -23,8 +24,16 @@ class Runtime:
     def dtype(self) -> torch.dtype:
         return torch.bfloat16 if self.precision == "bfloat16" else torch.float32
 
-    def tensor(self, array: NDArray[Any], dtype: torch.dtype | None = None) -> Tensor:
-        return torch.tensor(array, dtype=dtype, device=self.device)
+    @property
+    def is_gpu(self) -> bool:
+        return self.device.type == "cuda"
+
+    def tensor(self, array: Batch, dtype: torch.dtype | None = None) -> Tensor:
+        if isinstance(array, Tensor):
+            return array.to(self.device, dtype)
+        on_host = torch.tensor(array, dtype=dtype)
+        # From pinned memory the copy joins the GPU's queue, and the host goes on.
+        return (on_host.pin_memory() if self.is_gpu else on_host).to(self.device, non_blocking=True)
 
     @contextmanager
     def numerics(self) -> Iterator[None]:

@@ -22,7 +22,7 @@ def publisher_app(settings: Settings) -> Celery:
 def consumer_app(settings: Settings) -> Celery:
     """Takes one message at a time, and waits for an absent broker for ever."""
     # As a transport option this would be passed on to SQLAlchemy, which rejects it.
-    SqlTransport.polling_interval = 0.2
+    SqlTransport.polling_interval = 0.05
     app = _app(settings, timeout_seconds=30)
     app.conf.update(
         broker_connection_retry_on_startup=True,

@@ -17,8 +17,12 @@ from fairhead_worker.protocol import MESSAGE, Assignment
 
 _EXIT_SECONDS = 5
 _ENVIRONMENT = {
-    # Threads that spin as they wait slow training several times over on shared cores.
-    "OMP_WAIT_POLICY": "PASSIVE",
+    # Threads that spin for long slow training several times over on shared cores. Threads that
+    # sleep at once slow the heads' many small steps by half.
+    "GOMP_SPINCOUNT": "10000",
+    # Freed activations are kept for the next batch, as fresh pages cost a fault each.
+    "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
+    "MALLOC_TRIM_THRESHOLD_": str(512 * 2**20),
     # Otherwise a library that only asks whether there is a GPU spoils CUDA for every fork.
     "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
 }

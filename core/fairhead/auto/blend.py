@@ -45,7 +45,8 @@ class Blender:
         kept = trusted if trusted.any() else chosen
         evidence = families.evidence.only(kept)
         self._families, self._trial = families, trial
-        self._coordinates = families.coordinates[trial.bench.runtime.tensor(kept)]
+        # Stored by column: with so few of them, a product is then several times faster.
+        self._coordinates = families.coordinates[trial.bench.runtime.tensor(kept)].T.contiguous().T
         self._labels = trial.bench.labels_of(evidence.rows)
         self._loss_weights = evidence.tensor(evidence.loss_weights())
         self._rates = SoftRates(evidence, trial.notion, evidence.tensor(evidence.trust)[None])

@@ -13,7 +13,7 @@ from fairhead.auto.families import fit_families
 from fairhead.auto.goals import attainable, excesses
 from fairhead.auto.soft_rates import Reading
 from fairhead.frontier import score_candidates
-from fairhead.heads.logistic import logits_of
+from fairhead.heads.logistic import logits_of, with_first_class
 from fairhead.notices import Notice
 from fairhead.population import Part
 from fairhead.workbench import Classifier, Fitted, Trial
@@ -53,7 +53,9 @@ def fit_auto(trial: Trial, strengths: Sequence[float], fold_count: int) -> Fitte
         scored = inside & np.isin(evidence.rows, rows)
         others = Blender(families, trial, ~inside).fit(aims)
         held_out = logits_of(others, families.coordinates[bench.runtime.tensor(scored)])
-        logits[:, np.searchsorted(rows, evidence.rows[scored])] = held_out.mT.numpy(force=True)
+        logits[:, np.searchsorted(rows, evidence.rows[scored])] = with_first_class(
+            held_out
+        ).mT.numpy(force=True)
         scoring((fold + 1) / fold_count)
     frontier = score_candidates(trial, settings, logits, rows).frontier(best)
     return Fitted(

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from fairhead.auto.evidence import Evidence
 from fairhead.heads.cells import divisor, membership
+from fairhead.heads.logistic import with_first_class
 from fairhead.notions import Notion
 from fairhead.population import Part
 from fairhead.sampling import cell_codes, cell_totals
@@ -49,12 +50,13 @@ class SoftRates:
         cell_count = self._shape[0] * class_count
         cells = evidence.bench.runtime.tensor(cell_codes(population, evidence.rows))
         weights = trust * tensor(evidence.weights)
-        self._members = membership(cells, cell_count, weights.dtype)
+        self._members = membership(cells, cell_count, weights.dtype).T.contiguous().T
         self._weights = weights[:, None]
         totals, squares = (
             (w @ self._members).unflatten(1, self._shape) for w in (weights, weights**2)
         )
         self._totals = divisor(totals)[..., None]
+        self._present = (totals > 0).to(totals)[..., None]
 
         known = population.rows_in(Part.TRAIN, Part.VALIDATION)
         by_row = weights_among(population, known)
@@ -98,13 +100,12 @@ class SoftRates:
 
         Tied to the spread, it leaves a head nothing to gain from shrinking its logits.
         """
-        spread = (logits - logits.mean(1, keepdim=True)).abs().sum(1).mean(1) * 2 / logits.shape[1]
-        scaled = logits / (softness * spread.clamp(min=1e-6))[:, None, None]
-        confusion = self._cell_means(scaled.softmax(1))
+        scaled = logits * (softness * _spread(logits).clamp(min=1e-6)).reciprocal()[:, None, None]
+        confusion = self._soft_confusion(scaled)
         by_label = (confusion * self._shares_of_label).sum(1)
         expected = confusion[:, self._groups] * self._sizes
         if self._form == "distance":
-            values, variance = self._relative_distances(scaled, expected)
+            values, variance = self._relative_distances(with_first_class(scaled), expected)
         else:
             values = expected.flatten(2) @ self._hits / self._rate_sizes
             # Padded as by two more rows, so that a rate of 0 on few rows does not look certain.
@@ -119,6 +120,12 @@ class SoftRates:
             variance / self._test_rows,
         )
 
+    def _soft_confusion(self, logits: Tensor) -> Tensor:
+        if logits.shape[1] > 1:
+            return self._cell_means(with_first_class(logits).softmax(1))
+        second = self._cell_means(logits.sigmoid())
+        return torch.cat([self._present - second, second], dim=3)
+
     def _relative_distances(self, scaled: Tensor, expected: Tensor) -> tuple[Tensor, Tensor]:
         shortfall = scaled.amax(1, keepdim=True) - scaled[:, self._favourable, None]
         totals = (self._cell_means(shortfall)[:, self._groups] * self._sizes).sum(2)
@@ -129,5 +136,14 @@ class SoftRates:
 
     def _cell_means(self, values: Tensor) -> Tensor:
         """[head, channel, row] to [head, group, label, channel]."""
-        sums = (values * self._weights) @ self._members
-        return torch.unflatten(sums.mT, 1, self._shape).div(self._totals)
+        sums = (values * self._weights).flatten(0, 1) @ self._members
+        by_head = torch.unflatten(sums, 0, values.shape[:2])
+        return torch.unflatten(by_head.mT, 1, self._shape).div(self._totals)
+
+
+def _spread(logits: Tensor) -> Tensor:
+    """[head]: twice the mean distance of a row's logits from their own mean."""
+    if logits.shape[1] == 1:
+        return logits.abs().sum((1, 2)) / logits.shape[2]
+    logits = with_first_class(logits)
+    return 2 * (logits - logits.mean(1, keepdim=True)).abs().mean((1, 2))

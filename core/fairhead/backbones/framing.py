@@ -6,7 +6,7 @@ from PIL import Image
 
 from fairhead.backbones.architecture import Architecture, Interpolation
 
-_MOST_RESIZED_PIXELS = 2**25
+MOST_RESIZED_PIXELS = 2**25
 
 
 @dataclass(frozen=True)
@@ -29,15 +29,21 @@ class Framing:
         """What an image is resized to: its shorter side, or its height and width."""
         return self.resize or (self.size,)
 
-    def apply(self, image: Image.Image) -> Image.Image:
+    def layout(self, image_size: tuple[int, int]) -> tuple[int, int, int, int]:
+        """The width and height that an image is resized to, then the crop's left and top."""
         if len(self.sides) == 2:
             height, width = self.sides
         else:
-            width, height = (self.sides[0] * side // min(image.size) for side in image.size)
-        left, top = (round((side - self.size) / 2) for side in (width, height))
+            width, height = (self.sides[0] * side // min(image_size) for side in image_size)
+        return width, height, round((width - self.size) / 2), round((height - self.size) / 2)
+
+    def apply(self, image: Image.Image) -> Image.Image:
+        width, height, left, top = self.layout(image.size)
+        if image.size == (width, height) == (self.size, self.size):
+            return image
         right, bottom = left + self.size, top + self.size
         resampling = Image.Resampling[self.interpolation.upper()]
-        if width * height <= _MOST_RESIZED_PIXELS:
+        if width * height <= MOST_RESIZED_PIXELS:
             return image.resize((width, height), resampling).crop((left, top, right, bottom))
         # A thin strip would grow without bound, so only the part that stays is resized.
         across, down = image.width / width, image.height / height

@@ -1,5 +1,7 @@
 """Hashes that are the same in every process and version, for whole columns at once."""
 
+from hashlib import md5
+
 import duckdb
 import numpy as np
 import pyarrow as pa
@@ -7,9 +9,14 @@ from numpy.typing import NDArray
 
 Hashes = NDArray[np.uint64]
 
+_WORTH_A_CONNECTION = 20_000
+
 
 def hash_text(text: pa.Array) -> Hashes:
     """Half of each value's MD5. DuckDB's own `hash` is faster, but may change between releases."""
+    if len(text) < _WORTH_A_CONNECTION and not text.null_count:
+        digests = (md5(value.encode(), usedforsecurity=False) for value in text.to_pylist())
+        return np.frombuffer(b"".join(digest.digest()[8:] for digest in digests), "<u8")
     with duckdb.connect() as connection:
         rows = connection.from_arrow(pa.table({"text": text}))
         hashes = rows.project("md5_number_lower(text) AS hash").fetchnumpy()["hash"]

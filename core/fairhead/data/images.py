@@ -1,9 +1,11 @@
 """The images of a job's rows."""
 
+import io
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,7 +13,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import ExifTags, Image
 
 from fairhead.arrays import Ints, Mask
 from fairhead.backbones.framing import Framing
@@ -22,6 +24,8 @@ from fairhead.progress import Meter
 
 _THREADS = min(os.cpu_count() or 1, 16)
 _ROWS_AT_ONCE = 64 * _THREADS
+_TINY_SIDE, _TINY_BYTES = 96, 8192
+_MODEST_PIXELS = 512 * 512
 _NAMED = 5
 _LARGEST_FILE = 1 << 30
 _UNMETERED = Meter()
@@ -70,6 +74,9 @@ class ImageSource:
             prints.append(archives[key].fingerprints(indices[-1]))
         self._archives = list(archives.values())
         counts = tuple(map(len, self._archives))
+        self._is_tiny = sum(
+            each.path.stat().st_size for each in self._archives
+        ) < _TINY_BYTES * sum(counts)
         self.members = Members(
             tuple(archives), counts, np.concatenate(owners), np.concatenate(indices)
         )
@@ -95,9 +102,22 @@ class ImageSource:
             else:
                 pixels[place] = image
 
-        for _ in _in_threads(fill, np.flatnonzero(~self._blank[rows])):
+        # With tiny files, threads spend more on the interpreter's lock than they gain.
+        is_tiny = framing.size <= _TINY_SIDE and self._is_tiny
+        for _ in _in_threads(fill, np.flatnonzero(~self._blank[rows]), 1 if is_tiny else _THREADS):
             self.refuse(failed)
         return pixels
+
+    def plain_jpeg(self, row: int) -> bytes | None:
+        """The file, if it is a whole and upright colour JPEG, which any decoder reads alike."""
+        content = None if self._blank[row] else self._content(row)
+        if not isinstance(content, bytes) or not content.endswith(b"\xff\xd9"):
+            return None
+        with suppress(*DECODE_ERRORS), Image.open(io.BytesIO(content), formats=["JPEG"]) as image:
+            is_upright = image.getexif().get(ExifTags.Base.Orientation, 1) == 1
+            is_modest = image.width * image.height <= min(self._max_pixels, _MODEST_PIXELS)
+            return content if image.mode == "RGB" and is_upright and is_modest else None
+        return None
 
     def unreadable(self, meter: Meter = _UNMETERED) -> Mask:
         """The rows whose image is missing, or fails when it is decoded in full."""
@@ -137,8 +157,8 @@ class ImageSource:
     def _describe(self, row: int) -> str:
         return f"{(self._names[row] or '')[:200]!r} (row {row})"
 
-    def _decode(self, row: int, framing: Framing) -> Pixels | str:
-        """The pixels, or the code of what is wrong."""
+    def _content(self, row: int) -> bytes | str:
+        """The file, or the code of what is wrong."""
         archive, index = self._archives[self.members.archive[row]], self.members.index[row]
         if index == ABSENT:
             return "missing_image"
@@ -146,9 +166,14 @@ class ImageSource:
         if archive.member(index).size > min(8 * self._max_pixels + (16 << 20), _LARGEST_FILE):
             return "too_many_pixels"
         try:
-            content = b"".join(archive.read(index, str(self._names[row])))
+            return b"".join(archive.read(index, str(self._names[row])))
         except InputError:
             return "unreadable_image"
+
+    def _decode(self, row: int, framing: Framing) -> Pixels | str:
+        """The pixels, or the code of what is wrong."""
+        if isinstance(content := self._content(row), str):
+            return content
         try:
             return decode(content, framing, self._max_pixels)
         except Image.DecompressionBombError:
@@ -157,15 +182,17 @@ class ImageSource:
             return "unreadable_image"
 
 
-def _in_threads(work: Callable[[int], None], items: Ints) -> Iterator[float]:
+def _in_threads(
+    work: Callable[[int], None], items: Ints, threads: int = _THREADS
+) -> Iterator[float]:
     """Works through the items, and pauses now and then to give the share that is done."""
 
     def work_through(share: Ints) -> None:
         for item in share.tolist():
             work(item)
 
-    with ThreadPoolExecutor(_THREADS) as pool:
+    with ThreadPoolExecutor(threads) as pool:
         for start in range(0, len(items), _ROWS_AT_ONCE):
             some = items[start : start + _ROWS_AT_ONCE]
-            list(pool.map(work_through, [some[i::_THREADS] for i in range(_THREADS)]))
+            list(pool.map(work_through, [some[i::threads] for i in range(threads)]))
             yield (start + len(some)) / len(items)

@@ -48,7 +48,7 @@ def unreadable(name: str) -> InputError:
 def decode(image: ImageLike, framing: Framing, max_pixels: int = sys.maxsize) -> Pixels:
     """Raises one of `DECODE_ERRORS` for what it cannot read."""
     if isinstance(image, Image.Image):
-        return _square(image, framing)
+        return _square(ImageOps.exif_transpose(image), framing)
     if isinstance(image, np.ndarray):
         grey = image.ndim == 2 or (image.ndim == 3 and image.shape[2] == 1)
         colour = image.ndim == 3 and image.shape[2] in (3, 4)
@@ -61,14 +61,14 @@ def decode(image: ImageLike, framing: Framing, max_pixels: int = sys.maxsize) ->
     with Image.open(file, formats=FORMATS) as opened:
         if opened.width * opened.height > max_pixels:
             raise Image.DecompressionBombError("too many pixels")
+        ImageOps.exif_transpose(opened, in_place=True)
         return _square(opened, framing)
 
 
 def _square(image: Image.Image, framing: Framing) -> Pixels:
     if not (image.width and image.height):
         raise ValueError("no pixels")
-    image = _rgb(ImageOps.exif_transpose(image))
-    return np.array(framing.apply(image), dtype=np.uint8)
+    return np.array(framing.apply(_rgb(image)), dtype=np.uint8)
 
 
 def _rgb(image: Image.Image) -> Image.Image:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
+from torch.nn.functional import binary_cross_entropy_with_logits, pad
 
 from fairhead.heads.linear import Head
 from fairhead.heads.stacked import head_from_differences
@@ -57,13 +57,23 @@ class Basis:
 
 
 def logits_of(differences: Tensor, coordinates: Tensor) -> Tensor:
-    """[head, class - 1, coordinate] to [head, class, row]. The first class's logit is 0."""
-    return pad(differences @ coordinates.T, (0, 0, 1, 0))
+    """[head, class - 1, coordinate] to [head, class - 1, row]: the first class's logit is 0."""
+    return torch.unflatten(differences.flatten(0, 1) @ coordinates.T, 0, differences.shape[:2])
+
+
+def with_first_class(logits: Tensor) -> Tensor:
+    return pad(logits, (0, 0, 1, 0))
 
 
 def cross_entropies(logits: Tensor, labels: Tensor) -> Tensor:
-    """[head, class, row] to [head, row]."""
-    return -logits.log_softmax(1).gather(1, labels.expand(len(logits), 1, -1))[:, 0]
+    """[head, class - 1, row] to [head, row]."""
+    if logits.shape[1] == 1:
+        logits = logits.squeeze(1)
+        return binary_cross_entropy_with_logits(
+            logits, labels.to(logits).expand_as(logits), reduction="none"
+        )
+    chances = with_first_class(logits).log_softmax(1)
+    return -chances.gather(1, labels.expand(len(logits), 1, -1)).squeeze(1)
 
 
 def ridge(differences: Tensor, l2: Tensor) -> Tensor:
@@ -89,7 +99,7 @@ def minimise(
 
     def evaluate() -> float:
         nonlocal best, lowest
-        optimizer.zero_grad()
+        steps.grad = None
         point = start + steps * step_sizes
         total = loss(point).sum()
         if not math.isfinite(value := total.item()):

@@ -1,5 +1,7 @@
 """A job's images as a backbone's inputs."""
 
+from functools import partial
+
 import numpy as np
 
 from fairhead.arrays import Mask
@@ -10,6 +12,7 @@ from fairhead.planning.plan import Planned
 from fairhead.planning.skipping import Scan
 from fairhead.progress import Meter
 from fairhead.training.inputs import Inputs
+from fairhead.training.jpeg_batches import read_on_device
 from fairhead.training.known_features import NO_KEY, RowKeys
 
 
@@ -17,9 +20,11 @@ def image_inputs(plan: Planned, framing: Framing) -> Inputs:
     images = plan.images()
     identity = digest(images.fingerprints, plan.skipped, framing)
     keys = _row_keys(images.members, framing)
-    return Inputs(
-        lambda rows: images.read(rows, framing), len(images), identity, framing.size, keys
+    read, on_device = (
+        partial(images.read, framing=framing),
+        partial(read_on_device, images, framing),
     )
+    return Inputs(read, len(images), identity, framing.size, keys, on_device)
 
 
 def scanner(cache: Cache, meter: Meter, max_pixels: int) -> Scan:

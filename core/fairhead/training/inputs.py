@@ -3,33 +3,59 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+import torch
 
 from fairhead.arrays import Ints
 from fairhead.cache import Cache, writing
 from fairhead.progress import Meter
+from fairhead.runtime import Batch, Runtime
 from fairhead.training.known_features import RowKeys
 
 _TABLE_BATCH_ROWS = 8192
 _IMAGE_BATCH_PIXELS = 128 * 64 * 64
+GPU_BATCH_FACTOR = 32
 
 
 @dataclass(frozen=True)
 class Inputs:
-    read: Callable[[Ints], NDArray[Any]]
+    read: Callable[[Ints], Batch]
     count: int
     identity: str
     """Changes whenever any row would read differently."""
     image_size: int | None = None
     keys: RowKeys | None = None
+    read_on_device: Callable[[Ints, torch.device], Batch] | None = None
+    """Faster on a GPU, and not the same to the last grey level."""
+    batch_factor: int = 1
 
     def batches(self, rows: Ints) -> list[Ints]:
         """The rows in pieces that suit a forward pass."""
-        size = batch_rows(self.image_size)
+        size = self.batch_factor * batch_rows(self.image_size)
         return [rows[start : start + size] for start in range(0, len(rows), size)]
+
+    def for_one_pass(self, runtime: Runtime) -> "Inputs":
+        if not (runtime.is_gpu and self.read_on_device):
+            return self
+        read, is_coarse = self.read_on_device, runtime.precision == "bfloat16"
+        larger = replace(self, batch_factor=GPU_BATCH_FACTOR)
+        return (
+            replace(larger, read=lambda rows: read(rows, runtime.device)) if is_coarse else larger
+        )
+
+    def resident(self, runtime: Runtime) -> "Inputs":
+        """All rows on the runtime's device, so that a step sends only their numbers."""
+        whole = runtime.tensor(self.read(np.arange(1)))
+        whole = whole.new_empty(self.count, *whole.shape[1:])
+        for rows in self.batches(np.arange(self.count)):
+            whole[rows[0] : rows[-1] + 1] = runtime.tensor(self.read(rows))
+        return replace(self, read=lambda rows: whole[runtime.tensor(rows)])
+
+    def fits_on_gpu(self, runtime: Runtime) -> bool:
+        """In a quarter of its free memory."""
+        size = self.count * self.read(np.arange(1)).nbytes
+        return runtime.is_gpu and 4 * size < torch.cuda.mem_get_info(runtime.device)[0]
 
     def for_many_passes(self, cache: Cache, meter: Meter) -> "Inputs":
         """Decodes images once, into a file that is mapped and so takes no memory of its own."""
@@ -43,7 +69,7 @@ class Inputs:
 
 
 def batch_rows(image_size: int | None) -> int:
-    return max(16, _IMAGE_BATCH_PIXELS // image_size**2) if image_size else _TABLE_BATCH_ROWS
+    return max(8, _IMAGE_BATCH_PIXELS // image_size**2) if image_size else _TABLE_BATCH_ROWS
 
 
 def write_rows(
@@ -51,7 +77,7 @@ def write_rows(
     inputs: Inputs,
     shape: tuple[int, ...],
     dtype: type[np.generic],
-    compute: Callable[[Ints], NDArray[Any]],
+    compute: Callable[[Ints], Batch],
     meter: Meter,
 ) -> None:
     """Streams a value for every row into a `.npy` file."""

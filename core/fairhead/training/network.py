@@ -1,7 +1,6 @@
 """A backbone with a last layer, and running one over rows."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 import torch
@@ -11,7 +10,7 @@ from torch import Tensor, nn
 from fairhead.arrays import Floats
 from fairhead.backbones.base import Backbone
 from fairhead.heads.linear import Head
-from fairhead.runtime import Runtime
+from fairhead.runtime import Batch, Runtime
 
 
 class Network(nn.Module):
@@ -53,7 +52,7 @@ class Network(nn.Module):
 
 
 @torch.no_grad()
-def embed_batch(backbone: nn.Module, batch: NDArray[Any], runtime: Runtime) -> Floats:
+def embed_batch(backbone: nn.Module, batch: Batch, runtime: Runtime) -> Floats:
     try:
         with runtime.numerics(), runtime.autocast():
             features: Floats = backbone(runtime.tensor(batch)).float().cpu().numpy()
@@ -62,9 +61,8 @@ def embed_batch(backbone: nn.Module, batch: NDArray[Any], runtime: Runtime) -> F
         if len(batch) == 1:
             raise
     # Out here, because the error holds on to the failed pass's tensors.
-    return np.concatenate(
-        [embed_batch(backbone, half, runtime) for half in np.array_split(batch, 2)]
-    )
+    halves = batch[: len(batch) // 2], batch[len(batch) // 2 :]
+    return np.concatenate([embed_batch(backbone, half, runtime) for half in halves])
 
 
 def weights_of(module: nn.Module) -> dict[str, Tensor]:

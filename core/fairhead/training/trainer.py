@@ -17,6 +17,7 @@ from fairhead.progress import Meter
 from fairhead.runtime import Runtime
 from fairhead.training.activations import above_frozen
 from fairhead.training.checkpoint import History, load_sections, save_sections
+from fairhead.training.inference import for_inference
 from fairhead.training.inputs import Inputs, write_rows
 from fairhead.training.known_features import KnownFeatures
 from fairhead.training.loop import BatchLoss, RateScales, Schedule, train
@@ -114,7 +115,7 @@ class Trainer:
             read = rows if validation_rows is None else np.append(rows, validation_rows)
             top = above_frozen(network, self.inputs, read, name, decoding)
             history = train(
-                *(top or (network, self.inputs.for_many_passes(self.cache, decoding))),
+                *(top or (network, self._for_training(decoding))),
                 rows,
                 loss,
                 schedule,
@@ -130,23 +131,31 @@ class Trainer:
         network.eval()
         return history
 
+    def _for_training(self, meter: Meter) -> Inputs:
+        inputs = self.inputs.for_many_passes(self.cache, meter)
+        return inputs.resident(self.runtime) if inputs.fits_on_gpu(self.runtime) else inputs
+
     def embed_all(self, backbone: Backbone, meter: Meter) -> Floats:
         """Every row's features, mapped from the cache."""
         network, keys = self._identify(backbone), self.inputs.keys
         path = self.cache.path("features.npy", self.inputs.identity, *network)
         if not path.exists():
             known = KnownFeatures(self.cache, network)
-            embed: Callable[[Ints], Floats] = partial(self.embed, backbone)
+            inputs, fast = (
+                self.inputs.for_one_pass(self.runtime),
+                for_inference(backbone, self.runtime),
+            )
+            embed: Callable[[Ints], Floats] = partial(replace(self, inputs=inputs).embed, fast)
             if keys is not None:
                 embed = known.before(embed, keys, backbone.width)
             shape = (self.inputs.count, backbone.width)
-            write_rows(path, self.inputs, shape, np.float32, embed, meter)
+            write_rows(path, inputs, shape, np.float32, embed, meter)
             if keys is not None:
                 known.remember(path.name, keys)
         features: Floats = np.load(path, mmap_mode="r")
         return features
 
-    def embed(self, backbone: Backbone, rows: Ints) -> Floats:
+    def embed(self, backbone: torch.nn.Module, rows: Ints) -> Floats:
         return embed_batch(backbone, self.inputs.read(rows), self.runtime)
 
     def _identify(self, module: Backbone | Network) -> tuple[object, ...]:

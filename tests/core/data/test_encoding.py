@@ -148,3 +148,8 @@ def test_hashes_are_the_published_functions():
 
 def test_fingerprints_stay_as_stored_models_know_them(encoder):
     assert encoder.fingerprints(TRAIN)[:2].tolist() == [6008923744873786402, 1932778464817309717]
+
+
+def test_few_and_many_values_hash_alike():
+    many = pa.array([f"é{number}" for number in range(30_000)])
+    assert hash_text(many)[:50].tolist() == hash_text(many[:50]).tolist()

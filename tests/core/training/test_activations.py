@@ -13,7 +13,14 @@ from tests.core.made_up import IMAGE_SPEC, write_pictures
 
 
 @pytest.mark.parametrize(
-    "name", ["resnet10t", "test_vit", "test_efficientnet", "test_convnext", "torchvision/resnet18"]
+    "name",
+    [
+        "resnet10t",
+        "vit_tiny_patch16_224",
+        "test_efficientnet",
+        "test_convnext",
+        "torchvision/resnet18",
+    ],
 )
 def test_the_two_parts_are_the_backbone(name):
     backbone = build_backbone(Architecture(name, image_size=32))
@@ -48,3 +55,9 @@ def test_surgical_tuning_gives_the_same_model_without_the_cache(tmp_path, monkey
     np.testing.assert_allclose(cached.head.weight, plain.head.weight, atol=1e-4)
     weights = [model.backbone.state_dict() for model in (cached, plain)]
     torch.testing.assert_close(*weights, atol=1e-3, rtol=0)
+
+
+def test_a_network_that_cannot_be_traced_is_not_cut():
+    backbone = build_backbone(Architecture("test_vit", image_size=32)).requires_grad_(False)
+    backbone.blocks()["block_2"][0].requires_grad_(True)
+    assert cut_below_moving(backbone, backbone.sample_images(3)) is None

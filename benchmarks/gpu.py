@@ -1,0 +1,95 @@
+"""The GPU's targets, on generated inputs: `PYTHONPATH=core python -m benchmarks.gpu`.
+
+It needs torch, torchvision, NumPy, Pillow and safetensors, and nothing of the service.
+"""
+
+import io
+import time
+from argparse import ArgumentParser
+from collections.abc import Callable, Iterator
+from itertools import product
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from zipfile import ZipFile
+
+import numpy as np
+import torch
+from PIL import Image
+
+from benchmarks.tables import print_table
+from fairhead.backbones.architecture import Architecture
+from fairhead.backbones.base import build_backbone
+from fairhead.backbones.framing import Framing
+from fairhead.data.images import ImageSource
+from fairhead.heads.cells import Cells, Constraint
+from fairhead.heads.stacked import HeadSettings, fit_stacked
+from fairhead.notions import NOTIONS
+from fairhead.population import CellSizes
+from fairhead.runtime import Runtime, fastest_precision, pick_device
+from fairhead.training.inference import for_inference
+from fairhead.training.inputs import GPU_BATCH_FACTOR, batch_rows
+from fairhead.training.jpeg_batches import read_on_device
+from fairhead.training.network import embed_batch
+
+
+def seconds(work: Callable[[], object]) -> float:
+    """Of a second run. Each piece of work ends with its result on the host."""
+    work()
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
+
+
+def grids(runtime: Runtime, scale: float) -> Iterator[list[str]]:
+    labels, groups = (torch.arange(6276, device=runtime.device) // step % 2 for step in (1, 2))
+    features = torch.randn(6276, 512, device=runtime.device) + (labels + groups)[:, None] / 10
+    cells = Cells(groups, labels, Constraint(CellSizes(np.full((2, 2), 1569.0), 150), 1, 1))
+    epochs = [max(1, int(count * scale)) for count in (500, 1000, 1500, 2000)]
+
+    def fit(seeds: int) -> object:
+        axes = (3e-4, 1e-3, 3e-3), epochs, (0.5, 1, 2, 5, 10), range(seeds)
+        grid, notion = [HeadSettings(*each) for each in product(*axes)], NOTIONS["equalized_odds"]
+        return fit_stacked(features.to(runtime.dtype), cells, notion, features.new_ones(2), grid)
+
+    yield ["FDR's grid, one seed", f"{seconds(lambda: fit(1)):.3f} s", ""]
+    yield ["FDR's grid, 20 seeds in one stack", f"{seconds(lambda: fit(20)):.3f} s", "1 s"]
+
+
+def images(runtime: Runtime, scale: float) -> Iterator[list[str]]:
+    backbone = build_backbone(Architecture("torchvision/resnet18", image_size=64))
+    network = for_inference(backbone.to(runtime.device), runtime)
+    batch = backbone.sample_images(max(2, int(GPU_BATCH_FACTOR * batch_rows(64) * scale)))
+    taken = seconds(lambda: [embed_batch(network, batch, runtime) for _ in range(10)])
+    yield ["ResNet-18 at 64 px, resident", f"{10 * len(batch) / taken:,.0f} a second", "100,000"]
+
+    with TemporaryDirectory() as folder:
+        names, rows = list(map(str, range(len(batch)))), np.arange(len(batch))
+        with ZipFile(path := Path(folder, "images.zip"), "w") as archive:
+            archive.writestr("metadata.csv", "")
+            for name, pixels in zip(names, batch.cpu().numpy(), strict=True):
+                Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG")
+                archive.writestr(name, file.getvalue())
+        source = ImageSource([(path, names)])
+        readers = {
+            "Pillow": lambda: source.read(rows, Framing(64)),
+            "batched decoding": lambda: read_on_device(source, Framing(64), rows, runtime.device),
+        }
+        for name, read in readers.items():
+            taken = seconds(lambda read=read: embed_batch(network, read(), runtime))
+            yield [f"The same from JPEGs, with {name}", f"{len(batch) / taken:,.0f} a second", ""]
+
+
+def main() -> None:
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="cuda")
+    parser.add_argument("--scale", type=float, default=1, help="under 1, a short trial")
+    options = parser.parse_args()
+    device = pick_device(options.device)
+    runtime = Runtime(device, fastest_precision(device))
+    name = torch.cuda.get_device_name(device) if runtime.is_gpu else "CPU"
+    rows = (row for part in (grids, images) for row in part(runtime, options.scale))
+    print_table(f"{name}, {runtime.precision}", ["Work", "Result", "Target on an H100"], rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,87 @@
+"""Each fast way of feeding or running a network, against the plain one."""
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from fairhead.backbones.architecture import Architecture
+from fairhead.backbones.base import build_backbone
+from fairhead.backbones.framing import Framing
+from fairhead.data.images import ImageSource
+from fairhead.errors import InputError
+from fairhead.heads.logistic import cross_entropies, with_first_class
+from fairhead.runtime import Runtime
+from fairhead.training.inference import for_inference
+from fairhead.training.inputs import Inputs
+from fairhead.training.jpeg_batches import read_on_device
+from fairhead.training.network import embed_batch
+from tests.core.data.zips import image_bytes, write_zip
+
+NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+on_each_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=NEEDS_GPU)])
+
+
+@on_each_device
+@pytest.mark.parametrize(
+    "name", ["resnet18", "test_efficientnet", "test_vit", "torchvision/resnet18"]
+)
+def test_folded_bfloat16_features_are_near_the_float32_ones(name, device):
+    device = torch.device(device)
+    torch.manual_seed(0)
+    backbone = build_backbone(Architecture(name, image_size=64)).to(device)
+    for norm in (m for m in backbone.modules() if isinstance(m, torch.nn.BatchNorm2d)):
+        for values in (norm.weight.data, norm.running_var):
+            values.uniform_(0.5, 1.5)
+        norm.running_mean.normal_(std=0.2)
+    images, coarse = backbone.sample_images(4), Runtime(device, "bfloat16")
+    exact = embed_batch(backbone, images, Runtime(device))
+
+    fast = for_inference(backbone, coarse)
+
+    assert np.abs(embed_batch(fast, images, coarse) - exact).mean() < 0.02 * exact.std()
+    assert np.array_equal(embed_batch(backbone, images, Runtime(device)), exact)
+    assert "resnet" not in name or "BatchNorm" not in str(fast)
+
+
+@on_each_device
+@pytest.mark.parametrize(
+    "framing", [Framing(48), Framing(32, (40,), "bilinear"), Framing(32, (), "nearest")]
+)
+def test_batched_decoding_gives_pillows_pixels(tmp_path, framing, device):
+    blotches = Image.fromarray(np.random.default_rng(0).integers(0, 256, (4, 4, 3), dtype=np.uint8))
+    square, wide = blotches.resize((48, 48)), blotches.resize((90, 60))
+    (sideways := Image.Exif())[0x0112] = 6
+    files = {
+        "a": image_bytes(square, "JPEG"),
+        "b": image_bytes(wide, "JPEG"),
+        "c": image_bytes(wide, "JPEG", exif=sideways),
+        "d": image_bytes(wide.convert("CMYK"), "JPEG"),
+        "e": image_bytes(square),
+        "f": image_bytes(square.rotate(90), "JPEG"),
+        "cut": image_bytes(wide, "JPEG")[:-200],
+    }
+    images = ImageSource([(write_zip(tmp_path / "zip", files | {"metadata.csv": ""}), list(files))])
+    rows, device = np.array([5, 3, 0, 2, 1, 4]), torch.device(device)
+
+    batched = read_on_device(images, framing, rows, device).cpu().numpy()
+
+    assert [bool(images.plain_jpeg(row)) for row in range(7)] == [1, 1, 0, 0, 0, 1, 0]
+    assert np.abs(batched - images.read(rows, framing).astype(int)).mean((1, 2, 3)).max() < 2
+    with pytest.raises(InputError, match="'cut'"):
+        read_on_device(images, framing, np.arange(7), device)
+
+
+@on_each_device
+def test_resident_rows_are_the_rows(device):
+    values, rows = np.random.default_rng(0).random((20_000, 3)), np.array([19_999, 0, 8192, 0])
+    resident = Inputs(values.__getitem__, len(values), "").resident(Runtime(torch.device(device)))
+    assert resident.read(rows).tolist() == values[rows].tolist()
+
+
+def test_the_loss_of_one_logit_is_that_of_two():
+    logits, labels = 30 * torch.randn(3, 1, 50), torch.arange(50) % 2
+    plain = torch.nn.functional.cross_entropy(
+        with_first_class(logits), labels.expand(3, -1), reduction="none"
+    )
+    torch.testing.assert_close(cross_entropies(logits, labels), plain)
