@@ -11,6 +11,8 @@ _TABLES: dict[str, type[Resource]] = {
     "job_id": JobRecord,
     "model_id": ModelRecord,
 }
+_SELF_CHECKING = {"get_job"}
+"""It is polled, so it checks in the one query that it makes."""
 
 
 async def check_path_ids(request: Request, database: DatabaseDep, patience: PatienceDep) -> None:
@@ -22,5 +24,5 @@ async def check_path_ids(request: Request, database: DatabaseDep, patience: Pati
                 # A parameter that is not listed fails here, rather than going unchecked.
                 find_own(session, request.state.caller.project, _TABLES[name], record_id)
 
-    if request.path_params:
+    if request.path_params and request.scope["route"].name not in _SELF_CHECKING:
         await patience.ask(check)

@@ -52,7 +52,14 @@ class Database:
         parsed = make_url(url)
         self._is_sqlite = parsed.get_backend_name() == "sqlite"
         self._engine = _sqlite_engine(parsed) if self._is_sqlite else _postgres_engine(parsed)
-        self._readers = sessionmaker(self._engine)
+        # Each statement of a Postgres transaction sees its own moment anyway, so a reader can do
+        # without one, and without two round trips.
+        self._reading = (
+            self._engine
+            if self._is_sqlite
+            else _postgres_engine(parsed, isolation_level="AUTOCOMMIT")
+        )
+        self._readers = sessionmaker(self._reading)
         self._writers = sessionmaker(
             self._engine.execution_options(writes=True), expire_on_commit=False
         )
@@ -82,6 +89,7 @@ class Database:
 
     def close(self) -> None:
         self._engine.dispose()
+        self._reading.dispose()
 
 
 def now(session: Session) -> datetime:
@@ -117,13 +125,14 @@ def _sqlite_engine(url: URL) -> Engine:
     return engine
 
 
-def _postgres_engine(url: URL) -> Engine:
+def _postgres_engine(url: URL, **options: Any) -> Engine:
     # Without the second timeout, a process that freezes in a transaction holds its locks for ever.
     timeouts = "-c statement_timeout=30s -c idle_in_transaction_session_timeout=30s"
     engine = _create_engine(
         url,
         pool_pre_ping=True,
         connect_args={"connect_timeout": 5, "tcp_user_timeout": 30_000, "options": timeouts},
+        **options,
     )
 
     @event.listens_for(engine, "do_connect")

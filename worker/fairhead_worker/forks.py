@@ -4,6 +4,7 @@ Its stdin is a socket on which the worker sends each job's pipes. It must never 
 start work on another thread, for neither survives a fork.
 """
 
+import gc
 import logging
 import os
 import signal
@@ -33,6 +34,7 @@ def main(device: str, log_format: LogFormat) -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     warm_up()
+    gc.freeze()  # Or each fork's collector would touch, and so copy, every page.
     if _wait_for(_fork(partial(_send_device, worker, device))):
         return
     while pipes := socket.recv_fds(worker, 1, maxfds=3)[1]:

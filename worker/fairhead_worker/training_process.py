@@ -6,7 +6,7 @@ import socket
 import subprocess
 import sys
 import threading
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from queue import SimpleQueue
 
 from fairhead.progress import Progress
@@ -87,6 +87,7 @@ class TrainingProcess:
         self._updates: SimpleQueue[Progress] = SimpleQueue()
         self._outcome: Outcome | None = None
         self._exit_code: int | None = None
+        self._is_over = threading.Event()
         # On a thread, since a long assignment could block on a full pipe.
         self._talker = threading.Thread(
             target=self._talk, args=[assignment, replies, status], daemon=True
@@ -95,8 +96,7 @@ class TrainingProcess:
 
     def wait(self, seconds: float) -> Outcome | None:
         """None if it is still at work by then."""
-        self._talker.join(seconds)
-        if self._talker.is_alive():
+        if not self._is_over.wait(seconds):
             return None
         return self._outcome or Crashed(cause=_describe_exit(self._exit_code))
 
@@ -112,17 +112,20 @@ class TrainingProcess:
                 os.killpg(pid, signal.SIGKILL)
 
     def close(self) -> None:
+        """Waits only for a process that was stopped: one with an outcome writes nothing more."""
         self.kill()
-        if self._pid:
+        if self._pid and not self._outcome:
             self._talker.join(_EXIT_SECONDS)
 
     def _talk(self, assignment: Assignment, replies: int, status: int) -> None:
         with (
+            ExitStack() as at_last,
             suppress(BrokenPipeError),
             os.fdopen(self._orders, "wb") as orders,
             os.fdopen(replies, "rb") as messages,
             os.fdopen(status, "rb") as numbers,
         ):
+            at_last.callback(self._is_over.set)
             self._pid = _number(numbers.readline())
             if self._is_killed:
                 self.kill()
@@ -136,6 +139,7 @@ class TrainingProcess:
                     self._updates.put(message)
                 else:
                     self._outcome = message
+                    self._is_over.set()
             self._exit_code = _number(numbers.readline())
             self._pid = None
 

@@ -10,7 +10,14 @@ from fairhead.errors import InputError
 from fairhead.planning.checked import Checked, check_job
 from fairhead.spec import AnySpec
 from fairhead_api.creating import CreatorDep
-from fairhead_api.dependencies import BlobsDep, DatabaseDep, PollerDep, PublisherDep, SettingsDep
+from fairhead_api.dependencies import (
+    BlobsDep,
+    DatabaseDep,
+    PollerDep,
+    ProjectDep,
+    PublisherDep,
+    SettingsDep,
+)
 from fairhead_api.examples import JOB_EXAMPLES
 from fairhead_api.json_body import JsonBody
 from fairhead_api.paging import Page, Paging
@@ -22,7 +29,7 @@ from fairhead_store.database import Database
 from fairhead_store.erasure import erase_job
 from fairhead_store.ids import ID_PATTERN
 from fairhead_store.inputs import Inputs, find_inputs
-from fairhead_store.records import find, reading_files_of
+from fairhead_store.records import find_own, reading_files_of
 from fairhead_store.settings import Settings
 from fairhead_store.submission import submit
 from fairhead_store.tables import LIVE, JobInput, JobRecord, Resource, Status
@@ -112,20 +119,25 @@ async def get_job(
     database: DatabaseDep,
     settings: SettingsDep,
     poller: PollerDep,
+    project: ProjectDep,
     wait: Annotated[
         float, Query(ge=0, le=600, description="Answer when the job ends, or after these seconds.")
     ] = 0,
 ) -> Job:
-    return await _wait_for_end(database, settings, poller, job_id, wait)
+    return await _wait_for_end(database, settings, poller, project, job_id, wait)
 
 
 @router.post("/{job_id}/cancel")
 async def cancel_job(
-    job_id: str, database: DatabaseDep, settings: SettingsDep, poller: PollerDep
+    job_id: str,
+    database: DatabaseDep,
+    settings: SettingsDep,
+    poller: PollerDep,
+    project: ProjectDep,
 ) -> Job:
     """Answers once the job has stopped, or after 2 s with `cancel_requested` set."""
     await run_in_threadpool(transitions.cancel, database, job_id)
-    return await _wait_for_end(database, settings, poller, job_id, _CANCEL_SECONDS)
+    return await _wait_for_end(database, settings, poller, project, job_id, _CANCEL_SECONDS)
 
 
 @router.delete("/{job_id}", status_code=204)
@@ -152,11 +164,18 @@ def _dry_run(checked: Checked) -> CheckedSpec:
 
 
 async def _wait_for_end(
-    database: Database, settings: Settings, poller: Poller, job_id: str, seconds: float
+    database: Database,
+    settings: Settings,
+    poller: Poller,
+    project: str,
+    job_id: str,
+    seconds: float,
 ) -> Job:
     def look() -> Job:
         with database.read() as session:
-            return Job.of(find(session, JobRecord, job_id), Capacity(session, settings))
+            return Job.of(
+                find_own(session, project, JobRecord, job_id), Capacity(session, settings)
+            )
 
     async for job in poller.watch(look, seconds):
         if job.status not in LIVE:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from fairhead.arrays import Floats, Ints, Mask
 from fairhead.data.hashing import Hashes, hash_text, mix
+from fairhead.data.packed import PackedRows
 from fairhead.data.values import (
     Categories,
     Column,
@@ -109,13 +110,11 @@ class _Categorical:
     def width(self) -> int:
         return len(self.values) + self.flags_missing
 
-    def write(self, column: Column, out: Floats) -> None:
+    def slots(self, column: Column) -> Ints:
+        """The input that each row sets, or `UNKNOWN`."""
         found = _categories(column, self.name)
         slots = recode(found.codes, self._places(found))
-        rows = np.flatnonzero(slots != UNKNOWN)
-        out[rows, slots[rows]] = 1
-        if self.flags_missing:
-            out[:, -1] = found.codes == UNKNOWN
+        return np.where((found.codes == UNKNOWN) & self.flags_missing, len(self.values), slots)
 
     def hashes(self, column: Column) -> Hashes:
         found = _categories(column, self.name)
@@ -264,13 +263,24 @@ class TableEncoder:
         )
 
     def encode(self, table: pa.Table) -> NDArray[np.float32]:
+        return self.pack(table).unpack(slice(None))
+
+    def pack(self, table: pa.Table) -> PackedRows:
         _require_columns(table, self.columns)
-        vectors = np.zeros((table.num_rows, self.width), dtype=np.float32)
-        start = 0
+        is_hot = [isinstance(entry, _Categorical) for entry in self._inputs]
+        is_dense = ~np.repeat(np.array(is_hot, dtype=bool), [e.width for e in self._inputs])
+        dense = np.empty((table.num_rows, is_dense.sum()), dtype=np.float32)
+        hot = np.empty((table.num_rows, sum(is_hot)), dtype=np.int32)
+        start, hot_columns = 0, iter(hot.T)
         for entry in self._inputs:
-            entry.write(table[entry.name], vectors[:, start : start + entry.width])
+            if isinstance(entry, _Categorical):
+                slots = entry.slots(table[entry.name])
+                next(hot_columns)[:] = np.where(slots == UNKNOWN, UNKNOWN, start + slots)
+            else:
+                first = is_dense[:start].sum()
+                entry.write(table[entry.name], dense[:, first : first + entry.width])
             start += entry.width
-        return vectors
+        return PackedRows(is_dense, dense, hot)
 
     def unseen(self, table: pa.Table) -> dict[str, tuple[int, list[str]]]:
         """By column, the rows and values that training never met.

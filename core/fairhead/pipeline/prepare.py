@@ -89,8 +89,10 @@ def prepare(plan: Plan, stored: Model | None) -> Prepared:
     else:
         encoder = TableEncoder.fit(table.take(plan.population.rows_in(Part.TRAIN)), plan.features)
     # Left until a row is needed: a job on cached features needs none.
-    encoded = cache(lambda: encoder.encode(table))
-    inputs = Inputs(lambda rows: encoded()[rows], count, digest(plan.digest, encoder.to_json()))
+    packed = cache(lambda: encoder.pack(table))
+    inputs = Inputs(
+        lambda rows: packed().unpack(rows), count, digest(plan.digest, encoder.to_json())
+    )
     architecture = Architecture(name, encoder.width, tuple(backbone.hidden or ()))
     return Prepared(
         plan, stored, encoder, inputs, architecture, encoder.fingerprints(table), original

@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass, replace
 from importlib import import_module
 from pathlib import Path
 
+import pyarrow as pa
 import torch
 
 from fairhead.bundle.model import load
@@ -102,6 +103,10 @@ def _runtime(spec: JobSpec, kind: str, device_name: str) -> Runtime:
 
 def warm_up() -> None:
     """Pays for the imports that a first job would wait for. It does not touch the GPU."""
-    import_module("fairhead.backbones.vision")
+    for name in ("backbones.vision", "backbones.mlp", "auto.search", "search"):
+        import_module(f"fairhead.{name}")
+    import_module("pyarrow.dataset")
+    import_module("pyarrow.acero")
+    pa.array([0])  # The first array loads pandas, where it is installed.
     # The first optimiser that is built loads torch's compiler stack.
     torch.optim.AdamW([torch.zeros(1, requires_grad=True)])

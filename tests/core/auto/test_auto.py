@@ -206,3 +206,10 @@ def test_one_absurd_value_outside_the_train_part_does_no_harm_and_is_named():
     assert warning_codes(after) - warning_codes(before) >= {"extreme_values"}
     for side in ("baseline", "model"):
         assert metric(after, "auc", side) == pytest.approx(metric(before, "auc", side), abs=0.01)
+
+
+def test_a_budget_out_of_reach_among_many_groups_does_not_cost_accuracy_for_nothing(adult_path):
+    spec = {"label": "income", "positive": ">50K", "sensitive": ["sex", "race"]}
+    report = fairhead.finetune(adult_path, **spec, fairness={"max_gap": 0.03}).report
+    assert "budget_out_of_reach" in warning_codes(report)
+    assert metric(report, "balanced_accuracy") > 0.78
