@@ -11,6 +11,9 @@ from tests.support import ROOT, skip_or_fail
 
 # As in the worker: threads that spin while they wait slow torch down severely on shared cores.
 os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+# Parallel test runners fill the cores already. Torch's own threads would only wait for each other.
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

@@ -11,6 +11,7 @@ from fairhead.arrays import Floats
 from fairhead.backbones.base import Backbone
 from fairhead.heads.linear import Head
 from fairhead.runtime import Batch, Runtime
+from fairhead.training.convolutions import sound_convolutions
 
 
 class Network(nn.Module):
@@ -27,7 +28,7 @@ class Network(nn.Module):
         self.to(runtime.device)
 
     def forward(self, batch: Tensor) -> Tensor:
-        with self.runtime.autocast():
+        with self.runtime.autocast(), sound_convolutions(self.runtime):
             features = self.backbone(batch)
         logits: Tensor = self.last_layer(features.float())
         return logits

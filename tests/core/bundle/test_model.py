@@ -44,9 +44,10 @@ def test_no_rows_give_no_predictions(table_job):
     assert fairhead.load(table_job[1]).predict(hiring().head(0)).score.shape == (0,)
 
 
-def test_a_bundle_holds_only_json_and_safetensors(table_job):
+def test_a_bundle_holds_only_text_and_safetensors(table_job):
     with ZipFile(table_job[1]) as bundle:
-        assert {name.partition(".")[2] for name in bundle.namelist()} == {"json", "safetensors"}
+        names = set(bundle.namelist())
+    assert {name.partition(".")[2] for name in names - {"README.md"}} == {"json", "safetensors"}
 
 
 @pytest.mark.parametrize(

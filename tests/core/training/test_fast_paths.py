@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from torch.nn.utils import parameters_to_vector
 
 from fairhead.backbones.architecture import Architecture
 from fairhead.backbones.base import build_backbone
@@ -15,7 +16,7 @@ from fairhead.runtime import Runtime
 from fairhead.training.inference import for_inference
 from fairhead.training.inputs import Inputs
 from fairhead.training.jpeg_batches import read_on_device
-from fairhead.training.network import embed_batch
+from fairhead.training.network import Network, embed_batch
 from tests.core.data.zips import image_bytes, write_zip
 
 NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -42,6 +43,32 @@ def test_folded_bfloat16_features_are_near_the_float32_ones(name, device):
     assert np.abs(embed_batch(fast, images, coarse) - exact).mean() < 0.02 * exact.std()
     assert np.array_equal(embed_batch(backbone, images, Runtime(device)), exact)
     assert "resnet" not in name or "BatchNorm" not in str(fast)
+
+
+@on_each_device
+@pytest.mark.parametrize("size", [8, 16, 32])
+@pytest.mark.parametrize("name", ["test_resnet", "test_efficientnet", "test_nfnet"])
+def test_bfloat16_gradients_are_near_the_float32_ones(name, size, device):
+    """At the smaller sizes, a map of one pixel meets a stride of two."""
+    torch.manual_seed(0)
+    backbone, gradients = build_backbone(Architecture(name, image_size=size)), []
+    for gain in (weight for weight in backbone.parameters() if not weight.any()):
+        gain.data.fill_(0.5)
+    for precision in ("float32", "bfloat16"):
+        runtime = Runtime(torch.device(device), precision)
+        with runtime.seeded(0):
+            network = Network(backbone, 2, runtime).eval()
+        loss = network(backbone.sample_images(16))[:, 0].sum()
+        # What the next allocations would otherwise find zeroed.
+        [torch.full_like(weight, torch.nan) for weight in backbone.parameters()]
+        gradients.append(
+            parameters_to_vector(
+                each.contiguous() for each in torch.autograd.grad(loss, [*backbone.parameters()])
+            )
+        )
+
+    exact, coarse = gradients
+    assert (coarse - exact).norm() < 0.2 * exact.norm()
 
 
 @on_each_device
