@@ -22,6 +22,8 @@ class Candidates:
     notion: Notion
     fairness: Floats
     constant: Mask
+    guessing: Mask
+    """No better than a coin, which is as fair as a constant and as useless."""
 
     def frontier(self, chosen: int) -> list[dict[str, Any]]:
         """The chosen candidate and those that no other beats on both counts, fairest first."""
@@ -48,7 +50,16 @@ def score_candidates(
     population, objective = trial.bench.population, trial.bench.objective
     scores = score_heads(logits, population, rows, trial.notion, population.grouping.constrained)
     values = scores.accuracy if objective == "accuracy" else scores.balanced_accuracy
-    return Candidates(settings, objective, values, trial.notion, scores.fairness, scores.constant)
+    guessing = ~(scores.balanced_accuracy > _luck(population.labels[rows]))
+    return Candidates(
+        settings, objective, values, trial.notion, scores.fairness, scores.constant, guessing
+    )
+
+
+def _luck(labels: Ints) -> float:
+    """A balanced accuracy that guessing exceeds on these rows one time in twenty, at most."""
+    counts = np.unique(labels, return_counts=True)[1]
+    return float((1 + 1.645 * np.sqrt((0.25 / counts).sum())) / max(len(counts), 1))
 
 
 def _defined(value: float) -> float | None:

@@ -66,13 +66,17 @@ def search_grid(
 
 
 def _best(candidates: Candidates, trial: Trial) -> int:
-    """The best objective less unfairness, of those that vary and keep the budget, if any do."""
+    """The best objective less unfairness, of those that vary, beat luck and keep the budget.
+
+    Each of these three is dropped if no candidate passes it.
+    """
     within = np.ones(len(candidates.settings), dtype=bool)
     if trial.budget is not None:
         within = trial.notion.sign * (candidates.fairness - trial.budget) >= 0
     objective = np.nan_to_num(candidates.objective, nan=-np.inf)
     trade_off = np.nan_to_num(objective + trial.notion.sign * candidates.fairness, nan=-np.inf)
-    return int(np.lexsort((objective, trade_off, within, ~candidates.constant))[-1])
+    keys = objective, trade_off, within, ~candidates.guessing, ~candidates.constant
+    return int(np.lexsort(keys)[-1])
 
 
 def _finite(classifier: Classifier) -> Classifier:

@@ -84,7 +84,7 @@ def test_every_method_serves_every_notion(notion, cache):
     settled = {"learning_rate": 0.001, "epochs": 1000}
     methods = [m | settled if m["name"].startswith(("fdr", "last_ft")) else m for m in METHODS]
     # Under strong parity, the best AF on these rows is that of a head with hardly any accuracy.
-    methods = [m | {"alpha": [0.2, 0.5]} if "alpha" in m else m for m in methods]
+    methods = [m | {"alpha": [0.05, 0.5]} if "alpha" in m else m for m in methods]
 
     report = fairhead.compare(
         data, **TABLE_SPEC, methods=methods, notions=[notion], seeds=1, cache=cache

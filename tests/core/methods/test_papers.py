@@ -81,6 +81,18 @@ def test_a_constant_head_is_not_chosen_although_it_has_no_gap():
     assert "nearly_constant" not in warning_codes(report)
 
 
+def test_a_head_that_guesses_is_not_chosen_although_it_keeps_the_budget():
+    data = hiring(2000)
+    data.loc[::7, "sex"] = None
+    method = {"name": "fdr", "learning_rate": 0.001, "epochs": 1000, "alpha": [0, 0.5]}
+    fairness = {"notion": "recourse", "max_gap": 0.1}
+
+    report = fairhead.finetune(data, **TABLE_SPEC, method=method, fairness=fairness).report
+
+    assert metric(report, "balanced_accuracy") > 0.7
+    assert report["verdict"]["status"] != "met"
+
+
 def test_balanced_pretraining_is_another_backbone():
     plain, balanced = (
         fairhead.finetune(
