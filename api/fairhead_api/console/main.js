@@ -56,7 +56,7 @@ function askForKey() {
     localStorage.setItem(SIGNED_IN, "yes");
     await route();
   });
-  const help = "The service's operator makes one with `fairhead keys create`.";
+  const help = "The service's operator makes one with the command “fairhead keys create”.";
   const button = h("button", { class: "primary" }, "Sign in");
   show(h("h1", {}, "Sign in"), h("form", { id: "sign-in", onsubmit }, field("API key", key, help), button), outcome);
 }
