@@ -9,7 +9,7 @@ import torch
 from benchmarks.tables import print_table
 from fairhead.runtime import fastest_precision
 
-PARTS = ("grid", "frontier", "features", "pretraining", "metrics", "service", "scale")
+PARTS = ("grid", "frontier", "features", "pretraining", "metrics", "service", "scale", "memory")
 
 
 def main() -> None:

@@ -22,6 +22,10 @@ def timed(work: Callable[[], T]) -> tuple[float, T]:
     return time.perf_counter() - began, result
 
 
+def seconds(value: float) -> str:
+    return f"{value:,.0f} s" if value >= 100 else f"{value:.3g} s"
+
+
 def faster(
     work: str, plain: float, ours: float, times: float, afs: tuple[float, float] | None = None
 ) -> Row:
@@ -35,4 +39,4 @@ def faster(
         result += f"; AF {afs[1]:.4f} against {afs[0]:.4f}"
         target += "; AF within 0.005"
         is_met &= abs(afs[0] - afs[1]) <= 0.005
-    return Row(work, f"{plain:.3g} s", f"{ours:.3g} s", result, target, is_met)
+    return Row(work, seconds(plain), seconds(ours), result, target, is_met)
