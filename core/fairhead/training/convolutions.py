@@ -28,8 +28,9 @@ class _NarrowMapsInFloat32(TorchFunctionMode):
         kwargs = kwargs or {}
         if func is not torch.conv2d or not _is_narrow(*args, **kwargs):
             return func(*args, **kwargs)
+        exact: list[Any] = [each.float() if isinstance(each, Tensor) else each for each in args]
         with torch.autocast("cpu", enabled=False):
-            return func(*(a.float() if isinstance(a, Tensor) else a for a in args), **kwargs)
+            return func(*exact, **kwargs)
 
 
 def _is_narrow(

@@ -1,6 +1,7 @@
 """The selection table, the score histograms and the model card, against the predictions."""
 
 import io
+import re
 from zipfile import ZipFile
 
 import numpy as np
@@ -9,8 +10,9 @@ import pytest
 from huggingface_hub import ModelCard
 
 import fairhead
+from fairhead.document import report_html
 from fairhead.document.selection import selection_csv
-from tests.core.made_up import QUICK_FDR, TABLE_SPEC, applicants, metric
+from tests.core.made_up import QUICK_FDR, TABLE_SPEC, applicants, hiring, metric
 
 
 @pytest.fixture(scope="module")
@@ -57,3 +59,14 @@ def test_the_bundle_has_a_card_that_the_hubs_library_reads(job, tmp_path):
     assert card.data.pipeline_tag == "tabular-classification"
     assert r"\<img src=x\> \$a\$" in card.text
     assert fairhead.load(tmp_path / "model.zip").card == result.model.card
+
+
+def test_a_check_shows_the_bound_that_settles_it():
+    require = {"accuracy": {"min": 0.99}, "balanced_accuracy": {"min": 0.55}}
+    report = fairhead.finetune(hiring(), **TABLE_SPEC, method=QUICK_FDR, require=require).report
+    checks = {check["status"]: check for check in report["verdict"]["checks"]}
+
+    shown = dict(re.findall(r"confidence it is at (most|least) ([\d.]+)%", report_html(report)))
+
+    assert float(shown["most"]) == pytest.approx(100 * checks["missed"]["high"], abs=0.1)
+    assert float(shown["least"]) == pytest.approx(100 * checks["met"]["low"], abs=0.1)
