@@ -12,7 +12,7 @@ from zipfile import ZipFile
 import pandas as pd
 
 from benchmarks.cases import RESNET, UTKFACE, Case
-from benchmarks.speed.timing import Row, timed
+from benchmarks.speed.timing import Row, seconds, timed
 
 IMAGES = 200_000
 
@@ -46,6 +46,6 @@ def measure() -> Iterator[Row]:
         folder = Path(temporary)
         write_many_faces(path := folder / "faces.zip")
         case = replace(UTKFACE, path=path).but(backbone=RESNET | {"epochs": 1})
-        seconds, peak = timed(lambda: peak_anonymous_bytes(case, folder / "cache"))
+        taken, peak = timed(lambda: peak_anonymous_bytes(case, folder / "cache"))
         work, result = f"{IMAGES:,} images, one epoch", f"{peak / 1e9:.2f} GB of anonymous memory"
-        yield Row(work, "", f"{seconds:.0f} s", result, "3 GB", peak < 3e9)
+        yield Row(work, "", seconds(taken), result, "3 GB", peak < 3e9)

@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow.parquet as pq
 
 from benchmarks.cases import ACS
-from benchmarks.speed.timing import Row, timed
+from benchmarks.speed.timing import Row, seconds, timed
 
-# Early stopping ends at five epochs on the real rows. On resampled ones it never does, because
-# every validation row has copies among the training rows.
+# Early stopping ends at about five epochs on the real rows. On resampled ones it never does,
+# because every validation row has copies among the training rows.
 CASE = ACS.but(backbone=ACS.fields["backbone"] | {"epochs": 5, "patience": 0})
 
 
@@ -35,4 +35,4 @@ def measure() -> Iterator[Row]:
                 f"ACS, {many:,} rows against {few:,}",
                 f"{long / short:.1f} times the time",
             )
-            yield Row(work, f"{short:.3g} s", f"{long:.3g} s", result, "12", long <= 12 * short)
+            yield Row(work, seconds(short), seconds(long), result, "12", long <= 12 * short)

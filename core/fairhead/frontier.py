@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fairhead.arrays import Floats, Ints, Mask
+from fairhead.metrics.margins import ONE_SIDED
 from fairhead.metrics.points import score_heads
 from fairhead.notions import Notion
 from fairhead.population import Objective
@@ -59,7 +60,7 @@ def score_candidates(
 def _luck(labels: Ints) -> float:
     """A balanced accuracy that guessing exceeds on these rows one time in twenty, at most."""
     counts = np.unique(labels, return_counts=True)[1]
-    return float((1 + 1.645 * np.sqrt((0.25 / counts).sum())) / max(len(counts), 1))
+    return float((1 + ONE_SIDED * np.sqrt((0.25 / counts).sum())) / max(len(counts), 1))
 
 
 def _defined(value: float) -> float | None:
