@@ -5,8 +5,9 @@ import re
 import yaml
 
 from fairhead.document.glossary import METRICS
-from fairhead.document.reading import Json, Reading, amount, interval, printable
+from fairhead.document.reading import Json, Reading, printable
 from fairhead.document.summary import opening
+from fairhead.report.wording import amount, interval
 
 _LIMITS = (
     "The figures hold for people like those in the test rows, and take the labels as true. They "

@@ -1,9 +1,9 @@
 """What each metric and notion means, in a line."""
 
 from dataclasses import dataclass
-from typing import Literal
 
-Unit = Literal["percent", "points", "plain"]
+from fairhead.notions import NOTIONS
+from fairhead.report.wording import Unit, title_of, unit_of
 
 
 @dataclass(frozen=True)
@@ -15,88 +15,63 @@ class Term:
     """When it misleads."""
 
 
-METRICS = {
-    "equalized_odds_gap": Term(
-        "Equalized-odds gap",
-        "points",
+_MEANINGS = {
+    "equalized_odds_gap": (
         "The largest difference between groups in the chance of a prediction, among people with "
         "the same true label.",
         "the labels are themselves unfair. A model that always gives one answer scores 0.",
     ),
-    "equal_opportunity_gap": Term(
-        "Equal-opportunity gap",
-        "points",
+    "equal_opportunity_gap": (
         "The largest difference between groups in how many truly positive people are found.",
         "false positives do harm: it ignores them.",
     ),
-    "demographic_parity_gap": Term(
-        "Demographic-parity gap",
-        "points",
+    "demographic_parity_gap": (
         "The largest difference between groups in the share that is predicted positive.",
         "the groups truly differ: a perfect model then has a gap.",
     ),
-    "impact_ratio": Term(
-        "Impact ratio",
-        "plain",
+    "impact_ratio": (
         "The lowest group's share predicted positive, divided by the highest group's.",
         "few are selected, or positive is the outcome that people do not want.",
     ),
-    "accuracy_gap": Term(
-        "Accuracy gap",
-        "points",
+    "accuracy_gap": (
         "The largest difference between groups in the share of right predictions.",
         "groups suffer different kinds of error at the same accuracy.",
     ),
-    "worst_group_accuracy": Term(
-        "Worst-group accuracy",
-        "percent",
+    "worst_group_accuracy": (
         "The lowest share of right predictions, for any group with any one true label.",
         "groups are small: the lowest is then partly bad luck.",
     ),
-    "recourse_gap": Term(
-        "Recourse gap",
-        "plain",
+    "recourse_gap": (
         "How much groups differ in how far refused people are from acceptance, relative to the "
         "average of that distance.",
         "it is read as effort: distance in a model's score is not what a person can change.",
     ),
-    "balanced_accuracy": Term(
-        "Balanced accuracy",
-        "percent",
+    "balanced_accuracy": (
         "The share of right predictions, with every true label counting equally.",
         "a rare label has few rows, or errors differ in cost.",
     ),
-    "accuracy": Term(
-        "Accuracy",
-        "percent",
+    "accuracy": (
         "The share of right predictions.",
         "one label dominates: always predicting it scores well.",
     ),
-    "auc": Term(
-        "AUC",
-        "plain",
+    "auc": (
         "How well the scores rank people: 0.5 is guessing, and 1 is perfect.",
         "decisions matter: it ignores where the line is drawn.",
     ),
-    "af": Term(
-        "AF",
-        "plain",
+    "af": (
         "Balanced accuracy minus this job's gap (or plus the worst-group accuracy), as one figure.",
         "read alone: a useless model with no gap still scores 0.5 on two classes.",
     ),
-    "margin_gap": Term(
-        "Margin gap",
-        "plain",
+    "margin_gap": (
         "The largest difference between groups in how decided the model is, in logits.",
         "models differ in scale: shrinking all scores shrinks it and helps nobody.",
     ),
-    "robustness": Term(
-        "Robustness",
-        "plain",
+    "robustness": (
         "How decided the model is on average, in logits.",
         "models differ in scale, or are confidently wrong.",
     ),
 }
+METRICS = {name: Term(title_of(name), unit_of(name), *text) for name, text in _MEANINGS.items()}
 
 
 @dataclass(frozen=True)
@@ -109,32 +84,32 @@ class NotionTerm:
 
 NOTION_TERMS = {
     "equalized_odds": NotionTerm(
-        "Equalized odds",
+        NOTIONS["equalized_odds"].title,
         "the same error rates, for each true label",
         "Choose it when both kinds of error do harm, and the labels can be trusted.",
     ),
     "equal_opportunity": NotionTerm(
-        "Equal opportunity",
+        NOTIONS["equal_opportunity"].title,
         "the same chance of being found when truly positive",
         "Choose it when the harm lies in missing someone who qualifies.",
     ),
     "demographic_parity": NotionTerm(
-        "Demographic parity",
+        NOTIONS["demographic_parity"].title,
         "the same share of positive predictions",
         "Choose it when the labels are in doubt, or a rule looks at selection rates.",
     ),
     "accuracy_equality": NotionTerm(
-        "Accuracy equality",
+        NOTIONS["accuracy_equality"].title,
         "the same accuracy",
         "Choose it when all errors cost alike, as in the quality of a service.",
     ),
     "max_min": NotionTerm(
-        "Max-min",
+        NOTIONS["max_min"].title,
         "high accuracy even where it is lowest",
         "Choose it to lift the worst off, with no reward for making others worse off.",
     ),
     "recourse": NotionTerm(
-        "Recourse",
+        NOTIONS["recourse"].title,
         "the same distance from acceptance when refused",
         "Choose it when refused people may apply again.",
     ),

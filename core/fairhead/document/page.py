@@ -7,16 +7,15 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from fairhead.document import POLICY
-from fairhead.document import reading as writing
 from fairhead.document.charts import fitting, groups
 from fairhead.document.charts.canvas import drawing
 from fairhead.document.glossary import METRICS
-from fairhead.document.reading import Json, Reading
+from fairhead.document.reading import Json, Reading, group_name, printable
 from fairhead.document.selection import flag
 from fairhead.document.summary import attributes, opening
 from fairhead.errors import InputError
 from fairhead.notions import NOTIONS
-from fairhead.report.wording import round_outward
+from fairhead.report import wording
 
 
 def render(report: Json) -> str:
@@ -73,11 +72,11 @@ def _templates() -> Environment:
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        finalize=lambda value: value if isinstance(value, Markup) else writing.printable(value),
+        finalize=lambda value: value if isinstance(value, Markup) else printable(value),
     )
-    helpers = ("number", "amount", "limit", "interval", "unit_of_change", "group_name")
-    templates.globals.update({name: getattr(writing, name) for name in helpers})
+    helpers = ("number", "amount", "limit", "interval", "unit_of_change", "round_outward")
+    templates.globals.update({name: getattr(wording, name) for name in helpers})
     templates.globals.update(METRICS=METRICS, POLICY=POLICY, flag=flag, attributes=attributes)
-    templates.globals.update(round_outward=round_outward)
+    templates.globals.update(group_name=group_name)
     templates.filters["thousands"] = "{:,}".format
     return templates

@@ -1,10 +1,9 @@
-"""Finding things in a report's JSON, and writing its figures and names."""
+"""Finding things in a report's JSON, and making its names safe to print."""
 
 import re
 from dataclasses import dataclass
 from typing import Any
 
-from fairhead.document.glossary import Unit
 from fairhead.notions import NOTIONS, Notion
 
 Json = dict[str, Any]
@@ -68,30 +67,3 @@ def printable(value: object) -> str:
 
 def group_name(key: dict[str, str] | None) -> str:
     return "Unknown" if key is None else ", ".join(f"{name} = {key[name]}" for name in key)
-
-
-def number(value: float, unit: Unit, *, signed: bool = False) -> str:
-    """Without the word "points"."""
-    scaled, digits = (value, 3) if unit == "plain" else (100 * value, 1)
-    text = f"{scaled:{'+' if signed else ''}z,.{digits}f}".replace("-", "\N{MINUS SIGN}")
-    return f"{text}%" if unit == "percent" else text
-
-
-def amount(value: float, unit: Unit, *, signed: bool = False) -> str:
-    return number(value, unit, signed=signed) + (" points" if unit == "points" else "")
-
-
-def limit(value: float, unit: Unit) -> str:
-    """A user's own number, with all of its digits."""
-    if unit == "plain":
-        return f"{value:.10g}"
-    return f"{100 * value:.10g}{'%' if unit == 'percent' else ' points'}"
-
-
-def interval(figure: Json, unit: Unit, *, signed: bool = False) -> str:
-    low, high = (number(figure[end], unit, signed=signed) for end in ("low", "high"))
-    return f"{low} to {high}"
-
-
-def unit_of_change(unit: Unit) -> Unit:
-    return "points" if unit == "percent" else unit

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from fairhead.document.glossary import METRICS, NOTION_TERMS
-from fairhead.document.reading import Json, Reading, amount, interval, limit, unit_of_change
+from fairhead.document.reading import Json, Reading
 from fairhead.notions import NOTIONS
+from fairhead.report.wording import amount, interval, limit, unit_of_change
 
 _VERDICTS = {
     "met": "The test rows confirm every check, each with 95% confidence.",

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 class AccuracyEquality(Notion):
     name = "accuracy_equality"
+    title = "Accuracy equality"
     metric = "accuracy_gap"
     statistic = "loss"
 

@@ -1,4 +1,4 @@
-"""What a fairness notion has to say about itself. Loads without torch."""
+"""The interface of a fairness notion. Loads without torch."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ Statistic = Literal["probability", "loss", "shortfall"]
 @dataclass(frozen=True)
 class Notion(ABC):
     name: ClassVar[str]
+    title: ClassVar[str]
     metric: ClassVar[str]
     form: ClassVar[Literal["gap", "floor", "distance"]] = "gap"
     """How the metric is made. `gap`: the largest range of any rate between groups. `floor`: the

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 class DemographicParity(Notion):
     name = "demographic_parity"
+    title = "Demographic parity"
     metric = "demographic_parity_gap"
     needs = "positive"
 

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 class EqualOpportunity(Notion):
     name = "equal_opportunity"
+    title = "Equal opportunity"
     metric = "equal_opportunity_gap"
     needs = "positive"
 

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 class EqualizedOdds(Notion):
     name = "equalized_odds"
+    title = "Equalized odds"
     metric = "equalized_odds_gap"
 
     def rates(self, class_count: int, positive: int | None) -> list[Rate]:

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 class MaxMin(Notion):
     name = "max_min"
+    title = "Max-min"
     metric = "worst_group_accuracy"
     form = "floor"
     statistic = "loss"

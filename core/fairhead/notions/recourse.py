@@ -17,6 +17,7 @@ cost in loss by refusing everyone, and would never leave that state."""
 
 class Recourse(Notion):
     name = "recourse"
+    title = "Recourse"
     metric = "recourse_gap"
     form = "distance"
     needs = "favourable"

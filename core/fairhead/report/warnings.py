@@ -13,7 +13,7 @@ from fairhead.metrics.table import Table
 from fairhead.notices import Notice
 from fairhead.notions import NOTIONS, rates
 from fairhead.report.sections import Pair
-from fairhead.report.wording import attribute_name, group_name, listed
+from fairhead.report.wording import amount, attribute_name, group_name, listed, name_of, written
 from fairhead.spec import JobSpec
 
 
@@ -49,7 +49,8 @@ def _uninformative(model: Evaluation) -> Iterator[Notice]:
             yield Notice(
                 "no_better_than_chance",
                 f"The test rows do not show that the model beats guessing: its balanced accuracy "
-                f"is {balanced.value:.3f}, and guessing gives {chance:.3f}. Guessing has no gaps.",
+                f"is {amount(balanced.value, 'percent')}, and guessing gives "
+                f"{amount(chance, 'percent')}. Small gaps mean little, since guessing has none.",
             )
 
 
@@ -74,8 +75,8 @@ def _unmeasured(model: Evaluation) -> Iterator[Notice]:
         names = [group_name(model.grouping, int(group)) for group in np.flatnonzero(missing)]
         yield Notice(
             "group_not_tested",
-            f"For lack of {lack}, {notion.metric} is not fully measured for: {listed(names)}. "
-            "The true figure may be worse.",
+            f"For lack of {lack}, the {name_of(notion.metric)} is not fully measured for: "
+            f"{listed(names)}. The true figure may be worse.",
         )
 
 
@@ -88,7 +89,7 @@ def _levelling_down(pair: Pair, objective: str) -> Iterator[Notice]:
         return
     population = model.population
     tables: dict[str, tuple[Table, Table]] = {
-        objective.replace("_", " "): (
+        name_of(objective): (
             getattr(pair.baseline.by_group, objective),
             getattr(model.by_group, objective),
         )
@@ -108,7 +109,8 @@ def _levelling_down(pair: Pair, objective: str) -> Iterator[Notice]:
             return
         losses += [
             f"{name} for {group_name(model.grouping, int(group))} fell from "
-            f"{before.value[0, group]:.3f} to {after.value[0, group]:.3f}"
+            f"{amount(before.value[0, group], 'percent')} to "
+            f"{amount(after.value[0, group], 'percent')}"
             for group in np.flatnonzero(judged & (difference.bound(z)[0] < 0))
         ]
     if losses:
@@ -125,7 +127,7 @@ def _other_notions(pair: Pair) -> Iterator[Notice]:
     if found:
         yield Notice(
             "other_notion_worse",
-            f"By other notions of fairness the model is worse than the baseline, beyond noise: "
+            f"By other notions of fairness the model is worse than the baseline, beyond chance: "
             f"{listed(found, most=len(found))}.",
         )
 
@@ -137,7 +139,7 @@ def _other_attributes(views: Sequence[Pair]) -> Iterator[Notice]:
             yield Notice(
                 "other_attribute_worse",
                 f"By {attribute_name(view.model.grouping)} the model is less fair than the "
-                f"baseline, beyond noise: {text}.",
+                f"baseline, beyond chance: {text}.",
             )
 
 
@@ -152,9 +154,9 @@ def _overfitted(test: Evaluation, fit: Evaluation, budget: float | None) -> Iter
     if notion.sign * (seen.value - best_case) > 0 and not keeps_budget:
         yield Notice(
             "fairness_overfitted",
-            f"{notion.metric} is {seen.value:.3f} on the rows that the head was fitted on, but "
-            f"{unseen.value:.3f} on test rows, which is more than their noise explains. Expect "
-            "the test figure on new data.",
+            f"The {name_of(notion.metric)} is {written(notion.metric, seen.value)} on the rows "
+            f"that the model was fitted on, but {written(notion.metric, unseen.value)} on test "
+            "rows, which is more than chance explains. Expect the test figure on new data.",
         )
 
 
@@ -167,4 +169,5 @@ def _worsening(pair: Pair, metric: str, better: int) -> str | None:
     moved = _change(pair, metric)
     if moved is None or better * moved.value >= 0 or better * moved.bound(better * TWO_SIDED) >= 0:
         return None
-    return f"{metric} went from {moved.before.value:.3f} to {moved.after.value:.3f}"
+    before, after = (written(metric, side.value) for side in (moved.before, moved.after))
+    return f"the {name_of(metric)} went from {before} to {after}"

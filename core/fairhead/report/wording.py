@@ -1,9 +1,106 @@
-"""How groups, labels and figures are named in a report's sentences."""
+"""How metrics, figures and groups are written, in messages and on pages alike."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
 
 from fairhead.population import Grouping
+
+Unit = Literal["percent", "points", "plain"]
+"""A rate is a percentage, and a difference between rates is in percentage points."""
+
+INTERVAL = "95% interval"
+"""The two-sided interval beside every figure."""
+BOUND = "one-sided bound"
+"""What a check is decided by. It lies inside the interval, so it has a name of its own."""
+
+_METRICS: dict[str, tuple[str, Unit]] = {
+    "equalized_odds_gap": ("Equalized-odds gap", "points"),
+    "equal_opportunity_gap": ("Equal-opportunity gap", "points"),
+    "demographic_parity_gap": ("Demographic-parity gap", "points"),
+    "impact_ratio": ("Impact ratio", "plain"),
+    "accuracy_gap": ("Accuracy gap", "points"),
+    "worst_group_accuracy": ("Worst-group accuracy", "percent"),
+    "recourse_gap": ("Recourse gap", "plain"),
+    "balanced_accuracy": ("Balanced accuracy", "percent"),
+    "accuracy": ("Accuracy", "percent"),
+    "auc": ("AUC", "plain"),
+    "af": ("AF", "plain"),
+    "margin_gap": ("Margin gap", "plain"),
+    "robustness": ("Robustness", "plain"),
+}
+_MOST_EXTRA_DIGITS = 4
+
+
+def title_of(metric: str) -> str:
+    """For a heading or the start of a sentence, such as "Equalized-odds gap"."""
+    return _METRICS[metric][0]
+
+
+def name_of(metric: str) -> str:
+    """For the middle of a sentence, such as "equalized-odds gap" or "AUC"."""
+    title = title_of(metric)
+    return title if title.isupper() else title.lower()
+
+
+def heading_of(metric: str) -> str:
+    """For a column or an axis whose numbers leave out the word "points"."""
+    return title_of(metric) + (", points" if unit_of(metric) == "points" else "")
+
+
+def unit_of(metric: str) -> Unit:
+    return _METRICS[metric][1]
+
+
+def unit_of_change(unit: Unit) -> Unit:
+    return "points" if unit == "percent" else unit
+
+
+def written(metric: str, value: float, *, against: float | None = None) -> str:
+    """A metric's value in its own unit, such as "5.4 points", "81.0%" or "0.800"."""
+    return amount(value, unit_of(metric), against=against)
+
+
+def written_limit(metric: str, value: float) -> str:
+    return limit(value, unit_of(metric))
+
+
+def number(value: float, unit: Unit, *, signed: bool = False, against: float | None = None) -> str:
+    """Without the word "points".
+
+    `against` is a limit that the value is compared with. Digits are added until rounding no longer
+    puts the value on that limit or across it, so that 5.04 does not read as a budget of 5.0.
+    """
+    scale, digits = (1, 3) if unit == "plain" else (100, 1)
+    scaled = scale * value
+    if against is not None and (side := _side(scaled, scale * against)):
+        for _ in range(_MOST_EXTRA_DIGITS):
+            if _side(round(scaled, digits), scale * against) != side:
+                digits += 1
+    text = f"{scaled:{'+' if signed else ''}z,.{digits}f}".replace("-", "\N{MINUS SIGN}")
+    return f"{text}%" if unit == "percent" else text
+
+
+def _side(value: float, other: float) -> int:
+    return 0 if math.isclose(value, other) else (1 if value > other else -1)
+
+
+def amount(value: float, unit: Unit, *, signed: bool = False, against: float | None = None) -> str:
+    text = number(value, unit, signed=signed, against=against)
+    return f"{text} points" if unit == "points" else text
+
+
+def limit(value: float, unit: Unit) -> str:
+    """A number that the user gave, with all of its digits."""
+    if unit == "plain":
+        return f"{value:.10g}"
+    text = f"{100 * value:.10g}"
+    return f"{text}%" if unit == "percent" else f"{text} {'point' if text == '1' else 'points'}"
+
+
+def interval(figure: Mapping[str, Any], unit: Unit, *, signed: bool = False) -> str:
+    low, high = (number(figure[end], unit, signed=signed) for end in ("low", "high"))
+    return f"{low} to {high}"
 
 
 def key_of(grouping: Grouping, group: int) -> dict[str, str]:
@@ -25,7 +122,7 @@ def listed(items: Sequence[str], most: int = 3) -> str:
 
 def round_outward(bound: float, upward: bool) -> float:
     """To three decimals, away from the estimate, so that the rounded claim still holds."""
-    return (math.ceil if upward else math.floor)(bound * 1000) / 1000
+    return (math.ceil if upward else math.floor)(round(bound * 1000, 9)) / 1000
 
 
 def about(count: int) -> int:

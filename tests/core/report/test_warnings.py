@@ -35,7 +35,7 @@ def test_levelling_down(recalls, warned):
     found = warnings_of(report_with(CELLS, recalls, baseline=UNFAIR))
     assert ("levelling_down" in found) == warned
     if warned:
-        assert "recall of 1 for g=g0 fell from 0.900 to 0.600" in found["levelling_down"]
+        assert "recall of 1 for g=g0 fell from 90.0% to 60.0%" in found["levelling_down"]
 
 
 @pytest.mark.parametrize(("scale", "warned"), [(100, True), (1, False)])
@@ -48,7 +48,7 @@ def test_another_notion_that_got_worse_is_named_only_beyond_noise(scale, warned)
         notion="equal_opportunity",
     )
     message = warnings_of(report).get("other_notion_worse", "")
-    assert ("equalized_odds_gap went from 0.100 to 0.200" in message) == warned
+    assert ("the equalized-odds gap went from 10.0 points to 20.0 points" in message) == warned
 
 
 def test_another_attribute_that_got_worse_is_named():

@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from fairhead.document.charts.canvas import LINE_INCHES, MARKS, mark_in, new_figure, wrapped
-from fairhead.document.glossary import Unit
 from fairhead.document.reading import Json
+from fairhead.report.wording import Unit
 
 _FAINT = 0.35
 

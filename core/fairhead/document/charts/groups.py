@@ -7,8 +7,8 @@ import numpy as np
 
 from fairhead.document.charts.canvas import GREY, MARKS, MOST_ROWS, Chart, finish
 from fairhead.document.charts.dots import Panel, dot_figure, named_rows
-from fairhead.document.glossary import Unit
 from fairhead.document.reading import Json, Reading, group_name, printable
+from fairhead.report.wording import Unit
 
 _PANELS_ACROSS = 3
 _MOST_CLASSES = 11
