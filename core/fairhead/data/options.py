@@ -25,6 +25,20 @@ class ReadOptions(Schema):
     """By column: `text` keeps `1.10` as written, and `number` reads `007` as 7."""
     sheet: str | None = Field(None, max_length=255)
     """The name of the sheet to read, in a workbook that has several."""
+    skip_rows: int | None = Field(None, ge=0, le=1_000_000)
+    """How many leading rows to leave out: in a text file, the lines above the header."""
+    skip_footer: int | None = Field(None, ge=0, le=1_000_000)
+    """How many trailing rows to leave out, such as totals. 0 says that the last row is data."""
+    missing: list[str] = Field(default_factory=list, max_length=100)
+    """Further values that mean missing in every column, such as `Exempt` or `-999`."""
+
+    @field_validator("missing", mode="before")
+    @classmethod
+    def _spell_markers(cls, markers: object) -> object:
+        listed = [markers] if isinstance(markers, str | int | float) else markers
+        if not isinstance(listed, list | tuple | set):
+            return markers
+        return [str(m).strip() if isinstance(m, str | int | float) else m for m in listed]
 
     @field_validator("delimiter")
     @classmethod
@@ -55,6 +69,21 @@ class ReadOptions(Schema):
                 field=name,
                 hint="Leave it out.",
             )
+
+
+class CellFormat(Schema):
+    """How a column's cells were read. A model keeps this to read later files the same way."""
+
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, for numbers that were written with a point or a comma."""
+    basis: Literal["given", "proven", "assumed"] | None = None
+    """Whether the mark came from the option `decimal`, from the cells, or from convention."""
+    marks: str = ""
+    """Which of the point and the comma occur in the cells."""
+    text: bool = False
+    """Whether the option `types` kept the cells as text."""
+    missing: list[str] = Field(default_factory=list)
+    """The values of the option `missing`."""
 
 
 AUTOMATIC = ReadOptions()

@@ -9,9 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from pydantic import Field
 
+from fairhead.data.options import CellFormat
 from fairhead.data.values import DATE, is_plain, is_text, matches, without_markers
 from fairhead.data.vectors import find_flaw, first_width, is_vector
+from fairhead.notices import Notice
 from fairhead.schema import Schema
 
 ColumnType = Literal["integer", "number", "boolean", "text", "date", "embedding", "other"]
@@ -45,6 +48,8 @@ class ColumnProfile(Schema):
     """The numbers in each vector of an embedding."""
     flaw: str | None = None
     """The first vector that is missing, ragged or not finite. A job cannot use such a column."""
+    format: CellFormat | None = None
+    """How the cells were read, if that took an option or a decimal mark."""
 
 
 class MissingImages(Schema):
@@ -62,6 +67,8 @@ class DatasetProfile(Schema):
     archive_digest: str | None = None
     """The same for all datasets that share an archive."""
     missing_images: MissingImages | None = None
+    warnings: list[Notice] = Field(default_factory=list)
+    """What was changed or assumed in reading the file, and what looks misread."""
 
 
 def profile_columns(table_path: Path) -> list[ColumnProfile]:
