@@ -1,6 +1,6 @@
 """The stages of a job, in order."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from importlib import import_module
 from pathlib import Path
 
@@ -9,13 +9,12 @@ import torch
 
 from fairhead.bundle.model import load
 from fairhead.cache import Cache
-from fairhead.document.card import model_card
 from fairhead.pipeline.compare import compare
 from fairhead.pipeline.finetune import finetune
 from fairhead.pipeline.images import scanner
 from fairhead.pipeline.prepare import Prepared, prepare
 from fairhead.pipeline.pretrain import pretrain
-from fairhead.pipeline.provenance import describe_run
+from fairhead.pipeline.provenance import ANONYMOUS, Identity, describe_run, identified
 from fairhead.pipeline.result import Result
 from fairhead.pipeline.scoring import audit, predict
 from fairhead.planning.plan import Sources, make_plan
@@ -34,6 +33,7 @@ def run_job(
     cache: Path | Cache,
     device: str = "auto",
     on_progress: OnProgress | None = None,
+    identity: Identity = ANONYMOUS,
 ) -> Result:
     """Runs a job. Any number of processes may share the `cache` folder."""
     stages, kept = Stages(on_progress), cache if isinstance(cache, Cache) else Cache(cache)
@@ -44,7 +44,7 @@ def run_job(
     else:
         result = _train(spec, sources, kept, device, stages)
     result.report["timings"] = stages.timings
-    return result
+    return identified(result, spec, sources, identity)
 
 
 def _train(spec: JobSpec, sources: Sources, cache: Cache, device: str, stages: Stages) -> Result:
@@ -56,9 +56,7 @@ def _train(spec: JobSpec, sources: Sources, cache: Cache, device: str, stages: S
     result.report["training"]["pretrain"] = setup.history
     result.report["warnings"] += map(asdict, dict.fromkeys(bench.trainer.warnings))
     result.report["provenance"] = provenance
-    if result.model is None:
-        return result
-    return replace(result, model=replace(result.model, card=model_card(result.report, plan.kind)))
+    return result
 
 
 @dataclass(frozen=True)
