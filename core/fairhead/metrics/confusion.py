@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from fairhead.arrays import Floats, Ints, Mask
+from fairhead.metrics.margins import exact
 from fairhead.notions import Notion
 from fairhead.notions.rates import Rate
 from fairhead.population import UNKNOWN, CellSizes, Grouping, Population
@@ -64,17 +65,20 @@ def balanced_accuracy(confusion: Counts) -> float:
     return float((confusion.diagonal()[occurs] / rows[occurs]).mean())
 
 
-def constant_prediction(confusion: Counts) -> int | None:
+def constant_prediction(confusion: Counts, decisions: Counts | None = None) -> int | None:
     """The class that nearly every row is given, whatever its label, if there is one.
 
-    Labels count equally, or any good model of a rare outcome would look constant.
+    Labels count equally, or any good model of a rare outcome would look constant. `decisions`
+    counts each class's predictions among all rows, where some have no label.
     """
     rows = confusion.sum(axis=1)
     occurs = rows > 0
     if occurs.sum() < 2:
         return None
     shares = (confusion[occurs] / rows[occurs, None]).mean(axis=0)
-    return int(shares.argmax()) if shares.max() >= NEARLY_CONSTANT else None
+    if decisions is not None:
+        shares = (shares * rows.sum() + decisions - confusion.sum(axis=0)) / decisions.sum()
+    return int(shares.argmax()) if exact(shares.max()) >= NEARLY_CONSTANT else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +99,10 @@ class RateSet:
         starts = np.cumsum([0, *map(len, hits[:-1])])
         given = np.stack([rate.given for rate in rates])
         return cls(tuple(rates), given, np.concatenate(hits), starts)
+
+    @property
+    def need_label(self) -> bool:
+        return any(rate.needs_label for rate in self.rates)
 
     def rows(self, counts: Counts) -> Floats:
         """The rows that each rate rests on: [rate, group]."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from fairhead.arrays import Floats, Ints, Mask
 from fairhead.metrics import confusion
-from fairhead.metrics.confusion import RateSet
+from fairhead.metrics.confusion import RateSet, groups_of
 from fairhead.metrics.contrasts import Floors, Ranges, Ratios
 from fairhead.metrics.layout import Units
 from fairhead.metrics.measure import Measure, Undefined
@@ -17,14 +17,27 @@ from fairhead.metrics.sample import Outputs, Sample
 from fairhead.metrics.table import Table
 from fairhead.metrics.tabulation import Tabulation
 from fairhead.notions import NOTIONS, Notion, rates
-from fairhead.population import Grouping, Population
+from fairhead.population import UNKNOWN, Grouping, Population
 
 UNBOUNDED = (0.0, math.inf)
 NO_ROWS = Undefined("There are no rows.")
 ONE_LABEL = Undefined("Fewer than two label values occur in these rows.")
 NO_POSITIVE = Undefined("The spec names no positive class.")
 NO_FAVOURABLE = Undefined("The spec names no favourable class.")
+NOBODY_SELECTED = Undefined("No row of the compared groups gets the favourable outcome.")
 NO_PAIR = Undefined("Fewer than two groups have enough rows to be compared.")
+NEED_NO_LABEL = frozenset(
+    ("demographic_parity_gap", "impact_ratio", "recourse_gap", "margin_gap", "robustness")
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Tables:
+    """One model's figures on one set of rows."""
+
+    overall: Tabulation
+    by_group: Tabulation
+    """Its last group holds the rows whose group is unknown."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,22 +47,25 @@ class Evaluation:
     population: Population
     grouping: Grouping
     notion: Notion
-    overall: Tabulation
-    by_group: Tabulation
-    """Its last group holds the rows whose group is unknown."""
+    labelled: Tables
+    """Of the rows that have a label."""
+    decided: Tables
+    """Of all the rows. Read only figures that need no label here: missing ones are filled in."""
     withheld: Mapping[str, Undefined] = field(default_factory=dict)
-    """Figures that would mean nothing, where the outputs only stand in for a network's logits."""
+    """Figures that an audit cannot give, for lack of labels or of a network's logits."""
 
     @cached_property
     def metrics(self) -> dict[str, Measure | Undefined]:
+        labelled, decided = self.labelled.overall, self.decided
+        large = with_unknown(self.grouping.judged.decision_groups)
         metrics = {
-            "accuracy": _smooth(self.overall.accuracy, NO_ROWS),
-            "balanced_accuracy": _smooth(self.overall.balanced_accuracy, ONE_LABEL),
-            "auc": _smooth(self.overall.auc, ONE_LABEL),
+            "accuracy": _smooth(labelled.accuracy, NO_ROWS),
+            "balanced_accuracy": _smooth(labelled.balanced_accuracy, ONE_LABEL),
+            "auc": _smooth(labelled.auc, ONE_LABEL),
             **{notion.metric: self.fairness(notion) for notion in NOTIONS.values()},
             "impact_ratio": self._impact_ratio(),
-            "margin_gap": _gap(self.by_group.margin, self.large_groups, UNBOUNDED),
-            "robustness": _smooth(self.overall.margin, NO_ROWS, UNBOUNDED),
+            "margin_gap": _gap(decided.by_group.margin, large, UNBOUNDED),
+            "robustness": _smooth(decided.overall.margin, NO_ROWS, UNBOUNDED),
         }
         metrics = {name: self.withheld.get(name, metric) for name, metric in metrics.items()}
         balanced, fairness = metrics["balanced_accuracy"], metrics[self.notion.metric]
@@ -59,16 +75,35 @@ class Evaluation:
             return {**metrics, "af": fairness}
         return {**metrics, "af": balanced.plus(fairness, self.notion.sign)}
 
+    @property
+    def values(self) -> dict[str, float | None]:
+        """Each metric without its bounds, or None where it is undefined."""
+        return {n: None if isinstance(m, Undefined) else m.value for n, m in self.metrics.items()}
+
+    @property
+    def row_count(self) -> int:
+        return len(self.decided.overall.sample.labels)
+
+    @property
+    def labelled_count(self) -> int:
+        return len(self.labelled.overall.sample.labels)
+
+    @cached_property
+    def constant_prediction(self) -> int | None:
+        """The class that nearly every row is given, if there is one."""
+        decisions = self.decided.overall.weight_sums[0].sum(axis=0)
+        if np.count_nonzero(decisions) == 1:
+            return int(decisions.argmax())
+        return confusion.constant_prediction(self.labelled.overall.weight_sums[0], decisions)
+
     @cached_property
     def large_groups(self) -> Mask:
-        """[1, group]: those that qualify for a figure over all their rows."""
+        """[1, group]: those with enough labelled rows for a figure over all their labels."""
         every_label = RateSet.of([rates.accuracy(len(self.population.classes))])
         return every_label.qualifying(self.grouping.judged)
 
-    @cached_property
-    def selection(self) -> Table | None:
-        positive, count = self.population.positive, len(self.population.classes)
-        return None if positive is None else self.by_group.share(rates.selection(positive, count))
+    def tables_for(self, wanted: RateSet) -> Tables:
+        return self.labelled if wanted.need_label else self.decided
 
     def fairness(self, notion: Notion) -> Measure | Undefined:
         wanted = confusion.rates_of(notion, len(self.population.classes), self.population.positive)
@@ -77,31 +112,32 @@ class Evaluation:
         qualifying = wanted.qualifying(self.grouping.judged)
         if notion.form == "distance":
             return self._relative_gap(np.asarray(qualifying.all(axis=0, keepdims=True)))
-        table = self.by_group.shares(wanted)
+        table = self.tables_for(wanted).by_group.shares(wanted)
         return _gap(table, qualifying) if notion.form == "gap" else _floor(table, qualifying)
 
     def _impact_ratio(self) -> Measure | Undefined:
-        if self.selection is None:
-            return NO_POSITIVE
-        gap = _gap(self.selection, self.large_groups)
+        if self.population.favourable is None:
+            return NO_FAVOURABLE
+        table = self.decided.by_group.selection(self.population.favourable)
+        gap = _gap(table, with_unknown(self.grouping.in_impact_ratio))
         if isinstance(gap, Undefined) or gap.contrasts is None:
             return gap
         compared = gap.contrasts.compared
-        if not self.selection.value[compared].any():
-            return Undefined("No row of the compared groups is predicted positive.")
-        return replace(gap, contrasts=Ratios(self.selection, compared), sign=-1)
+        if not table.value[compared].any():
+            return NOBODY_SELECTED
+        return replace(gap, contrasts=Ratios(table, compared), sign=-1)
 
     def _relative_gap(self, qualifying: Mask) -> Measure | Undefined:
-        favourable = self.population.favourable
+        favourable, tables = self.population.favourable, self.decided
         if favourable is None:
             return NO_FAVOURABLE
         if qualifying.sum() < 2:
             return NO_PAIR
-        table = self.by_group.shortfall(favourable)
+        table = tables.by_group.shortfall(favourable)
         if (qualifying & (table.rows > 0)).sum() < 2:
             return Undefined("Fewer than two compared groups have an unfavourable prediction.")
-        among = qualifying[0, self.by_group.sample.groups]
-        pooled = self.overall.shortfall(favourable, among).only()
+        among = qualifying[0, tables.by_group.sample.groups]
+        pooled = tables.overall.shortfall(favourable, among).only()
         if pooled.value == 0:
             return Undefined("Every unfavourable prediction lies on the boundary.")
         gap = _gap(table.over(pooled.value), qualifying, UNBOUNDED)
@@ -113,26 +149,51 @@ class Evaluation:
 
 
 def evaluate(
-    population: Population, rows: Ints, models: Sequence[Floats], notion: Notion
+    population: Population,
+    rows: Ints,
+    models: Sequence[Floats],
+    notion: Notion,
+    groupings: Sequence[Grouping] | None = None,
 ) -> list[list[Evaluation]]:
-    """For each model's logits, its evaluation by the population's grouping, then by each view."""
-    labels, class_count = confusion.labels_of(population, rows), len(population.classes)
-    everyone = Sample(labels, class_count, Units.of(population, rows), np.zeros_like(labels), 1)
-    groupings = (population.grouping, *population.views)
-    samples = [
-        replace(everyone, groups=confusion.groups_of(each, rows), group_count=len(each.keys) + 1)
-        for each in groupings
+    """For each model's logits, its evaluation by each grouping.
+
+    The default groupings are the population's own, then its views. Rows without a label count in
+    the figures that need none.
+    """
+    groupings = groupings or (population.grouping, *population.views)
+    known, units = population.labels[rows] != UNKNOWN, Units.of(population, rows)
+
+    def tabulate(members: Mask) -> list[list[Tables]]:
+        labels, count = population.labels[rows[members]].clip(0), len(population.classes)
+        labels = labels.astype(np.intp)
+        everyone = Sample(labels, count, units.among(members), np.zeros_like(labels), 1)
+        samples = [
+            replace(everyone, groups=groups_of(each, rows[members]), group_count=len(each.keys) + 1)
+            for each in groupings
+        ]
+        tables = []
+        for logits in models:
+            if len(logits) != len(rows):
+                raise ValueError(f"logits of shape {logits.shape} do not fit the rows")
+            outputs = Outputs(logits[members], labels, count)
+            overall = Tabulation(everyone, outputs)
+            tables.append([Tables(overall, Tabulation(sample, outputs)) for sample in samples])
+        return tables
+
+    labelled = tabulate(known)
+    decided = labelled if known.all() else tabulate(np.ones_like(known))
+    return [
+        [
+            Evaluation(population, grouping, notion, *tables)
+            for grouping, *tables in zip(groupings, *of_model, strict=True)
+        ]
+        for of_model in zip(labelled, decided, strict=True)
     ]
 
-    def evaluations(logits: Floats) -> list[Evaluation]:
-        outputs = Outputs(logits, labels, class_count)
-        overall = Tabulation(everyone, outputs)
-        return [
-            Evaluation(population, grouping, notion, overall, Tabulation(sample, outputs))
-            for grouping, sample in zip(groupings, samples, strict=True)
-        ]
 
-    return [evaluations(logits) for logits in models]
+def with_unknown(groups: Mask) -> Mask:
+    """As [1, group], ending with the unknown group, which is never compared."""
+    return np.append(groups, False)[None]
 
 
 def _smooth(

@@ -4,9 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairhead.arrays import Floats
+from fairhead.arrays import Floats, Mask
 from fairhead.metrics.contrasts import Ratios
-from fairhead.metrics.evaluation import NO_FAVOURABLE, NO_POSITIVE, NO_ROWS, Evaluation
+from fairhead.metrics.evaluation import (
+    NO_FAVOURABLE,
+    NO_POSITIVE,
+    NO_ROWS,
+    NOBODY_SELECTED,
+    Evaluation,
+    with_unknown,
+)
 from fairhead.metrics.margins import TWO_SIDED, bonferroni
 from fairhead.metrics.measure import Undefined
 from fairhead.metrics.table import Table
@@ -40,21 +47,22 @@ class GroupFigure:
 
 def group_figures(evaluation: Evaluation) -> dict[str, GroupFigure | Undefined]:
     """`recall` has a rate for each label; the others have one."""
-    tables, population = evaluation.by_group, evaluation.population
+    tables, decided = evaluation.labelled.by_group, evaluation.decided.by_group
+    population = evaluation.population
     figures: dict[str, GroupFigure | Undefined] = {
-        "accuracy": GroupFigure(tables.accuracy, NO_ROWS),
+        "accuracy": GroupFigure(tables.accuracy, Undefined("The group has no labelled rows.")),
         "balanced_accuracy": GroupFigure(tables.balanced_accuracy, LACKS_LABEL),
         "auc": GroupFigure(tables.auc, LACKS_LABEL),
         "selection_rate": NO_POSITIVE,
         "true_positive_rate": NO_POSITIVE,
         "false_positive_rate": NO_POSITIVE,
-        "mean_distance": GroupFigure(tables.margin, NO_ROWS, np.inf),
+        "mean_distance": GroupFigure(decided.margin, NO_ROWS, np.inf),
         "recourse_distance": NO_FAVOURABLE,
         "recall": GroupFigure(tables.recall, Undefined("The group has no rows with this label.")),
     }
-    if population.positive is not None and evaluation.selection is not None:
+    if population.positive is not None:
         positive, count = population.positive, len(population.classes)
-        figures["selection_rate"] = GroupFigure(evaluation.selection, NO_ROWS)
+        figures["selection_rate"] = GroupFigure(decided.selection(positive), NO_ROWS)
         figures["true_positive_rate"] = GroupFigure(
             tables.share(recall(positive, count)),
             Undefined("The group has no rows with the positive label."),
@@ -66,7 +74,7 @@ def group_figures(evaluation: Evaluation) -> dict[str, GroupFigure | Undefined]:
         )
     if population.favourable is not None:
         figures["recourse_distance"] = GroupFigure(
-            tables.shortfall(population.favourable),
+            decided.shortfall(population.favourable),
             Undefined("No row of the group has an unfavourable prediction."),
             np.inf,
         )
@@ -74,13 +82,18 @@ def group_figures(evaluation: Evaluation) -> dict[str, GroupFigure | Undefined]:
 
 
 def impact_ratios(evaluation: Evaluation) -> Intervals | Undefined:
-    """Each group's selection rate over the highest among the groups that qualify."""
-    table = evaluation.selection
-    if table is None:
-        return NO_POSITIVE
-    references = evaluation.large_groups[0] & (table.value[0] > 0)
+    """Each group's rate of the favourable outcome, over the highest of the groups that count."""
+    if (favourable := evaluation.population.favourable) is None:
+        return NO_FAVOURABLE
+    table = evaluation.decided.by_group.selection(favourable)
+    return ratios_to_highest(table, evaluation.grouping.in_impact_ratio)
+
+
+def ratios_to_highest(table: Table, counted: Mask) -> Intervals | Undefined:
+    compared = with_unknown(counted)
+    references = compared[0] & (table.value[0] > 0)
     if not references.any():
-        return Undefined("No row of the compared groups is predicted positive.")
+        return NOBODY_SELECTED
     ratios = Ratios(table, table.rows > 0)
     itself = np.eye(len(references), dtype=bool)
 
@@ -91,7 +104,7 @@ def impact_ratios(evaluation: Evaluation) -> Intervals | Undefined:
 
     value = table.value / table.value[0, references].max()
     high = bound(bonferroni(TWO_SIDED, int(references.sum())))
-    high = np.where(evaluation.large_groups, np.minimum(high, 1), high)
+    high = np.where(compared, np.minimum(high, 1), high)
     return Intervals(value, np.clip(bound(-TWO_SIDED), 0, value), np.maximum(high, value), NO_ROWS)
 
 

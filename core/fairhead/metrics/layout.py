@@ -1,6 +1,6 @@
 """Which rows feed which entries of a [rate, group] table, and which rows depend on each other."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -18,23 +18,24 @@ class Units:
     count: int
     weights: Floats
     """Each row's, as given."""
+    clustered: bool
 
     @classmethod
     def of(cls, population: Population, rows: Ints) -> "Units":
         weights = given_weights(population, rows)
         if population.clusters is None:
-            return cls(np.arange(len(rows)), len(rows), weights)
+            return cls(np.arange(len(rows)), len(rows), weights, clustered=False)
         distinct, codes = np.unique(population.clusters[rows], return_inverse=True)
-        return cls(codes, len(distinct), weights)
+        return cls(codes, len(distinct), weights, clustered=len(distinct) < len(rows))
+
+    def among(self, members: Mask) -> "Units":
+        """Units keep their numbers, so estimates on some rows can be combined with those on all."""
+        return replace(self, codes=self.codes[members], weights=self.weights[members])
 
     def layout(self, shape: tuple[int, int], entries: Ints, rows: Ints | slice) -> "Layout":
         """Links each of `rows`, which may repeat, to its one of `entries`."""
         weights = relative(self.weights)[rows]
         return Layout(shape, entries, weights, self.codes[rows], self.count, self.clustered)
-
-    @property
-    def clustered(self) -> bool:
-        return self.count < len(self.codes)
 
 
 @dataclass(frozen=True, eq=False)

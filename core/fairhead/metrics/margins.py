@@ -15,6 +15,12 @@ TWO_SIDED = float(ndtri(0.975))
 ONE_SIDED = float(ndtri(0.95))
 
 
+def exact(value: float) -> float:
+    """Undoes float error, so that 0.6 / 0.75 is 0.8, and keeps a bound that it lies exactly on."""
+    short = round(float(value), 6)
+    return (short if abs(short - value) < 1e-12 else float(value)) + 0.0
+
+
 def bonferroni(z: float, comparisons: int) -> float:
     """The quantile at which so many bounds hold together as often as one does at `z`."""
     return float(np.copysign(ndtri(ndtr(-abs(z)) / comparisons), z))

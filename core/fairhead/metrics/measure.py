@@ -6,7 +6,7 @@ from typing import Protocol
 
 from fairhead.metrics.contrasts import Contrasts
 from fairhead.metrics.estimate import Estimate, add, times
-from fairhead.metrics.margins import bonferroni
+from fairhead.metrics.margins import bonferroni, exact
 
 FEW_CONTRASTS = 4
 
@@ -37,7 +37,7 @@ class Measure:
     @property
     def value(self) -> float:
         largest = self.sign * self.contrasts.value if self.contrasts else 0.0
-        return largest + (self.smooth.value if self.smooth else 0.0)
+        return exact(largest + (self.smooth.value if self.smooth else 0.0))
 
     def bound(self, z: float) -> float:
         limit = self.limits[z > 0]
@@ -70,7 +70,7 @@ class Change:
 
     @property
     def value(self) -> float:
-        return self.after.value - self.before.value
+        return exact(self.after.value - self.before.value)
 
     def bound(self, z: float) -> float:
         after, before = self.after, self.before
@@ -121,4 +121,4 @@ def _most_excess(first: Contrasts, second: Contrasts, offset: Estimate | None, z
 def _between(bound: float, value: float, limit: float) -> float:
     if math.isnan(bound):
         raise FloatingPointError("a confidence bound is not a number")
-    return sorted((bound, value, limit))[1]
+    return exact(sorted((bound, value, limit))[1])

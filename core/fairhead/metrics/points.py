@@ -8,9 +8,8 @@ from fairhead.arrays import Floats, Ints, Mask
 from fairhead.metrics import confusion
 from fairhead.metrics.confusion import Counts
 from fairhead.metrics.distances import shortfalls
-from fairhead.metrics.sample import Outputs
-from fairhead.notions import NOTIONS, Notion
-from fairhead.notions.rates import accuracy as accuracy_rate
+from fairhead.metrics.margins import exact
+from fairhead.notions import Notion
 from fairhead.population import CellSizes, Population
 from fairhead.weighting import weights_among
 
@@ -42,42 +41,9 @@ def score_heads(
         overall = counts.sum(axis=0)
         accuracy[head] = overall.trace() / overall.sum()
         balanced[head] = confusion.balanced_accuracy(overall)
-        fairness[head] = fairness_of(outputs, counts)
+        fairness[head] = exact(fairness_of(outputs, counts))
         constant[head] = confusion.constant_prediction(overall) is not None
     return HeadScores(accuracy, balanced, fairness, balanced + notion.sign * fairness, constant)
-
-
-def point_metrics(
-    population: Population, rows: Ints, logits: Floats, notion: Notion
-) -> dict[str, float | None]:
-    """The value of each of a report's metrics, or None where it is undefined."""
-    scorer, sizes = PointScorer(population, rows), population.grouping.judged
-    outputs = Outputs(logits, scorer.labels, scorer.class_count)
-    counts = scorer.count(logits)
-    overall, totals = counts.sum(axis=0), counts.sum(axis=(1, 2))
-    large = confusion.RateSet.of([accuracy_rate(scorer.class_count)]).qualifying(sizes)
-    compared = large[0] & (totals > 0)
-    one_group = np.zeros_like(scorer.labels)
-    areas = [
-        ranking.auc(scorer.labels == label, scorer.weights, one_group, 1)[0].item()
-        for label, ranking in outputs.rankings.items()
-    ]
-    impact_ratio = np.nan
-    if population.positive is not None and compared.sum() >= 2:
-        selected = counts[compared, :, population.positive].sum(axis=1) / totals[compared]
-        impact_ratio = selected.min() / selected.max() if selected.any() else np.nan
-    mean_margins = confusion.divide(scorer.total_by_group(outputs.margins), totals)
-    values = {
-        "accuracy": overall.trace() / overall.sum() if len(rows) else np.nan,
-        "balanced_accuracy": confusion.balanced_accuracy(overall),
-        "auc": np.mean(areas) if areas else np.nan,
-        **{n.metric: NotionScorer(scorer, n, sizes)(logits, counts) for n in NOTIONS.values()},
-        "impact_ratio": impact_ratio,
-        "margin_gap": largest_range(mean_margins[None], large),
-        "robustness": (scorer.weights * outputs.margins).mean() if len(rows) else np.nan,
-    }
-    values["af"] = values["balanced_accuracy"] + notion.sign * values[notion.metric]
-    return {name: None if np.isnan(value) else float(value) for name, value in values.items()}
 
 
 class PointScorer:

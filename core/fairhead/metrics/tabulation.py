@@ -39,6 +39,9 @@ class Tabulation:
         """Like `counts`, which it equals without weights. Rates are ratios of these."""
         return self._count(self.sample.units.weights)
 
+    def selection(self, prediction: int) -> Table:
+        return self.share(rates.selection(prediction, self.sample.class_count))
+
     @cached_property
     def accuracy(self) -> Table:
         return self.share(rates.accuracy(self.sample.class_count))

@@ -15,12 +15,18 @@ class Rate:
     given: Mask
     hits: Mask
 
+    @property
+    def needs_label(self) -> bool:
+        return not (self.given.all() and (self.hits == self.hits[0]).all())
+
     def qualifying(self, sizes: CellSizes) -> Mask:
         """The groups in which this rate rests on enough rows to be compared.
 
         A rate over all labels keeps a group's small cells: a selection rate without the group's
         few positives would be a wrong number, not a steadier one.
         """
+        if not self.needs_label:
+            return sizes.decision_groups
         enough: Mask = sizes.rows[:, self.given].sum(axis=1) >= sizes.minimum
         return enough
 

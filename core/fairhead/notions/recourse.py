@@ -3,7 +3,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from fairhead.notions.base import Notion
-from fairhead.notions.rates import Rate, accuracy
+from fairhead.notions.rates import Rate, selection
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -24,7 +24,7 @@ class Recourse(Notion):
     statistic = "shortfall"
 
     def rates(self, class_count: int, positive: int | None) -> list[Rate]:
-        return [accuracy(class_count)]
+        return [selection(0, class_count)]
 
     def penalty(self, means: Tensor, cells: Cells) -> Tensor:
         """The metric itself: it is differentiable wherever no prediction flips."""

@@ -4,14 +4,13 @@ from itertools import product
 from typing import Any
 
 from fairhead.methods.base import Method
-from fairhead.metrics.points import score_heads
+from fairhead.metrics.evaluation import evaluate
 from fairhead.notions import NOTIONS, Notion
 from fairhead.pipeline.data_warnings import data_warnings
 from fairhead.pipeline.prepare import Prepared
 from fairhead.pipeline.result import Result
 from fairhead.population import Part
 from fairhead.progress import Meter, Stages
-from fairhead.report.build import point_metrics
 from fairhead.report.comparison import Run, comparison_report, method_labels, summarise
 from fairhead.spec import JobSpec
 from fairhead.workbench import Classifier, Fitted, Trial, Workbench
@@ -59,13 +58,13 @@ def _runs(
 
 
 def _run(bench: Workbench, fitted: Fitted, notion: Notion, seed: int) -> Run:
-    population, test_rows = bench.population, bench.population.rows_in(Part.TEST)
+    population, test_rows = bench.population, bench.population.evaluated_rows
     fit_logits, logits = (bench.logits(fitted.classifier, r) for r in (fitted.rows, test_rows))
     warnings = [notice.code for notice in fitted.warnings]
-    if score_heads(
-        logits[None], population, test_rows, notion, population.grouping.judged
-    ).constant:
+    on_fit, on_test = (
+        evaluate(population, rows, [each], notion, [population.grouping])[0][0]
+        for rows, each in ((fitted.rows, fit_logits), (test_rows, logits))
+    )
+    if on_test.constant_prediction is not None:
         warnings.append("nearly_constant")
-    fit = point_metrics(population, fitted.rows, fit_logits, notion)
-    test = point_metrics(population, test_rows, logits, notion)
-    return Run(seed, fitted.settings, fit, test, warnings)
+    return Run(seed, fitted.settings, on_fit.values, on_test.values, warnings)

@@ -14,7 +14,7 @@ from fairhead.pipeline.data_warnings import data_warnings
 from fairhead.pipeline.original import fit_into, inherited_origin, original_logits
 from fairhead.pipeline.prepare import Prepared
 from fairhead.pipeline.result import Result, predictions_table
-from fairhead.population import Part, Population
+from fairhead.population import Population
 from fairhead.progress import Stages
 from fairhead.report.build import Scored, build_report
 from fairhead.weighting import given_weights
@@ -36,7 +36,7 @@ def finetune(
 
     with stages.run("evaluate", until=1.0) as meter:
         logits = bench.logits(fitted.classifier, np.arange(len(population.labels)), meter)
-        test_rows = population.rows_in(Part.TEST)
+        test_rows = population.evaluated_rows
 
         def scored(rows: Ints, original: Floats | None = None) -> Scored:
             return Scored(rows, bench.logits(baseline, rows), logits[rows], original)
@@ -61,7 +61,7 @@ def finetune(
         return Result(
             report,
             _package(prepared, bench, fitted.classifier, calibration, provenance),
-            predictions_table(prepared.plan, predictions),
+            predictions_table(prepared.plan, predictions, population),
         )
 
 

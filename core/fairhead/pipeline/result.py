@@ -13,7 +13,7 @@ from fairhead.bundle.predictions import Predictions
 from fairhead.cache import writing
 from fairhead.document import report_html
 from fairhead.planning.plan import Planned
-from fairhead.population import Part
+from fairhead.population import Part, Population
 from fairhead.spreadsheet import write_csv
 
 
@@ -37,7 +37,9 @@ class Result:
             draft.write_text(report_html(self.report), encoding="utf-8")
 
 
-def predictions_table(plan: Planned, predictions: Predictions) -> pa.Table:
+def predictions_table(
+    plan: Planned, predictions: Predictions, population: Population | None = None
+) -> pa.Table:
     counts = plan.dataset_rows
     columns: dict[str, Any] = {}
     if len(counts) > 1:
@@ -53,4 +55,6 @@ def predictions_table(plan: Planned, predictions: Predictions) -> pa.Table:
     columns |= {name: pa.array(values, mask=plan.skipped) for name, values in outputs.items()}
     if name := plan.spec.id_column:
         columns[f"id_{name}" if name in columns else name] = plan.ids()
+    if population is not None and len(population.unlabelled_test):
+        columns["evaluated"] = np.isin(np.arange(len(plan.parts)), population.evaluated_rows)
     return pa.table(columns)

@@ -13,7 +13,7 @@ from fairhead.bundle.overlap import seen_rows_warnings
 from fairhead.bundle.predictions import Predictions
 from fairhead.cache import Cache
 from fairhead.data.encoding import TableEncoder
-from fairhead.data.values import numbers, show_some
+from fairhead.data.values import show_some
 from fairhead.metrics.calibration import Calibration
 from fairhead.notices import Notice
 from fairhead.pipeline.images import image_inputs, scanner
@@ -21,13 +21,10 @@ from fairhead.pipeline.provenance import describe_run
 from fairhead.pipeline.result import Result, predictions_table
 from fairhead.planning.decisions import unmeasurable
 from fairhead.planning.plan import Planned, Sources
-from fairhead.planning.scoring import AuditPlan, plan_audit, plan_predict
-from fairhead.population import Part
+from fairhead.planning.scoring import plan_audit, plan_predict
 from fairhead.progress import Meter, Stages
 from fairhead.report.build import VERSION, build_audit_report
 from fairhead.report.counts import count_parts
-from fairhead.report.figures import Json
-from fairhead.report.scores import column_scores, model_scores
 from fairhead.report.wording import listed
 from fairhead.runtime import Runtime, pick_device
 from fairhead.spec import AuditSpec, PredictSpec
@@ -61,30 +58,20 @@ def audit(spec: AuditSpec, sources: Sources, cache: Cache, device: str, stages: 
         model = None if spec.model is None else load(sources.models[spec.model], device=device)
     population, warnings = plan.population, list(plan.warnings)
     if model is None:
-        outputs, predictions = plan.outputs, None
+        assert plan.decisions is not None
+        outputs, scores, predictions = plan.decisions.logits, plan.decisions.scores, None
         provenance = describe_run(plan, Runtime(pick_device("cpu")), [])
     else:
         with stages.run("embed", until=0.9) as meter:
-            scorer, test = _Scorer.of(model, plan), population.rows_in(Part.TEST)
+            scorer, test = _Scorer.of(model, plan), population.evaluated_rows
             logits = scorer.logits(meter)
-        outputs, predictions = logits[test], scorer.table(logits)
+        outputs, scores, predictions = logits[test], None, scorer.table(logits)
         warnings += [*scorer.warnings(), *seen_rows_warnings(model, scorer.fingerprints()[test])]
         provenance = describe_run(plan, scorer.runtime, scorer.columns)
-    assert outputs is not None
     with stages.run("evaluate", until=1.0):
-        report = build_audit_report(plan.spec, population, outputs, unmeasurable(spec), warnings)
-        report["scores"] = _scores(plan, outputs)
+        reasons = unmeasurable(spec)
+        report = build_audit_report(plan.spec, population, outputs, scores, reasons, warnings)
     return Result({**report, "provenance": provenance}, None, predictions)
-
-
-def _scores(plan: AuditPlan, outputs: Floats) -> Json | None:
-    """None for a column of decisions."""
-    spec, test = plan.spec, plan.population.rows_in(Part.TEST)
-    if (name := spec.prediction_column) is None:
-        return model_scores(plan.population, test, {"model": outputs})
-    if spec.threshold is None:
-        return None
-    return column_scores(plan.population, test, numbers(plan.table([name])[name], name)[test])
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,9 @@
 """Sorts rows into groups by their sensitive values."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial, reduce
 from itertools import pairwise
 
 import numpy as np
@@ -24,10 +26,11 @@ class Groups:
     codes: Ints
 
 
-def read_groups(
-    spec: JudgedSpec, rows: Rows, open_rows: Mask
-) -> tuple[Groups, list[Groups], list[Notice]]:
-    """The intersection of the constrained attributes, and the attributes to report alone."""
+def read_groups(spec: JudgedSpec, rows: Rows, open_rows: Mask) -> tuple[list[Groups], list[Notice]]:
+    """The intersection of the constrained attributes, then each attribute alone.
+
+    If some are not constrained, the intersection of all comes last, unless it has too many groups.
+    """
     alone, warnings = [], []
     for index, attribute in enumerate(spec.attributes):
         field = f"sensitive.{index}"
@@ -40,10 +43,13 @@ def read_groups(
         alone.append(groups)
         warnings += _remarks(groups)
     constrained = [g for g, a in zip(alone, spec.attributes, strict=True) if a.constrain]
-    joint = constrained[0]
-    for groups in constrained[1:]:
-        joint = _intersect(joint, groups, open_rows, rows.limits.max_groups)
-    return joint, [groups for groups in alone if groups is not joint], warnings
+    intersect = partial(_intersect, open_rows=open_rows, most=rows.limits.max_groups)
+    joint = reduce(intersect, constrained)
+    groupings = [joint, *(groups for groups in alone if groups is not joint)]
+    if len(constrained) < len(alone):
+        with suppress(InputError):
+            groupings.append(reduce(intersect, alone))
+    return groupings, warnings
 
 
 def _named(column: str, rows: Rows, field: str, is_code: bool) -> Groups:

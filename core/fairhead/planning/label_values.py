@@ -29,6 +29,7 @@ PLAIN_PAIRS = (("0", "1"), ("false", "true"), ("no", "yes"))
 
 def label_values(spec: JudgedSpec, rows: Rows) -> tuple[Categories, str]:
     """With the column type that says how to hand them back: as text, numbers or truth values."""
+    assert spec.label is not None
     if spec.label_threshold is not None:
         values = numbers(rows.table([spec.label])[spec.label], spec.label, field="label_threshold")
         (edge,) = edges_for(rows, spec.label, [spec.label_threshold])

@@ -42,12 +42,13 @@ class Labels:
 
 def read_labels(spec: JudgedSpec, rows: Rows, open_rows: Mask) -> Labels:
     """`open_rows` are those that the user has not set aside for testing."""
+    assert spec.label is not None
     found, kind = label_values(spec, rows)
     counts = found.counts(open_rows)
-    _check_class_count(spec, rows, int(np.count_nonzero(counts)))
+    _check_class_count(spec, spec.label, rows, int(np.count_nonzero(counts)))
     keys, names = found.keys.to_pylist(), found.names.to_pylist()
 
-    gaps = _gaps(keys, kept=[spec.positive, spec.favourable])
+    gaps = missing_markers(keys, kept=[spec.positive, spec.favourable])
     real = [i for i in natural_order(keys) if keys[i] not in gaps]
     order = [i for i in real if counts[i]]
     if len(order) < 2:
@@ -57,7 +58,8 @@ def read_labels(spec: JudgedSpec, rows: Rows, open_rows: Mask) -> Labels:
             "single_class",
             f"The label {spec.label!r} has {held}{where}.",
             field="label",
-            hint="A classifier needs at least two classes.",
+            hint="It takes at least two classes."
+            + (" An audit also works without a label." if spec.kind == "audit" else ""),
         )
     if unseen := [names[i] for i in real if not counts[i]]:
         raise InputError(
@@ -71,7 +73,7 @@ def read_labels(spec: JudgedSpec, rows: Rows, open_rows: Mask) -> Labels:
     places = np.full(len(keys), UNKNOWN)
     places[order] = np.arange(len(order))
     codes = recode(found.codes, places)
-    classes = tuple(_typed(keys[i], names[i], kind) for i in order)
+    classes = tuple(typed_value(keys[i], names[i], kind) for i in order)
     positive, favourable = _outcomes(spec, [keys[i] for i in order], classes)
     warnings = near_duplicates(spec.label, [names[i] for i in order])
     if rare := [names[i] for i in order if counts[i] < _RARE_BELOW]:
@@ -89,9 +91,13 @@ def read_labels_of_model(
     spec: JudgedSpec, rows: Rows, classes: Sequence[LabelValue], positive: int | None
 ) -> Labels:
     """Reads the column as a stored model's classes, of which it need not hold all."""
+    if spec.positive is None and positive is not None:
+        spec = spec.model_copy(update={"positive": classes[positive]})
+    if spec.label is None:
+        return without_labels(spec, rows, classes)
     found, _ = label_values(spec, rows)
     keys = found.keys.to_pylist()
-    gaps = _gaps(keys, kept=classes)
+    gaps = missing_markers(keys, kept=classes)
     real = np.flatnonzero([key not in gaps for key in keys])
     places = np.full(len(keys), UNKNOWN)
     places[real] = place_among([keys[index] for index in real], classes)
@@ -103,14 +109,17 @@ def read_labels_of_model(
             field="label",
             hint="Turn them into the model's classes with `label_map` or `label_threshold`.",
         )
-    if spec.positive is None and positive is not None:
-        spec = spec.model_copy(update={"positive": classes[positive]})
     outcomes = _outcomes(spec, [label_key(value) for value in classes], tuple(classes))
     codes = recode(found.codes, places)
     return Labels(tuple(classes), codes, *outcomes, _unlabelled(codes, gaps))
 
 
-def _gaps(keys: Sequence[str], kept: Sequence[LabelValue | None]) -> set[str]:
+def without_labels(spec: JudgedSpec, rows: Rows, classes: Sequence[LabelValue]) -> Labels:
+    outcomes = _outcomes(spec, [label_key(value) for value in classes], tuple(classes))
+    return Labels(tuple(classes), np.full(len(rows), UNKNOWN), *outcomes, [])
+
+
+def missing_markers(keys: Sequence[str], kept: Sequence[LabelValue | None]) -> set[str]:
     """R writes NA for a missing label. "None", as in a scale of severity, is more often a class."""
     gaps = {key for key in keys if key.lower() in MARKERS and key.lower() not in ("none", "-")}
     return gaps - {label_key(value) for value in kept if value is not None}
@@ -121,14 +130,14 @@ def _unlabelled(codes: Ints, gaps: set[str]) -> list[Notice]:
         return []
     marked = f" {show_some(sorted(gaps))} counts as no label: rename it if it is a class."
     message = (
-        f"{count:,} of {len(codes):,} rows have no label, so they are neither trained on nor "
-        f"evaluated.{marked if gaps else ''}"
+        f"{count:,} of {len(codes):,} rows have no label. They count in selection rates and "
+        f"impact ratios, but not in training, accuracy or error rates.{marked if gaps else ''}"
     )
     return [Notice("unlabelled_rows", message)]
 
 
-def _check_class_count(spec: JudgedSpec, rows: Rows, count: int) -> None:
-    quantity = is_numeric(rows.columns[spec.label]) and spec.label not in spec.categorical
+def _check_class_count(spec: JudgedSpec, label: str, rows: Rows, count: int) -> None:
+    quantity = is_numeric(rows.columns[label]) and label not in spec.categorical
     most = rows.limits.max_classes
     if count > (min(MAX_NUMERIC_CODES, most) if quantity else most):
         raise InputError(
@@ -141,7 +150,7 @@ def _check_class_count(spec: JudgedSpec, rows: Rows, count: int) -> None:
         )
 
 
-def _typed(key: str, name: str, kind: str) -> LabelValue:
+def typed_value(key: str, name: str, kind: str) -> LabelValue:
     if kind == "boolean" and key in ("true", "false"):
         return key == "true"
     if kind in ("integer", "number") and re.fullmatch(NUMBER, key) and np.isfinite(float(key)):
@@ -167,7 +176,9 @@ def _outcomes(
 
     named = {"positive": positive, "favourable": favourable}
     needs = [(f"The notion {name}", NOTIONS[name].needs) for name in spec.notions]
-    needs += [(f"The requirement on {name}", _METRIC_NEEDS.get(name)) for name in spec.require]
+    # The impact ratio is of the favourable class, which is the positive one unless it is named.
+    required = [name for name in spec.require if name != "impact_ratio" or favourable is None]
+    needs += [(f"The requirement on {name}", _METRIC_NEEDS.get(name)) for name in required]
     for user, field in needs:
         if field is not None and named[field] is None:
             raise _unnamed(field, f"{user} needs to know which label is {field}.", classes)

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -23,11 +23,12 @@ from fairhead.planning.groups import read_groups
 from fairhead.planning.labels import Labels, read_labels
 from fairhead.planning.layout import read_layout
 from fairhead.planning.parts import Parts, assign_parts
-from fairhead.planning.roles import check_roles, gather_rows
+from fairhead.planning.roles import check_roles, gather_rows, upload_warnings
 from fairhead.planning.rows import Rows
 from fairhead.planning.skipping import Scan, skip_rows
 from fairhead.planning.stored_features import stored_features
 from fairhead.planning.stored_model import check_stored_model
+from fairhead.planning.unlabelled import unlabelled_test_rows
 from fairhead.planning.weights import weigh
 from fairhead.population import UNKNOWN, Grouping, LabelValue, Part, Population
 from fairhead.spec import JobSpec, JudgedSpec, Spec
@@ -100,14 +101,15 @@ def make_plan(spec: JobSpec, sources: Sources, scan: Scan | None = None) -> Plan
     layout = read_layout(spec.split, rows)
     labels = read_labels(spec, rows, layout.open_rows)
     skipped, about_images = skip_rows(spec, rows, scan)
-    labels = replace(labels, codes=np.where(skipped, UNKNOWN, labels.codes))
-    labels, weights = weigh(spec, rows, labels)
-    joint, views, warnings = read_groups(spec, rows, layout.open_rows)
-    parts = assign_parts(spec, rows, layout, labels, joint.codes)
+    labels, weights = weigh(spec, rows, labels, skipped)
+    groups, warnings = read_groups(spec, rows, layout.open_rows)
+    parts = assign_parts(spec, rows, layout, labels, groups[0].codes)
     parts.codes[skipped] = Part.SKIPPED
+    unlabelled = (labels.codes == UNKNOWN) & (weights > 0)
+    unlabelled_test = unlabelled_test_rows(unlabelled, layout, parts, groups[0].codes, spec.seed)
     stratified = layout.draws_test and spec.id_column is None
     groupings, about_cells = size_groups(
-        spec, [joint, *views], labels, parts, stratified=stratified
+        spec, groups, labels, parts, weights, stratified=stratified
     )
     warnings = [*about_images, *labels.warnings, *warnings, *parts.warnings, *about_cells]
 
@@ -119,7 +121,8 @@ def make_plan(spec: JobSpec, sources: Sources, scan: Scan | None = None) -> Plan
         features, about_features = choose_features(spec, rows, seen)
         warnings += about_features
 
-    population = population_of(labels, parts, groupings, weights)
+    warnings += upload_warnings(rows)
+    population = population_of(spec, labels, parts, groupings, weights, unlabelled_test)
     settled = {**settled_fields(spec, population), "split": layout.split, "backbone": backbone}
     resolved = spec.model_copy(update=settled)
     warnings += check_stored_model(resolved, sources.models, labels.classes)
@@ -129,7 +132,12 @@ def make_plan(spec: JobSpec, sources: Sources, scan: Scan | None = None) -> Plan
 
 
 def population_of(
-    labels: Labels, parts: Parts, groupings: Sequence[Grouping], weights: Floats | None
+    spec: JudgedSpec,
+    labels: Labels,
+    parts: Parts,
+    groupings: Sequence[Grouping],
+    weights: Floats,
+    unlabelled_test: Ints,
 ) -> Population:
     return Population(
         classes=labels.classes,
@@ -139,8 +147,10 @@ def population_of(
         parts=parts.codes,
         clusters=parts.clusters,
         grouping=groupings[0],
-        views=tuple(groupings[1:]),
-        weights=weights,
+        views=tuple(each for each in groupings[1:] if len(each.attributes) == 1),
+        weights=None if spec.sample_weight is None else weights,
+        unlabelled_test=unlabelled_test,
+        all_attributes=next((each for each in groupings[1:] if len(each.attributes) > 1), None),
     )
 
 

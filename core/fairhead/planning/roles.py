@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from fairhead.data.dataset import Dataset
 from fairhead.errors import InputError
 from fairhead.limits import Limits
+from fairhead.notices import Notice
 from fairhead.planning.rows import Rows
 from fairhead.spec import AuditSpec, JobSpec, JudgedSpec, Spec
 
@@ -40,6 +41,11 @@ def gather_rows(spec: Spec, datasets: Mapping[str, Dataset], limits: Limits) -> 
                 )
         found[field] = datasets[dataset_id]
     return Rows(tuple(found.values()), tuple(found), limits)
+
+
+def upload_warnings(rows: Rows) -> list[Notice]:
+    """What was noticed when the files were read. A user of the library sees it nowhere else."""
+    return list(dict.fromkeys(w for dataset in rows.datasets for w in dataset.profile.warnings))
 
 
 def check_audit_roles(spec: AuditSpec, rows: Rows) -> None:

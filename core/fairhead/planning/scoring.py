@@ -1,11 +1,10 @@
 """Plans the jobs that train nothing: `predict` and `audit`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from fairhead.arrays import Floats
 from fairhead.bundle.manifest import Manifest, read_manifest
 from fairhead.data.encoding import TableEncoder
 from fairhead.data.values import show_some
@@ -14,14 +13,14 @@ from fairhead.notices import Notice
 from fairhead.notions import NOTIONS
 from fairhead.planning.cells import size_groups
 from fairhead.planning.clusters import link
-from fairhead.planning.decisions import read_outputs, unmeasurable
+from fairhead.planning.decisions import Decisions, decision_classes, read_decisions, unmeasurable
 from fairhead.planning.features import check_features
 from fairhead.planning.groups import read_groups
 from fairhead.planning.label_values import label_key
 from fairhead.planning.labels import read_labels, read_labels_of_model
 from fairhead.planning.parts import Parts, ties_between
 from fairhead.planning.plan import Planned, Sources, population_of, settled_fields
-from fairhead.planning.roles import check_audit_roles, gather_rows
+from fairhead.planning.roles import check_audit_roles, gather_rows, upload_warnings
 from fairhead.planning.rows import Rows
 from fairhead.planning.skipping import Scan, skip_rows
 from fairhead.planning.weights import weigh
@@ -33,9 +32,9 @@ from fairhead.spec import AuditSpec, PredictSpec
 class AuditPlan(Planned):
     spec: AuditSpec
     population: Population
-    """Every row that has a label is a test row."""
-    outputs: Floats | None
-    """The test rows' logits, if they come from a column and not from a model."""
+    """Every row that has a decision is evaluated."""
+    decisions: Decisions | None
+    """Set if they come from a column and not from a model."""
 
 
 def plan_predict(spec: PredictSpec, sources: Sources, scan: Scan | None = None) -> Planned:
@@ -46,7 +45,7 @@ def plan_predict(spec: PredictSpec, sources: Sources, scan: Scan | None = None) 
     _check_model_fits(manifest, rows)
     skipped, warnings = skip_rows(spec, rows, scan)
     parts = np.where(skipped, Part.SKIPPED, Part.UNLABELLED)
-    return Planned(spec, tuple(warnings), tuple(manifest.classes), parts, rows)
+    return Planned(spec, (*warnings, *upload_warnings(rows)), tuple(manifest.classes), parts, rows)
 
 
 def plan_audit(spec: AuditSpec, sources: Sources, scan: Scan | None = None) -> AuditPlan:
@@ -55,30 +54,33 @@ def plan_audit(spec: AuditSpec, sources: Sources, scan: Scan | None = None) -> A
     _check_measurable(spec)
     every_row = np.ones(len(rows), dtype=bool)
     if spec.model is None:
-        labels, skipped = read_labels(spec, rows, every_row), ~every_row
-        about_images: list[Notice] = []
+        labels = read_labels(spec, rows, every_row) if spec.label else decision_classes(spec, rows)
+        skipped, warnings = ~every_row, list[Notice]()
     else:
         manifest = read_manifest(_bundle(spec.model, sources))
         _check_model_fits(manifest, rows)
-        spec = _labelled_as_in_training(spec, manifest, rows)
+        spec = _as_in_training(spec, manifest, rows)
         labels = read_labels_of_model(spec, rows, manifest.classes, manifest.positive)
-        skipped, about_images = skip_rows(spec, rows, scan)
-    labels = replace(labels, codes=np.where(skipped, UNKNOWN, labels.codes))
-    labels, weights = weigh(spec, rows, labels)
-    judged = labels.codes != UNKNOWN
+        skipped, warnings = skip_rows(spec, rows, scan)
+    labels, weights = weigh(spec, rows, labels, skipped)
+    decisions = None
+    if (column := spec.prediction_column) is not None:
+        decisions = read_decisions(spec, column, rows, labels, weights > 0)
+        weights = weights * decisions.decided
+        warnings += decisions.warnings
 
-    joint, views, about_groups = read_groups(spec, rows, every_row)
-    codes = np.select([skipped, judged], [Part.SKIPPED, Part.TEST], Part.UNLABELLED)
+    groups, about_groups = read_groups(spec, rows, every_row)
+    labelled = labels.codes != UNKNOWN
+    codes = np.select([skipped, labelled], [Part.SKIPPED, Part.TEST], Part.UNLABELLED)
     owners = None if spec.group_by is None else rows.categories(spec.group_by, "group_by")
     parts = Parts(codes, link(ties_between(rows, owners)), 0.0, [])
-    groupings, about_cells = size_groups(spec, [joint, *views], labels, parts, stratified=True)
-    population = population_of(labels, parts, groupings, weights)
+    groupings, about_cells = size_groups(spec, groups, labels, parts, weights, stratified=True)
+    unlabelled = np.flatnonzero(~labelled & (weights > 0))
+    population = population_of(spec, labels, parts, groupings, weights, unlabelled)
 
-    column = spec.prediction_column
-    outputs = None if column is None else read_outputs(spec, column, rows, labels, judged)
-    warnings = (*about_images, *labels.warnings, *about_groups, *about_cells)
+    warnings += [*labels.warnings, *about_groups, *about_cells, *upload_warnings(rows)]
     resolved = spec.model_copy(update=settled_fields(spec, population))
-    return AuditPlan(resolved, warnings, labels.classes, codes, rows, population, outputs)
+    return AuditPlan(resolved, tuple(warnings), labels.classes, codes, rows, population, decisions)
 
 
 def _bundle(model: str, sources: Sources) -> Path:
@@ -118,15 +120,19 @@ def _check_measurable(spec: AuditSpec) -> None:
                 "unmeasurable_metric",
                 f"{metric} cannot be measured in this audit. {reason}",
                 field=field,
-                hint="Ask for another metric, or audit a stored model.",
+                hint="Ask for another metric, or "
+                + ("audit a stored model." if spec.label else "name the `label`."),
             )
 
 
-def _labelled_as_in_training(spec: AuditSpec, manifest: Manifest, rows: Rows) -> AuditSpec:
-    """The model's classes are what its own map or threshold made of that column."""
+def _as_in_training(spec: AuditSpec, manifest: Manifest, rows: Rows) -> AuditSpec:
+    """Takes from the model's own job which outcome is favourable, and how the label was read."""
     trained = manifest.provenance.get("spec", {})
+    favourable = trained.get("favourable")
+    if spec.favourable is None and favourable != trained.get("positive"):
+        spec = spec.model_copy(update={"favourable": favourable})
     is_given = spec.model_fields_set & {"label_map", "label_threshold"}
-    if is_given or spec.label != trained.get("label"):
+    if is_given or spec.label is None or spec.label != trained.get("label"):
         return spec
     present = set(rows.categories(spec.label, "label").keys.to_pylist())
     respelled = {v: to for v, to in trained.get("label_map", {}).items() if label_key(v) in present}

@@ -21,18 +21,22 @@ UNEVEN_BELOW = 0.25
 """Effective rows per row."""
 
 
-def weigh(spec: JudgedSpec, rows: Rows, labels: Labels) -> tuple[Labels, Floats | None]:
-    """The weights, and the labels with the warnings about them. Only labelled rows need one.
+def weigh(spec: JudgedSpec, rows: Rows, labels: Labels, skipped: Mask) -> tuple[Labels, Floats]:
+    """The labels with further warnings, and each row's weight: 1 if the spec names no column.
 
-    A row of weight 0 loses its label. It then stays out of the split and of every count, so a
-    cell never looks large enough on rows that tell nothing.
+    A skipped row, or one of weight 0, loses its label. It then stays out of the split and of every
+    count, so a cell never looks large enough on rows that tell nothing.
     """
+    labels = replace(labels, codes=np.where(skipped, UNKNOWN, labels.codes))
     column = spec.sample_weight
     if column is None:
-        return labels, None
+        return labels, (~skipped).astype(np.float64)
     labelled = labels.codes != UNKNOWN
-    weights = np.where(labelled, rows.numbers(column, "sample_weight"), 0.0)
-    _check_values(column, weights)
+    required = labelled if spec.label else ~skipped
+    given = np.where(skipped, 0.0, rows.numbers(column, "sample_weight"))
+    _check_values(column, np.where(required, given, 0.0))
+    usable = (given >= 0) & (given <= np.finfo(np.float64).max / len(given))
+    weights = np.where(usable, given, 0.0)
     codes = np.where(weights > 0, labels.codes, UNKNOWN)
     if lost := np.setdiff1d(labels.codes[labelled], codes).tolist():
         raise InputError(
@@ -42,7 +46,14 @@ def weigh(spec: JudgedSpec, rows: Rows, labels: Labels) -> tuple[Labels, Floats 
             field="sample_weight",
             hint="Give some of those rows a weight, or remove them.",
         )
-    warnings = [*labels.warnings, *_warnings(column, weights[labelled])]
+    warnings = [*labels.warnings, *_warnings(column, weights[required])]
+    if not usable.all():
+        message = (
+            f"{np.count_nonzero(~usable):,} rows without a label have no usable weight in column "
+            f"{column!r}, so selection rates and impact ratios leave them out. Give them a weight, "
+            "or 0 if they are not to count."
+        )
+        warnings.append(Notice("missing_weights", message))
     return replace(labels, codes=codes, warnings=warnings), weights
 
 
@@ -53,7 +64,7 @@ def _check_values(column: str, weights: Floats) -> None:
             message = f"The weight column {column!r} is {fault} in {where}row {rows[0]}."
             raise InputError("bad_weight", message, field="sample_weight", hint=hint)
 
-    hint = "Give every labelled row a finite weight of 0 or more. With 0 it counts for nothing."
+    hint = "Give these rows a finite weight of 0 or more. With 0 it counts for nothing."
     refuse(np.isnan(weights), "empty", hint)
     refuse(weights < 0, "negative", hint)
     refuse(np.isinf(weights), "infinite", hint)
@@ -74,9 +85,8 @@ def _warnings(column: str, weights: Floats) -> Iterator[Notice]:
     if zeros := np.count_nonzero(weights == 0):
         yield Notice(
             "zero_weights",
-            f"{zeros:,} of {len(weights):,} labelled rows have a weight of 0 in column {column!r}. "
-            "They count as unlabelled: they get predictions, but are neither trained on nor "
-            "evaluated.",
+            f"{zeros:,} of {len(weights):,} rows have a weight of 0 in column {column!r}. "
+            "They get predictions, but are not trained on and enter no figure.",
         )
     weights = relative(weights[weights > 0])
     effective = float(effective_rows(weights.sum(), weights @ weights))

@@ -6,20 +6,18 @@ from dataclasses import asdict, dataclass, replace
 from fairhead.arrays import Floats, Ints
 from fairhead.metrics.evaluation import Evaluation, evaluate
 from fairhead.metrics.measure import Undefined
-from fairhead.metrics.points import point_metrics
 from fairhead.notices import Notice
 from fairhead.notions import NOTIONS, Notion
-from fairhead.population import Part, Population
+from fairhead.population import Population
 from fairhead.report.counts import rows_by_part
 from fairhead.report.figures import Json
-from fairhead.report.scores import model_scores
+from fairhead.report.missing_labels import missing_label_warnings
+from fairhead.report.scores import column_scores, model_scores, selection_scores
 from fairhead.report.sections import Pair, section
 from fairhead.report.selection import selection
 from fairhead.report.verdict import verdict
 from fairhead.report.warnings import model_warnings, standalone_warnings
 from fairhead.spec import AuditSpec, JobSpec, JudgedSpec
-
-__all__ = ["VERSION", "Scored", "build_audit_report", "build_report", "point_metrics"]
 
 VERSION = 1
 
@@ -56,28 +54,46 @@ def build_report(
     test_pairs, fit_pairs = (list(map(Pair, sides[1], sides[0])) for sides in (on_test, on_fit))
     notices = [*warnings, *model_warnings(spec, test_pairs, fit_pairs[0])]
     scores = model_scores(population, test.rows, test.sides)
-    return {**_report(spec, on_test, on_fit, notices), "scores": scores}
+    chosen = _selection(on_test[0], test.rows, test.model, selection_scores(population, test.model))
+    return {**_report(spec, on_test, on_fit, notices), "selection": chosen, "scores": scores}
 
 
 def build_audit_report(
     spec: AuditSpec,
     population: Population,
     logits: Floats,
+    scores: Floats | None,
     unmeasurable: Mapping[str, str],
     warnings: Sequence[Notice],
 ) -> Json:
-    """`logits` are the test rows'. `unmeasurable` says which figures they lack, and why."""
-    rows, notion = population.rows_in(Part.TEST), NOTIONS[spec.fairness.notion]
+    """`logits` and a column's `scores` are those of the population's evaluated rows.
+
+    `unmeasurable` names the figures that the audit cannot give, each with the reason.
+    """
+    rows, notion = population.evaluated_rows, NOTIONS[spec.fairness.notion]
     withheld = {name: Undefined(reason) for name, reason in unmeasurable.items()}
     (plain,) = evaluate(population, rows, [logits], notion)
     model = [replace(evaluation, withheld=withheld) for evaluation in plain]
     report = _report(spec, [model], None, [*warnings, *standalone_warnings(model[0])])
-    return {**report, "kind": spec.kind, "frontier": []}
+    histograms = None if scores is None else column_scores(population, rows, scores)
+    if spec.model is not None:
+        scores = selection_scores(population, logits)
+        histograms = model_scores(population, rows, {"model": logits})
+    chosen = _selection(model, rows, logits, scores)
+    return {**report, "selection": chosen, "scores": histograms, "kind": spec.kind, "frontier": []}
+
+
+def _selection(model: list[Evaluation], rows: Ints, logits: Floats, scores: Floats | None) -> Json:
+    population = model[0].population
+    if (crossed := population.all_attributes) is not None:
+        model = model + evaluate(population, rows, [logits], model[0].notion, [crossed])[0]
+    return selection(model, scores)
 
 
 def _report(spec: JudgedSpec, test: Sides, fit: Sides | None, notices: Sequence[Notice]) -> Json:
     model = test[0][0]
     population = model.population
+    notices = [*notices, *missing_label_warnings(test[0])]
     return {
         "version": VERSION,
         "rows": rows_by_part(population),
@@ -86,8 +102,7 @@ def _report(spec: JudgedSpec, test: Sides, fit: Sides | None, notices: Sequence[
         "min_cell_rows": int(population.grouping.judged.minimum),
         "test": section(*test),
         "fit": section(*fit) if fit else None,
-        "selection": selection(test[0]),
-        "verdict": verdict(spec, model),
+        "verdict": verdict(spec, model, notices),
         "warnings": [asdict(notice) for notice in notices],
     }
 

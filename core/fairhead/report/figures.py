@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from fairhead.metrics.groups import Intervals
-from fairhead.metrics.margins import TWO_SIDED
+from fairhead.metrics.margins import TWO_SIDED, exact
 from fairhead.metrics.measure import Bounded, Undefined
 
 Json = dict[str, Any]
@@ -28,4 +28,4 @@ def group_figure(intervals: Intervals | Undefined, group: int, rate: int = 0) ->
 def _interval(value: float, low: float, high: float) -> Json:
     if not (math.isfinite(low) and math.isfinite(high)):
         raise FloatingPointError(f"the interval of {value} is not finite")
-    return {"value": float(value) + 0.0, "low": float(low) + 0.0, "high": float(high) + 0.0}
+    return {"value": exact(value), "low": exact(low), "high": exact(high)}

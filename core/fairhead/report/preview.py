@@ -3,7 +3,7 @@
 import numpy as np
 
 from fairhead.arrays import Floats
-from fairhead.metrics.confusion import RateSet, groups_of, labels_of, rates_of
+from fairhead.metrics.confusion import RateSet, groups_of, rates_of
 from fairhead.metrics.layout import Units
 from fairhead.metrics.sample import Sample
 from fairhead.metrics.sample_size import confirmable_gap
@@ -13,7 +13,7 @@ from fairhead.report.cells import small_cells
 from fairhead.report.counts import rows_by_part
 from fairhead.report.wording import key_of, round_outward
 from fairhead.schema import Schema
-from fairhead.spec import JudgedSpec
+from fairhead.spec import AuditSpec, JudgedSpec
 
 ASSUMED_RATE = 0.8
 POWER = 0.8
@@ -55,10 +55,15 @@ def preview(spec: JudgedSpec, population: Population) -> Preview:
     rows = count_cells(grouping.codes, population.labels, *shape)
     test_rows = count_cells(grouping.codes[test], population.labels[test], *shape)
     small = small_cells(grouping)
+    # An audit counts unlabelled rows. A job that trains lists the rows that it can learn from.
+    counted = population.labels != UNKNOWN
+    if isinstance(spec, AuditSpec):
+        counted[population.unlabelled_test] = True
+    totals = np.bincount(groups_of(grouping, np.flatnonzero(counted)), minlength=shape[0] + 1)
     groups = [
         GroupCount(
             key=key_of(grouping, group),
-            rows=int(rows[group].sum()),
+            rows=int(totals[group]),
             cells=[
                 CellCount(
                     label=label,
@@ -75,9 +80,7 @@ def preview(spec: JudgedSpec, population: Population) -> Preview:
         rows=rows_by_part(population),
         min_cell_rows=int(grouping.judged.minimum),
         groups=groups,
-        unknown_group_rows=int(
-            ((grouping.codes == UNKNOWN) & (population.labels != UNKNOWN)).sum()
-        ),
+        unknown_group_rows=int(totals[-1]),
         smallest_confirmable_budget=_confirmable(NOTIONS[spec.fairness.notion], population),
     )
 
@@ -114,8 +117,9 @@ def _compared_sizes(rates: RateSet, population: Population) -> list[Floats]:
     """For each set of labels that rates are taken within, the compared groups' effective rows."""
     _, firsts = np.unique(rates.given, axis=0, return_index=True)
     distinct = RateSet.of([rates.rates[first] for first in firsts])
-    grouping, test = population.grouping, population.rows_in(Part.TEST)
-    labels = labels_of(population, test)
+    grouping = population.grouping
+    test = population.rows_in(Part.TEST) if rates.need_label else population.evaluated_rows
+    labels = population.labels[test].clip(0).astype(np.intp)
     sample = Sample(
         labels,
         len(population.classes),

@@ -23,6 +23,16 @@ def model_scores(population: Population, rows: Ints, logits: Mapping[str, Floats
     return _histograms(population, rows, scores, np.linspace(0, 1, BINS + 1))
 
 
+def selection_scores(population: Population, logits: Floats) -> Floats | None:
+    """The scores that scoring rates are taken from, as the predictions table has them."""
+    if population.favourable is None:
+        return None
+    made = Predictions.from_logits(logits, population.classes, population.positive, None)
+    if len(population.classes) == 2:
+        return made.score
+    return made.class_scores[:, population.favourable]
+
+
 def column_scores(population: Population, rows: Ints, scores: Floats) -> Json:
     finite = scores[np.isfinite(scores)]
     return _histograms(population, rows, {"model": scores}, np.histogram_bin_edges(finite, BINS))

@@ -10,7 +10,6 @@ from fairhead.metrics.groups import Intervals, group_figures, impact_ratios
 from fairhead.metrics.measure import Undefined, change
 from fairhead.report.cells import small_cells
 from fairhead.report.figures import Json, figure, group_figure
-from fairhead.report.weighting import cell_weights
 from fairhead.report.wording import key_of
 
 
@@ -37,7 +36,8 @@ def section(
 
     brought = {"original": side(original), "change_from_original": change_from(original)}
     return {
-        "rows": len(model[0].overall.sample.labels),
+        "rows": model[0].row_count,
+        "labelled_rows": model[0].labelled_count,
         "baseline": side(baseline),
         "model": side(model),
         "change": change_from(baseline),
@@ -82,7 +82,8 @@ def _grouped(
     *,
     with_predictions: bool,
 ) -> Json:
-    grouping, counts = evaluation.grouping, evaluation.by_group.counts
+    grouping, counts = evaluation.grouping, evaluation.labelled.by_group.counts
+    rows = evaluation.decided.by_group.counts.sum(axis=(1, 2))
     unknown = len(grouping.keys)
     small = np.vstack([small_cells(grouping), np.ones(counts.shape[1], dtype=bool)])
 
@@ -91,7 +92,7 @@ def _grouped(
             "label": evaluation.population.classes[label],
             "rows": int(counts[group, label].sum()),
             **({"predicted": counts[group, label].tolist()} if with_predictions else {}),
-            **cell_weights(evaluation, group, label, with_predictions),
+            **_cell_weights(evaluation, group, label, with_predictions),
             "left_out": bool(small[group, label]),
             "recall": group_figure(figures["recall"], group, label),
         }
@@ -99,8 +100,10 @@ def _grouped(
     def entry(group: int) -> Json:
         return {
             "key": None if group == unknown else key_of(grouping, group),
-            "rows": int(counts[group].sum()),
-            "left_out": not evaluation.large_groups[0, group],
+            "rows": int(rows[group]),
+            "labelled_rows": int(counts[group].sum()),
+            "left_out": group == unknown or not grouping.judged.decision_groups[group],
+            "few_labels": not evaluation.large_groups[0, group],
             "cells": [cell(group, label) for label in range(counts.shape[1])],
             "metrics": {
                 name: group_figure(intervals, group)
@@ -113,5 +116,18 @@ def _grouped(
         "attributes": list(grouping.attributes),
         "metrics": metrics,
         "groups": [entry(group) for group in range(unknown)],
-        "unknown": entry(unknown) if counts[unknown].any() else None,
+        "unknown": entry(unknown) if rows[unknown] else None,
+    }
+
+
+def _cell_weights(evaluation: Evaluation, group: int, label: int, with_predictions: bool) -> Json:
+    """The sums that a cell's rates come from, in the dataset's own unit."""
+    if evaluation.population.weights is None:
+        return {}
+    tables = evaluation.labelled.by_group
+    predicted = tables.weight_sums[group, label]
+    return {
+        "weight": float(predicted.sum()),
+        **({"predicted_weight": predicted.tolist()} if with_predictions else {}),
+        "effective_rows": float(tables.recall.layout.effective[label, group]),
     }

@@ -1,18 +1,29 @@
 """Whether the test rows confirm the budget and the requirements."""
 
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 import numpy as np
 
 from fairhead.metrics.confusion import constant_prediction, rates_of
-from fairhead.metrics.evaluation import Evaluation
+from fairhead.metrics.evaluation import NEED_NO_LABEL, Evaluation
 from fairhead.metrics.margins import ONE_SIDED
 from fairhead.metrics.measure import Measure, Undefined
 from fairhead.metrics.sample_size import rows_to_settle
+from fairhead.notices import Notice
 from fairhead.notions import NOTIONS
 from fairhead.report.cells import left_out_of
 from fairhead.report.figures import Json
-from fairhead.report.wording import about, group_name, key_of, listed, round_outward
+from fairhead.report.wording import (
+    about,
+    group_name,
+    key_of,
+    listed,
+    round_outward,
+    title_of,
+    written,
+    written_limit,
+)
 from fairhead.spec import JudgedSpec
 
 Side = Literal["min", "max"]
@@ -20,7 +31,7 @@ Side = Literal["min", "max"]
 WORST_FIRST = ("missed", "inconclusive", "met")
 
 
-def verdict(spec: JudgedSpec, model: Evaluation) -> Json | None:
+def verdict(spec: JudgedSpec, model: Evaluation, notices: Sequence[Notice]) -> Json | None:
     checks = []
     if spec.fairness.budget is not None:
         checks.append(_budget_check(model, spec.fairness.budget))
@@ -33,47 +44,81 @@ def verdict(spec: JudgedSpec, model: Evaluation) -> Json | None:
         ]
     if not checks:
         return None
-    if constant_prediction(model.overall.weight_sums[0]) is not None:
+    for each in checks:
+        if each["metric"] not in NEED_NO_LABEL and model.labelled_count < model.row_count:
+            counted = f"{model.labelled_count:,} of {model.row_count:,}"
+            each["message"] += f" It rests on the {counted} rows that have a label."
+    metrics = {each["metric"] for each in checks}
+    if model.constant_prediction is not None:
         message = "The model gives nearly every row the same prediction."
         checks.append({"kind": "nearly_constant", "status": "missed", "message": message})
+    checks += [
+        {"kind": doubt.code, "status": "inconclusive", "message": doubt.message}
+        for doubt in _doubts(spec, model, metrics, notices)
+    ]
+    status = min((each["status"] for each in checks), key=WORST_FIRST.index)
+    return {"status": status, "checks": checks}
+
+
+def _doubts(
+    spec: JudgedSpec, model: Evaluation, metrics: set[str], notices: Sequence[Notice]
+) -> Iterator[Notice]:
+    """The reasons why checks on these metrics cannot be `met`, whatever their figures."""
     notions = [n for n in NOTIONS.values() if n is model.notion or n.metric in spec.require]
     left_out = left_out_of(notions, model.population)
     if left_out and not spec.fairness.ignore_small_cells:
-        message = (
+        yield Notice(
+            "small_cells",
             "The checks between groups say nothing about these, which have fewer than "
             f"{model.grouping.judged.minimum} rows in the dataset: {listed(left_out)}. Add rows, "
-            "or set fairness.ignore_small_cells to judge the rest alone."
+            "or set fairness.ignore_small_cells to judge the rest alone.",
         )
-        checks.append({"kind": "small_cells", "status": "inconclusive", "message": message})
-    status = min((each["status"] for each in checks), key=WORST_FIRST.index)
-    return {"status": status, "checks": checks}
+    one_decision = constant_prediction(model.labelled.overall.weight_sums[0]) is not None
+    if metrics - NEED_NO_LABEL and one_decision and model.constant_prediction is None:
+        yield Notice(
+            "labels_missing",
+            "Nearly all rows that have a label got the same decision, so their error rates say "
+            "nothing about the decisions. Check selection rates or impact ratios instead.",
+        )
+    codes = {notice.code for notice in notices}
+    if "repeated_rows" in codes:
+        yield Notice(
+            "repeated_rows",
+            "Copies of rows make the figures look better or surer than they are: see the warning.",
+        )
+    if "missing_weights" in codes and metrics & NEED_NO_LABEL:
+        yield Notice(
+            "missing_weights",
+            "Some rows that got a decision have no weight, so selection rates leave them out.",
+        )
 
 
 def check(name: str, metric: Measure | Undefined, side: Side, limit: float) -> Json:
     """Holds a metric's one-sided 95% bounds against a limit."""
     asked = {"metric": name, side: limit}
     if isinstance(metric, Undefined):
-        message = f"{name} cannot be measured on the test rows. {metric.reason}"
+        message = f"{title_of(name)} cannot be measured on the test rows. {metric.reason}"
         unknown = dict.fromkeys(("value", "low", "high"))
         return {"status": "inconclusive", **asked, **unknown, "message": message}
     low, high = metric.bound(-ONE_SIDED), metric.bound(ONE_SIDED)
     kept, broken = (high <= limit, low > limit) if side == "max" else (low >= limit, high < limit)
     # A group that was not measured may be worse than all the others.
     unseen = not metric.complete and (side == "max") == (metric.sign > 0)
-    claim = f"{'at most' if side == 'max' else 'at least'} {limit:g}"
+    claim = f"{'at most' if side == 'max' else 'at least'} {written_limit(name, limit)}"
     if broken and (metric.complete or unseen):
         status, finding = (
             "missed",
-            f"show that it is {'above' if side == 'max' else 'below'} {limit:g}",
+            f"show that it is {'above' if side == 'max' else 'below'} {written_limit(name, limit)}",
         )
     elif kept and not unseen:
         status, finding = "met", f"confirm that it is {claim}"
     else:
         status, finding = "inconclusive", f"cannot tell whether it is {claim}"
-    message = f"{name} is {metric.value:.3f} on the test rows, which {finding}."
+    value = written(name, metric.value, against=limit)
+    message = f"{title_of(name)} is {value} on the test rows, which {finding}."
     if not metric.complete:
         message += " A group that should be compared has no test rows to measure it on."
-    figures = {"value": metric.value + 0.0, "low": low + 0.0, "high": high + 0.0}
+    figures = {"value": metric.value, "low": low, "high": high}
     return {"status": status, **asked, **figures, "message": message}
 
 
@@ -91,7 +136,7 @@ def _budget_check(model: Evaluation, budget: float) -> Json:
     if confirmed != metric.limits[is_gap]:
         result["confirmed_budget"] = confirmed
         if result["status"] != "met":
-            result["message"] += f" They do confirm a budget of {confirmed:g}."
+            result["message"] += f" They do confirm a budget of {written_limit(name, confirmed)}."
     if result["status"] == "inconclusive":
         result["rows_needed"], advice = _rows_needed(model, metric, budget)
         result["message"] += f" {advice}"
@@ -110,7 +155,7 @@ def _rows_needed(model: Evaluation, metric: Measure, budget: float) -> tuple[Jso
         if model.notion.form == "distance" and metric.contrasts:
             # Only the unfavourable predictions among further rows would count.
             refused = metric.contrasts.table.rows[0, need.group]
-            more = int(np.ceil(more * model.by_group.counts[need.group].sum() / refused))
+            more = int(np.ceil(more * model.decided.by_group.counts[need.group].sum() / refused))
         labels = [population.classes[label] for label in np.flatnonzero(need.labels)]
         label = labels[0] if len(labels) == 1 else None
         cells.append({"key": key_of(grouping, need.group), "label": label, "rows": about(more)})

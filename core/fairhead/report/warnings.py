@@ -34,16 +34,16 @@ def standalone_warnings(model: Evaluation) -> list[Notice]:
 
 
 def _uninformative(model: Evaluation) -> Iterator[Notice]:
-    counts = model.overall.weight_sums[0]
+    counts, decisions = (each.overall.weight_sums[0] for each in (model.labelled, model.decided))
     balanced = model.metrics["balanced_accuracy"]
-    if (constant := constant_prediction(counts)) is not None:
+    if (constant := model.constant_prediction) is not None:
         yield Notice(
             "nearly_constant",
             f"The model predicts {model.population.classes[constant]} for "
-            f"{counts[:, constant].sum() / counts.sum():.1%} of test rows, almost regardless of "
-            "their label. Its gaps are small because it decides almost nothing.",
+            f"{decisions[:, constant].sum() / decisions.sum():.1%} of test rows, almost "
+            "regardless of their label. Its gaps are small because it decides almost nothing.",
         )
-    elif isinstance(balanced, Measure):
+    elif isinstance(balanced, Measure) and constant_prediction(counts) is None:
         chance = 1 / np.count_nonzero(counts.sum(axis=1))
         if balanced.bound(-ONE_SIDED) <= chance:
             yield Notice(
@@ -56,8 +56,8 @@ def _uninformative(model: Evaluation) -> Iterator[Notice]:
 
 def _unmeasured(model: Evaluation) -> Iterator[Notice]:
     population, notion = model.population, model.notion
-    absent = np.flatnonzero(model.overall.counts[0].sum(axis=1) == 0)
-    if absent.size:
+    absent = np.flatnonzero(model.labelled.overall.counts[0].sum(axis=1) == 0)
+    if absent.size and model.labelled_count:
         yield Notice(
             "label_not_tested",
             f"No test row has the label {listed([str(population.classes[k]) for k in absent])}, "
@@ -66,9 +66,9 @@ def _unmeasured(model: Evaluation) -> Iterator[Notice]:
     wanted = rates_of(notion, len(population.classes), population.positive)
     if wanted is None:
         return
-    rows, lack = wanted.rows(model.by_group.counts), "test rows"
+    rows, lack = wanted.rows(model.tables_for(wanted).by_group.counts), "test rows"
     if notion.form == "distance" and population.favourable is not None:
-        rows = model.by_group.shortfall(population.favourable).rows
+        rows = model.decided.by_group.shortfall(population.favourable).rows
         lack = "unfavourable predictions on test rows"
     missing = (wanted.qualifying(model.grouping.judged) & (rows == 0)).any(axis=0)
     if missing.any():
@@ -90,15 +90,15 @@ def _levelling_down(pair: Pair, objective: str) -> Iterator[Notice]:
     population = model.population
     tables: dict[str, tuple[Table, Table]] = {
         name_of(objective): (
-            getattr(pair.baseline.by_group, objective),
-            getattr(model.by_group, objective),
+            getattr(pair.baseline.labelled.by_group, objective),
+            getattr(model.labelled.by_group, objective),
         )
     }
     if population.favourable is not None:
         recall = rates.recall(population.favourable, len(population.classes))
         tables[f"recall of {population.classes[population.favourable]}"] = (
-            pair.baseline.by_group.share(recall),
-            model.by_group.share(recall),
+            pair.baseline.labelled.by_group.share(recall),
+            model.labelled.by_group.share(recall),
         )
     judged: Mask = model.large_groups[0]
     z = bonferroni(ONE_SIDED, max(int(judged.sum()), 1) * len(tables))

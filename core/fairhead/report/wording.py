@@ -34,7 +34,7 @@ _MOST_EXTRA_DIGITS = 4
 
 def title_of(metric: str) -> str:
     """For a heading or the start of a sentence, such as "Equalized-odds gap"."""
-    return _METRICS[metric][0]
+    return _METRICS[metric][0] if metric in _METRICS else metric.replace("_", " ").capitalize()
 
 
 def name_of(metric: str) -> str:
@@ -49,7 +49,8 @@ def heading_of(metric: str) -> str:
 
 
 def unit_of(metric: str) -> Unit:
-    return _METRICS[metric][1]
+    """A notion that is not listed above compares rates, so its gap is in points."""
+    return _METRICS[metric][1] if metric in _METRICS else "points"
 
 
 def unit_of_change(unit: Unit) -> Unit:

@@ -43,7 +43,7 @@ class Spec(Schema):
 class JudgedSpec(Spec):
     """A job whose report compares groups."""
 
-    label: str
+    label: str | None
     label_map: dict[str, LabelValue] = {}
     """Label values to read as others, such as `{">50K.": ">50K"}`."""
     label_threshold: float | None = None
@@ -51,7 +51,7 @@ class JudgedSpec(Spec):
     positive: LabelValue | None = None
     """The label value that counts as positive. Plain for 0/1, true/false and yes/no."""
     favourable: LabelValue | None = None
-    """The outcome that people want, for recourse. By default `positive`."""
+    """The outcome that people want, for impact ratios and recourse. By default `positive`."""
     sensitive: list[str | SensitiveColumn] = Field(min_length=1, max_length=16)
     """Several columns make intersections."""
     categorical: list[str] = []

@@ -28,6 +28,7 @@ class Comparison(Schema):
 
 class JobSpec(JudgedSpec):
     kind: Literal["finetune", "compare"] = "finetune"
+    label: str
     sensitive_as_input: bool = False
     """Let the model see the sensitive columns. It then needs them to predict."""
     exclude: list[str] = []

@@ -19,6 +19,9 @@ class PredictSpec(Spec):
 
 class AuditSpec(JudgedSpec):
     kind: Literal["audit"]
+    label: str | None = None
+    """The true outcome. Without one, the audit gives selection rates, impact ratios and the parity
+    gap, and the notion is `demographic_parity`."""
     model: str | None = None
     """A stored model to judge on these rows."""
     prediction_column: str | None = None
@@ -38,4 +41,9 @@ class AuditSpec(JudgedSpec):
             raise ValueError("an audit needs either model or prediction_column")
         if self.threshold is not None and self.prediction_column is None:
             raise ValueError("threshold is for prediction_column: a model makes its own decisions")
+        if self.label is None and self.label_threshold is not None:
+            raise ValueError("label_threshold needs a label; for a column of scores, use threshold")
+        if self.label is None and "notion" not in self.fairness.model_fields_set:
+            parity = self.fairness.model_copy(update={"notion": "demographic_parity"})
+            object.__setattr__(self, "fairness", parity)  # The model is frozen.
         return self

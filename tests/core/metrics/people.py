@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fairhead.metrics.evaluation import evaluate
 from fairhead.population import CellSizes, Grouping, Part, Population, count_cells
 
 
@@ -38,6 +39,10 @@ def population_of(
         views=tuple(views),
         weights=weights,
     )
+
+
+def point_metrics(population, rows, logits, notion):
+    return evaluate(population, rows, [logits], notion)[0][0].values
 
 
 def in_cells(cell_rows):

@@ -12,10 +12,9 @@ from sklearn import metrics as sklearn
 from fairhead.metrics.evaluation import evaluate
 from fairhead.metrics.groups import group_figures, impact_ratios
 from fairhead.metrics.margins import TWO_SIDED, wilson
-from fairhead.metrics.points import point_metrics
 from fairhead.notions import NOTIONS
 from fairhead.spec import MetricName
-from tests.core.metrics.people import in_cells, noisy_logits, population_of
+from tests.core.metrics.people import in_cells, noisy_logits, point_metrics, population_of
 
 SHAPES = [(2, 2, 1), (2, 2, 0), (9, 2, 1), (3, 5, 2), (12, 6, 0), (2, 2, 1, True), (3, 5, 2, True)]
 

@@ -4,10 +4,16 @@ import sys
 import numpy as np
 import pytest
 
-from fairhead.metrics.points import point_metrics, score_heads
+from fairhead.metrics.points import score_heads
 from fairhead.notions import NOTIONS
 from fairhead.population import UNKNOWN, CellSizes
-from tests.core.metrics.people import in_cells, noisy_logits, population_of, with_recalls
+from tests.core.metrics.people import (
+    in_cells,
+    noisy_logits,
+    point_metrics,
+    population_of,
+    with_recalls,
+)
 
 ODDS = NOTIONS["equalized_odds"]
 
@@ -29,12 +35,9 @@ def test_heads_are_scored_as_the_report_would(notion, class_count):
     scores = score_heads(heads, population, rows, notion, population.grouping.judged)
     for index, logits in enumerate(heads):
         expected = point_metrics(population, rows, logits, notion)
-        assert scores.accuracy[index] == expected["accuracy"]
-        assert scores.fairness[index] == expected[notion.metric]
-        assert (
-            scores.af[index]
-            == scores.balanced_accuracy[index] + notion.sign * (expected[notion.metric])
-        )
+        assert scores.accuracy[index] == pytest.approx(expected["accuracy"], abs=1e-12)
+        assert scores.fairness[index] == pytest.approx(expected[notion.metric], abs=1e-12)
+        assert scores.af[index] == pytest.approx(expected["af"], abs=1e-12)
 
 
 def test_the_given_sizes_decide_which_cells_count():

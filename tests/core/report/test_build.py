@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from fairhead.metrics.points import score_heads
 from fairhead.notices import Notice
 from fairhead.notions import NOTIONS, Notion
 from fairhead.notions.rates import predicted_given
 from fairhead.population import UNKNOWN
-from fairhead.report.build import point_metrics
 from fairhead.spec import MetricName
 from tests.core.metrics.people import (
     grouping_of,
@@ -92,9 +92,12 @@ def test_any_rows_give_plain_json_with_sound_figures(
     side = report["test"]["model"]
     assert set(side["metrics"]) == set(get_args(MetricName))
     assert sum(each["rows"] for each in [*side["groups"], side["unknown"] or {"rows": 0}]) == rows
-    for name, expected in point_metrics(population, test, model[test], NOTIONS[notion]).items():
-        close = None if expected is None else pytest.approx(expected, rel=1e-9, abs=1e-9)
-        assert side["metrics"][name]["value"] == close, name
+    for each in NOTIONS.values():
+        (expected,) = score_heads(
+            model[test][None], population, test, each, population.grouping.judged
+        ).fairness
+        close = None if np.isnan(expected) else pytest.approx(expected, rel=1e-9, abs=1e-9)
+        assert side["metrics"][each.metric]["value"] == close, each.metric
 
 
 def test_a_perfect_classifier_has_no_gap_although_a_group_lacks_positives():
