@@ -57,7 +57,7 @@ def grids(runtime: Runtime, scale: float) -> Iterator[list[str]]:
 
 def images(runtime: Runtime, scale: float) -> Iterator[list[str]]:
     backbone = build_backbone(Architecture("torchvision/resnet18", image_size=64))
-    network = for_inference(backbone.to(runtime.device), runtime)
+    network = for_inference(backbone.to(runtime.device))
     batch = backbone.sample_images(max(2, int(GPU_BATCH_FACTOR * batch_rows(64) * scale)))
     taken = seconds(lambda: [embed_batch(network, batch, runtime) for _ in range(10)])
     yield ["ResNet-18 at 64 px, resident", f"{10 * len(batch) / taken:,.0f} a second", "100,000"]
@@ -87,7 +87,7 @@ def main() -> None:
     device = pick_device(options.device)
     runtime = Runtime(device, fastest_precision(device))
     name = torch.cuda.get_device_name(device) if runtime.is_gpu else "CPU"
-    rows = (row for part in (grids, images) for row in part(runtime, options.scale))
+    rows = [*grids(runtime, options.scale), *images(runtime.exact, options.scale)]
     print_table(f"{name}, {runtime.precision}", ["Work", "Result", "Target on an H100"], rows)
 
 

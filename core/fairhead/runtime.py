@@ -19,6 +19,12 @@ Batch = NDArray[Any] | Tensor
 class Runtime:
     device: torch.device
     precision: Precision = "float32"
+    """Of training. Features, and so all that a report counts, are always computed in float32."""
+
+    @property
+    def exact(self) -> "Runtime":
+        """The same device in float32, as a downloaded model runs."""
+        return Runtime(self.device)
 
     @property
     def dtype(self) -> torch.dtype:
@@ -37,9 +43,18 @@ class Runtime:
 
     @contextmanager
     def numerics(self) -> Iterator[None]:
-        """Makes cuDNN repeatable, and keeps it from taking float32 for the coarser TF32."""
-        with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
-            yield
+        """Makes cuDNN repeatable, and float32 exact even if the caller has allowed TF32."""
+        backends: Any = torch.backends
+        products = (backends.cuda.matmul, backends.mkldnn.matmul, backends.mkldnn.conv)
+        before = [each.fp32_precision for each in products]
+        try:
+            for each in products:
+                each.fp32_precision = "ieee"
+            with backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
+                yield
+        finally:
+            for each, precision in zip(products, before, strict=True):
+                each.fp32_precision = precision
 
     def autocast(self) -> torch.autocast:
         reduced = self.precision == "bfloat16"

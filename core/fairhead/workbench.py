@@ -41,6 +41,7 @@ class Workbench:
     saw_train_rows: bool
     """Whether the backbone was trained on the train rows, and not on the validation rows."""
     features: Floats
+    """In float32, as the downloaded backbone gives them."""
     movable_inputs: Mask | None = None
     """Which of a table's encoded inputs are quantities, and not sensitive."""
 

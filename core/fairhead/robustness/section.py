@@ -13,7 +13,6 @@ from fairhead.population import UNKNOWN, Part
 from fairhead.report.figures import Json, figure, group_figure
 from fairhead.report.wording import key_of
 from fairhead.robustness.input_space import boundary_distances, survives_attack
-from fairhead.runtime import Runtime
 from fairhead.training.network import Network
 from fairhead.workbench import Classifier, Workbench
 
@@ -46,7 +45,7 @@ def _fairness_index(gap: Json) -> Json:
 def _in_input_space(bench: Workbench, classifier: Classifier) -> Json:
     if bench.movable_inputs is None or not bench.movable_inputs.any():
         return {"attacked_accuracy": figure(_NO_NUMBERS), "groups": []}
-    population, runtime = bench.population, Runtime(bench.runtime.device)
+    population, runtime = bench.population, bench.runtime.exact
     backbone = bench.backbone if classifier.backbone is None else classifier.backbone
     with runtime.seeded(0):
         network = Network(backbone, len(population.classes), runtime, classifier.head).eval()
@@ -54,10 +53,11 @@ def _in_input_space(bench: Workbench, classifier: Classifier) -> Json:
     rows, found, survived = population.rows_in(Part.TEST), [], []
     for batch in bench.trainer.inputs.batches(rows):
         inputs = runtime.tensor(bench.trainer.inputs.read(batch))
-        found.append(boundary_distances(network, inputs, movable))
-        survived.append(
-            survives_attack(network, inputs, bench.labels_of(batch), movable, ATTACK_SIZE)
-        )
+        with runtime.numerics():
+            found.append(boundary_distances(network, inputs, movable))
+            survived.append(
+                survives_attack(network, inputs, bench.labels_of(batch), movable, ATTACK_SIZE)
+            )
     distances = torch.cat(found).double().numpy(force=True)
     reached, distances = ~np.isnan(distances), np.nan_to_num(distances)
 

@@ -1,4 +1,4 @@
-"""A copy of a backbone that gives bfloat16 features faster, and cannot be trained."""
+"""A copy of a backbone that gives the same float32 features faster, and cannot be trained."""
 
 from collections import Counter
 from contextlib import suppress
@@ -11,7 +11,6 @@ from torch.nn.functional import linear
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from fairhead.backbones.base import Backbone
-from fairhead.runtime import Runtime
 
 
 class _SmallMapConvolution(nn.Module):
@@ -37,10 +36,8 @@ class _SmallMapConvolution(nn.Module):
         return outputs.view(len(maps), 2, 2, -1).permute(0, 3, 1, 2)
 
 
-def for_inference(backbone: Backbone, runtime: Runtime) -> nn.Module:
-    """In float32 it is the backbone itself, so that a bundle gives the very same scores."""
-    if runtime.precision == "float32":
-        return backbone
+def for_inference(backbone: Backbone) -> nn.Module:
+    """Folds batch norms into convolutions. The features differ by float32 rounding only."""
     network = deepcopy(backbone).eval().requires_grad_(False)
     # Tracing runs the network's own code, which may raise anything. It then stays as it is.
     pairs: list[tuple[str, str]] = []
@@ -52,8 +49,7 @@ def for_inference(backbone: Backbone, runtime: Runtime) -> nn.Module:
         network.set_submodule(norm, nn.Identity())
     for name, layer in list(network.named_modules()):
         if type(layer) is nn.Conv2d:
-            # Autocast would convert them again for every batch.
-            layer.to(runtime.dtype).to(memory_format=torch.channels_last)
+            layer.to(memory_format=torch.channels_last)
             shape = (layer.kernel_size, layer.stride, layer.padding, layer.dilation, layer.groups)
             if shape == ((3, 3), (1, 1), (1, 1), (1, 1), 1) and layer.padding_mode == "zeros":
                 network.set_submodule(name, _SmallMapConvolution(layer))

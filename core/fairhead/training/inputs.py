@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from fairhead.arrays import Ints
-from fairhead.cache import Cache, writing
+from fairhead.cache import Cache, digest, writing
 from fairhead.progress import Meter
 from fairhead.runtime import Batch, Runtime
 from fairhead.training.known_features import RowKeys
@@ -26,7 +26,7 @@ class Inputs:
     """Changes whenever any row would read differently."""
     image_size: int | None = None
     keys: RowKeys | None = None
-    read_on_device: Callable[[Ints, torch.device], Batch] | None = None
+    read_on_device: Callable[[Ints, torch.device], torch.Tensor] | None = None
     """Faster on a GPU, and not the same to the last grey level."""
     batch_factor: int = 1
 
@@ -36,13 +36,16 @@ class Inputs:
         return [rows[start : start + size] for start in range(0, len(rows), size)]
 
     def for_one_pass(self, runtime: Runtime) -> "Inputs":
-        if not (runtime.is_gpu and self.read_on_device):
+        """The same rows, in the larger batches of images that a GPU takes."""
+        is_larger = runtime.is_gpu and self.image_size is not None
+        return replace(self, batch_factor=GPU_BATCH_FACTOR) if is_larger else self
+
+    def decoded_on(self, device: torch.device) -> "Inputs":
+        """For training only: the pixels are not exactly those that a downloaded model sees."""
+        if (read := self.read_on_device) is None:
             return self
-        read, is_coarse = self.read_on_device, runtime.precision == "bfloat16"
-        larger = replace(self, batch_factor=GPU_BATCH_FACTOR)
-        return (
-            replace(larger, read=lambda rows: read(rows, runtime.device)) if is_coarse else larger
-        )
+        identity = digest(self.identity, device.type)
+        return replace(self, read=lambda rows: read(rows, device).cpu(), identity=identity)
 
     def resident(self, runtime: Runtime) -> "Inputs":
         """All rows on the runtime's device, so that a step sends only their numbers."""

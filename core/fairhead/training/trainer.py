@@ -132,20 +132,21 @@ class Trainer:
         return history
 
     def _for_training(self, meter: Meter) -> Inputs:
-        inputs = self.inputs.for_many_passes(self.cache, meter)
+        inputs = self.inputs
+        if self.runtime.is_gpu and self.runtime.precision == "bfloat16":
+            inputs = inputs.for_one_pass(self.runtime).decoded_on(self.runtime.device)
+        inputs = replace(inputs.for_many_passes(self.cache, meter), batch_factor=1)
         return inputs.resident(self.runtime) if inputs.fits_on_gpu(self.runtime) else inputs
 
     def embed_all(self, backbone: Backbone, meter: Meter) -> Floats:
-        """Every row's features, mapped from the cache."""
-        network, keys = self._identify(backbone), self.inputs.keys
+        """Every row's float32 features, mapped from the cache."""
+        network = replace(self, runtime=self.runtime.exact)._identify(backbone)
+        keys = self.inputs.keys
         path = self.cache.path("features.npy", self.inputs.identity, *network)
         if not path.exists():
             known = KnownFeatures(self.cache, network)
-            inputs, fast = (
-                self.inputs.for_one_pass(self.runtime),
-                for_inference(backbone, self.runtime),
-            )
-            embed: Callable[[Ints], Floats] = partial(replace(self, inputs=inputs).embed, fast)
+            inputs = self.inputs.for_one_pass(self.runtime)
+            embed: Callable[[Ints], Floats] = partial(self.embed, for_inference(backbone))
             if keys is not None:
                 embed = known.before(embed, keys, backbone.width)
             shape = (self.inputs.count, backbone.width)
@@ -156,7 +157,8 @@ class Trainer:
         return features
 
     def embed(self, backbone: torch.nn.Module, rows: Ints) -> Floats:
-        return embed_batch(backbone, self.inputs.read(rows), self.runtime)
+        """In float32 whatever the job trains in, so that reports describe the download."""
+        return embed_batch(backbone, self.inputs.read(rows), self.runtime.exact)
 
     def _identify(self, module: Backbone | Network) -> tuple[object, ...]:
         backbone = module.backbone if isinstance(module, Network) else module

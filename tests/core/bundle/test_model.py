@@ -80,7 +80,7 @@ def test_an_image_model_reproduces_its_job_in_float32(tmp_path):
     assert fairhead.finetune(tmp_path / "pictures.zip", **spec).predictions == result.predictions
 
 
-def test_real_faces_keep_their_decisions_after_bfloat16_features(real_data, tmp_path):
+def test_real_faces_keep_their_decisions_with_bfloat16(real_data, tmp_path):
     archive = real_data("utkface-200-sample.zip")
     result = fairhead.finetune(
         archive,
@@ -97,4 +97,4 @@ def test_real_faces_keep_their_decisions_after_bfloat16_features(real_data, tmp_
 
     found = fairhead.load(tmp_path / "model.zip").predict(images)
 
-    assert np.mean(found.prediction == result.predictions["prediction"].to_numpy()) >= 0.99
+    assert found.prediction.tolist() == result.predictions["prediction"].to_pylist()

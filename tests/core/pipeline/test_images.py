@@ -54,7 +54,7 @@ def test_skipped_rows_are_counted_and_get_no_prediction(damaged, tmp_path):
         assert "'3.jpg', '6.jpg'" in result.report["warnings"][0]["message"]
         assert list(made.row[made.split == "skipped"]) == [3, 6]
         assert list(made.row[made.prediction.isna()]) == [3, 6]
-        np.testing.assert_allclose(made.score, expected.score, atol=0.05)
+        np.testing.assert_allclose(made.score, expected.score, atol=1e-4)
     assert audited.report["test"]["rows"] == 118
 
 

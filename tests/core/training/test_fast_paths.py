@@ -9,9 +9,11 @@ from torch.nn.utils import parameters_to_vector
 from fairhead.backbones.architecture import Architecture
 from fairhead.backbones.base import build_backbone
 from fairhead.backbones.framing import Framing
+from fairhead.cache import Cache
 from fairhead.data.images import ImageSource
 from fairhead.errors import InputError
 from fairhead.heads.logistic import cross_entropies, with_first_class
+from fairhead.progress import Meter
 from fairhead.runtime import Runtime
 from fairhead.training.inference import for_inference
 from fairhead.training.inputs import Inputs
@@ -27,7 +29,7 @@ on_each_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", 
 @pytest.mark.parametrize(
     "name", ["resnet18", "test_efficientnet", "test_vit", "torchvision/resnet18"]
 )
-def test_folded_bfloat16_features_are_near_the_float32_ones(name, device):
+def test_folded_features_differ_by_rounding_only(name, device):
     device = torch.device(device)
     torch.manual_seed(0)
     backbone = build_backbone(Architecture(name, image_size=64)).to(device)
@@ -35,12 +37,12 @@ def test_folded_bfloat16_features_are_near_the_float32_ones(name, device):
         for values in (norm.weight.data, norm.running_var):
             values.uniform_(0.5, 1.5)
         norm.running_mean.normal_(std=0.2)
-    images, coarse = backbone.sample_images(4), Runtime(device, "bfloat16")
+    images = backbone.sample_images(4)
     exact = embed_batch(backbone, images, Runtime(device))
 
-    fast = for_inference(backbone, coarse)
+    fast = for_inference(backbone)
 
-    assert np.abs(embed_batch(fast, images, coarse) - exact).mean() < 0.02 * exact.std()
+    assert np.abs(embed_batch(fast, images, Runtime(device)) - exact).max() < 2e-5 * exact.std()
     assert np.array_equal(embed_batch(backbone, images, Runtime(device)), exact)
     assert "resnet" not in name or "BatchNorm" not in str(fast)
 
@@ -97,6 +99,26 @@ def test_batched_decoding_gives_pillows_pixels(tmp_path, framing, device):
     assert np.abs(batched - images.read(rows, framing).astype(int)).mean((1, 2, 3)).max() < 2
     with pytest.raises(InputError, match="'cut'"):
         read_on_device(images, framing, np.arange(7), device)
+
+
+def test_pixels_decoded_for_training_are_cached_apart(tmp_path):
+    def pixels(level):
+        return lambda rows, *_: torch.full((len(rows), 2, 2, 3), level, dtype=torch.uint8)
+
+    exact = Inputs(pixels(1), 3, "", 2, read_on_device=pixels(2))
+    for inputs, level in ((exact.decoded_on(torch.device("cpu")), 2), (exact, 1)):
+        assert (inputs.for_many_passes(Cache(tmp_path), Meter()).read(np.arange(3)) == level).all()
+
+
+def test_a_callers_leave_to_round_products_is_suspended():
+    torch.set_float32_matmul_precision("medium")
+    try:
+        products = torch.backends.cuda.matmul, torch.backends.mkldnn.matmul
+        with Runtime(torch.device("cpu")).numerics():
+            assert [each.fp32_precision for each in products] == ["ieee", "ieee"]
+        assert torch.get_float32_matmul_precision() == "medium"
+    finally:
+        torch.set_float32_matmul_precision("highest")
 
 
 @on_each_device
