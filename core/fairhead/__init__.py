@@ -7,13 +7,14 @@ if TYPE_CHECKING:
     from fairhead.bundle.model import Model, load
     from fairhead.bundle.predictions import Predictions
     from fairhead.document import report_html
-    from fairhead.errors import InputError
+    from fairhead.errors import InputError, InputWarning
     from fairhead.library import audit, compare, finetune
     from fairhead.pipeline import Result
     from fairhead.spec import JobSpec
 
 __all__ = [
     "InputError",
+    "InputWarning",
     "JobSpec",
     "Model",
     "Predictions",
@@ -27,6 +28,7 @@ __all__ = [
 
 _HOMES = {
     "InputError": "errors",
+    "InputWarning": "errors",
     "JobSpec": "spec",
     "Model": "bundle.model",
     "Predictions": "bundle.predictions",

@@ -29,3 +29,7 @@ def suggest(wanted: str, choices: Iterable[str], most: int = 12) -> str:
         return f"Did you mean {by_folded[nearest[0]]!r}?"
     more = f" and {len(names) - most} more" if len(names) > most else ""
     return f"Choose from {', '.join(map(repr, names[:most]))}{more}."
+
+
+class InputWarning(UserWarning):
+    """A model has scored inputs that it may have misread, such as categories that are new to it."""

@@ -22,6 +22,8 @@ class Architecture:
     interpolation: Interpolation = "bicubic"
     transform_input: bool = False
     """A setting of torchvision's GoogLeNet and Inception."""
+    grey_range: tuple[float, float] | None = None
+    """The values that are black and white in images of over 8 bits. By default, 16-bit ones."""
 
 
 def name_blocks(layers: Sequence[T]) -> dict[BlockName, Sequence[T]]:

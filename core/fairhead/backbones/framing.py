@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from PIL import Image
 
 from fairhead.backbones.architecture import Architecture, Interpolation
+from fairhead.backbones.grey_range import GreyRange
 
 MOST_RESIZED_PIXELS = 2**25
 
@@ -16,13 +17,15 @@ class Framing:
     size: int
     resize: tuple[int, ...] = ()
     interpolation: Interpolation = "bicubic"
+    grey_range: GreyRange | None = None
 
     @classmethod
     def of(cls, architecture: Architecture) -> "Framing | None":
         """None for a network that takes tables."""
         if architecture.image_size is None:
             return None
-        return cls(architecture.image_size, architecture.resize, architecture.interpolation)
+        resizing = architecture.resize, architecture.interpolation
+        return cls(architecture.image_size, *resizing, architecture.grey_range)
 
     @property
     def sides(self) -> tuple[int, ...]:

@@ -1,7 +1,8 @@
 """A deployable model: preprocessing, backbone and head, and the zip that holds them."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from os import PathLike
 from pathlib import Path
@@ -19,6 +20,7 @@ from safetensors import SafetensorError
 from fairhead.arrays import Floats, Ints
 from fairhead.backbones.base import Backbone, build_backbone
 from fairhead.backbones.framing import Framing
+from fairhead.backbones.grey_range import grey_range_warnings
 from fairhead.backbones.images import ImageBackbone
 from fairhead.bundle.manifest import (
     CARD,
@@ -33,13 +35,16 @@ from fairhead.bundle.manifest import (
 from fairhead.bundle.predictions import Predictions
 from fairhead.cache import writing
 from fairhead.data.encoding import TableEncoder
-from fairhead.data.pixels import decode_image
+from fairhead.data.pixels import decode_image, extent
 from fairhead.data.tables import as_table
+from fairhead.errors import InputWarning
 from fairhead.export.options import ExportFormat, Outputs, check_options
 from fairhead.heads.linear import Head
 from fairhead.metrics.calibration import Calibration
+from fairhead.notices import Notice
 from fairhead.population import LabelValue
 from fairhead.runtime import Runtime, pick_device
+from fairhead.spellings import category_warnings
 from fairhead.training.inputs import batch_rows
 from fairhead.training.network import embed_batch, weights_of
 
@@ -65,16 +70,18 @@ class Model:
         """Runs the model in float32.
 
         A table model takes a DataFrame, an Arrow table, a list of dicts, a dict of columns or a
-        file's path. An image model takes paths, bytes, PIL images or uint8 arrays.
+        file's path. An image model takes paths, bytes, PIL images or arrays.
+
+        Categories that training never met, and images on another scale, give an `InputWarning`.
+        The result's `warnings` lists them too.
         """
-        runtime, manifest = Runtime(self.device), self.manifest
-        logits: list[Floats] = [np.empty((0, len(self.classes)))]
-        for batch in self._batches(data):
-            logits.append(self.head.logits(embed_batch(self.backbone, batch, runtime)))
+        manifest = self.manifest
+        logits, notices = self._score_table(data) if manifest.encoder else self._score_images(data)
+        for notice in notices:
+            warnings.warn(notice.message, InputWarning, stacklevel=2)
         calibration = Calibration.from_json(manifest.calibration) if manifest.calibration else None
-        return Predictions.from_logits(
-            np.concatenate(logits), self.classes, manifest.positive, calibration
-        )
+        made = Predictions.from_logits(logits, self.classes, manifest.positive, calibration)
+        return replace(made, warnings=tuple(notices))
 
     def save(self, path: str | PathLike[str]) -> None:
         members = {
@@ -111,21 +118,35 @@ class Model:
             "head.bias": torch.tensor(self.head.bias),
         }
 
-    def _batches(self, data: Any) -> Iterator[NDArray[Any]]:
-        size = self.manifest.backbone.image_size
-        most = batch_rows(size)
-        if self.manifest.encoder is not None:
-            encoder, table = TableEncoder.from_json(self.manifest.encoder), as_table(data)
-            for start in range(0, table.num_rows, most):
-                yield encoder.encode(table.slice(start, most))
-        elif framing := Framing.of(self.manifest.backbone):
+    def _score_table(self, data: Any) -> tuple[Floats, list[Notice]]:
+        encoder, table = TableEncoder.from_json(self.manifest.encoder or {}), as_table(data)
+        most = batch_rows(None)
+        logits = self._logits(
+            encoder.encode(table.slice(start, most)) for start in range(0, table.num_rows, most)
+        )
+        return logits, category_warnings(encoder.strangers(table)) if table.num_rows else []
+
+    def _score_images(self, data: Any) -> tuple[Floats, list[Notice]]:
+        framing, extents = Framing.of(self.manifest.backbone), []
+        assert framing is not None
+
+        def batches() -> Iterator[NDArray[Any]]:
             images = iter([data] if _is_one_image(data) else data)
-            while batch := list(islice(images, most)):
+            while batch := list(islice(images, batch_rows(framing.size))):
+                extents.extend(map(extent, batch))
                 yield np.stack([decode_image(image, framing) for image in batch])
+
+        logits = self._logits(batches())
+        return logits, grey_range_warnings(np.reshape(extents, (-1, 3)), framing.grey_range)
+
+    def _logits(self, batches: Iterable[NDArray[Any]]) -> Floats:
+        runtime = Runtime(self.device)
+        pieces = [self.head.logits(embed_batch(self.backbone, b, runtime)) for b in batches]
+        return np.concatenate([np.empty((0, len(self.classes))), *pieces])
 
 
 def _is_one_image(data: object) -> bool:
-    if isinstance(data, np.ndarray) and data.dtype == np.uint8:
+    if isinstance(data, np.ndarray) and data.dtype.kind in "uif":
         return data.ndim == 2 or (data.ndim == 3 and data.shape[2] <= 4)
     return isinstance(data, str | bytes | PathLike | Image)
 

@@ -10,6 +10,7 @@ from scipy.special import softmax
 
 from fairhead.arrays import Floats
 from fairhead.metrics.calibration import Calibration
+from fairhead.notices import Notice
 from fairhead.population import LabelValue
 
 
@@ -23,6 +24,8 @@ class Predictions:
     """[row, class], in the order of the model's `classes`."""
     probability: Floats | None
     """With two classes: the calibrated chance that the label is positive."""
+    warnings: tuple[Notice, ...] = ()
+    """About inputs that the model has not met in training, each with a `code` and a `message`."""
 
     @classmethod
     def from_logits(

@@ -20,6 +20,7 @@ from fairhead.data.values import (
     Column,
     as_text,
     categories,
+    is_text,
     numbers,
     recode,
     show_some,
@@ -29,6 +30,7 @@ from fairhead.data.values import (
 from fairhead.data.vectors import blocks, first_width
 from fairhead.errors import InputError, suggest
 from fairhead.population import UNKNOWN
+from fairhead.spellings import Strangers, colliding_codes, match_spellings, refuse_lost_zeros
 
 MAX_CATEGORIES = 256
 _LARGEST = float(np.finfo(np.float32).max)
@@ -95,16 +97,21 @@ class _Categorical:
     name: str
     values: Sequence[str]
     flags_missing: bool
+    as_written: bool = False
+    """Whether the values are codes, among which `410.1` and `410.10` differ."""
+    matches_spellings: bool = False
+    """Whether `MALE.` counts as `Male`. Models from before this setting take it for unseen."""
 
     @classmethod
     def fit(cls, name: str, column: Column) -> Self:
-        found = _categories(column, name)
+        as_written = bool(colliding_codes(column))
+        found = _categories(column, name, as_written)
         counts = pa.table({"key": found.keys, "count": found.counts()})
         ranked = counts.filter(pc.field("count") > 0).sort_by(
             [("count", "descending"), ("key", "ascending")]
         )
         values = sorted(ranked["key"][:MAX_CATEGORIES].to_pylist())
-        return cls(name, values, flags_missing=bool((found.codes == UNKNOWN).any()))
+        return cls(name, values, bool((found.codes == UNKNOWN).any()), as_written, True)
 
     @property
     def width(self) -> int:
@@ -112,30 +119,37 @@ class _Categorical:
 
     def slots(self, column: Column) -> Ints:
         """The input that each row sets, or `UNKNOWN`."""
-        found = _categories(column, self.name)
-        slots = recode(found.codes, self._places(found))
+        found, keys, _ = self._read(column)
+        places = pc.index_in(keys, pa.array(self.values, pa.string())).fill_null(UNKNOWN)
+        slots = recode(found.codes, np.asarray(places))
         return np.where((found.codes == UNKNOWN) & self.flags_missing, len(self.values), slots)
 
     def hashes(self, column: Column) -> Hashes:
-        found = _categories(column, self.name)
-        return np.append(hash_text(self._respell(found.keys)), np.uint64(0))[found.codes]
+        found, keys, _ = self._read(column)
+        return np.append(hash_text(keys), np.uint64(0))[found.codes]
 
-    def unseen(self, column: Column) -> tuple[int, list[str]]:
-        """How many rows have a value that sets no input, and those values, commonest first."""
-        found = _categories(column, self.name)
-        counts = np.where(self._places(found) == UNKNOWN, found.counts(), 0)
+    def strangers(self, column: Column) -> Strangers:
+        found, keys, respelled = self._read(column)
+        is_known = np.asarray(pc.is_in(keys, pa.array(self.values, pa.string())))
+        # With more values than inputs, a value that sets none may well have been met in training.
+        counts = found.counts() * ~is_known * (len(self.values) < MAX_CATEGORIES)
         order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-        return int(counts.sum()), found.names.take(order).to_pylist()
+        unseen = zip(found.names.take(order).to_pylist(), counts[order].tolist(), strict=True)
+        if not self.as_written and (codes := colliding_codes(column)):
+            respelled[codes[1]] = codes[0]
+        return Strangers(self.values, respelled, dict(unseen))
 
-    def _places(self, found: Categories) -> Ints:
-        places = pc.index_in(self._respell(found.keys), pa.array(self.values, pa.string()))
-        return np.asarray(places.fill_null(UNKNOWN))
-
-    def _respell(self, keys: pa.Array) -> pa.Array:
-        if not self._aliases:
-            return keys
-        places = pc.index_in(keys, pa.array(list(self._aliases)))
-        return pc.coalesce(pa.array(list(self._aliases.values())).take(places), keys)
+    def _read(self, column: Column) -> tuple[Categories, pa.Array, dict[str, str]]:
+        """The column's values, their keys as training spelled them, and the loose matches."""
+        found = _categories(column, self.name, self.as_written)
+        is_exact = self.as_written and is_text((column := simplify(column)).type)
+        if self.as_written:
+            refuse_lost_zeros(self.name, column, self.values)
+        aliases, known = {} if is_exact else self._aliases, set(self.values)
+        keys = [aliases.get(key, key) for key in found.keys.to_pylist()]
+        new = [key for key in keys if key not in known and self.matches_spellings]
+        matched = match_spellings(new, self.values, numbers=not is_exact) if new else {}
+        return found, pa.array([matched.get(key, key) for key in keys], pa.string()), matched
 
     @cached_property
     def _aliases(self) -> dict[str, str]:
@@ -282,16 +296,10 @@ class TableEncoder:
             start += entry.width
         return PackedRows(is_dense, dense, hot)
 
-    def unseen(self, table: pa.Table) -> dict[str, tuple[int, list[str]]]:
-        """By column, the rows and values that training never met.
-
-        A column that had more values than inputs is left out, since its rare ones were met too.
-        """
-        categorical = (e for e in self._inputs if isinstance(e, _Categorical))
-        found = {
-            e.name: e.unseen(table[e.name]) for e in categorical if len(e.values) < MAX_CATEGORIES
-        }
-        return {name: unseen for name, unseen in found.items() if unseen[0]}
+    def strangers(self, table: pa.Table) -> dict[str, Strangers]:
+        """By column, the categories that training never met."""
+        categorical = (entry for entry in self._inputs if isinstance(entry, _Categorical))
+        return {entry.name: entry.strangers(table[entry.name]) for entry in categorical}
 
     def fingerprints(self, table: pa.Table) -> Hashes:
         """A hash of each row's values in the encoder's columns."""
@@ -326,9 +334,9 @@ def _finite(column: Column, name: str) -> Floats:
     return values
 
 
-def _categories(column: Column, name: str) -> Categories:
+def _categories(column: Column, name: str, as_written: bool) -> Categories:
     """`NA` and its like count as missing, since pandas and a small CSV deliver them that way."""
-    found = categories(column, name)
+    found = categories(column, name, as_written=as_written)
     kept = np.asarray(without_markers(found.keys).is_valid())
     codes = recode(found.codes, np.where(kept, kept.cumsum() - 1, UNKNOWN))
     return Categories(found.keys.filter(kept), found.names.filter(kept), codes)

@@ -15,10 +15,19 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
-from fairhead.arrays import Ints, Mask
+from fairhead.arrays import Floats, Ints, Mask
 from fairhead.backbones.framing import Framing
+from fairhead.backbones.grey_range import EIGHT_BIT_IMAGE, SIXTEEN_BITS
 from fairhead.data.archive import ABSENT, Archive
-from fairhead.data.pixels import DECODE_ERRORS, FORMATS, Pixels, decode
+from fairhead.data.pixels import (
+    DECODE_ERRORS,
+    FORMATS,
+    UNSCALED,
+    Pixels,
+    UnscaledPixelsError,
+    decode,
+    extent,
+)
 from fairhead.errors import InputError
 from fairhead.progress import Meter
 
@@ -29,7 +38,9 @@ _MODEST_PIXELS = 512 * 512
 _NAMED = 5
 _LARGEST_FILE = 1 << 30
 _UNMETERED = Meter()
+_ANY_FRAMING = Framing(1, grey_range=SIXTEEN_BITS)
 _CAUSES = {
+    "unscaled_pixels": (UNSCALED, "Convert it to 8 bits"),
     "missing_image": ("is not in the archive", "Add it"),
     "unreadable_image": (f"is damaged, or none of {', '.join(FORMATS)}", "Replace it"),
     "too_many_pixels": ("is too large", "Shrink it, raise FAIRHEAD_MAX_IMAGE_PIXELS"),
@@ -105,7 +116,7 @@ class ImageSource:
         # With tiny files, threads spend more on the interpreter's lock than they gain.
         is_tiny = framing.size <= _TINY_SIDE and self._is_tiny
         for _ in _in_threads(fill, np.flatnonzero(~self._blank[rows]), 1 if is_tiny else _THREADS):
-            self.refuse(failed)
+            self.refuse(failed, framing)
         return pixels
 
     def plain_jpeg(self, row: int) -> bytes | None:
@@ -124,11 +135,21 @@ class ImageSource:
         failed = self.missing.copy()
 
         def check(row: int) -> None:
-            failed[row] = isinstance(self._decode(row, Framing(1)), str)
+            failed[row] = isinstance(self._decode(row, _ANY_FRAMING), str)
 
         for done in _in_threads(check, np.flatnonzero(~self.missing)):
             meter(done)
         return failed
+
+    def extents(self) -> Floats:
+        """Each row's `extent`."""
+        found = np.tile(EIGHT_BIT_IMAGE, (len(self), 1))
+        for row in np.flatnonzero(~self.missing).tolist():
+            content = self._content(row)
+            # JPEGs have 8 bits, and opening each would take longer than reading it.
+            if isinstance(content, bytes) and not content.startswith(b"\xff\xd8"):
+                found[row] = extent(content, self._max_pixels)
+        return found
 
     def blanking(self, rows: Mask) -> Self:
         """The same images, but black for `rows`."""
@@ -137,11 +158,11 @@ class ImageSource:
         blanked.members = replace(self.members, index=np.where(rows, ABSENT, self.members.index))
         return blanked
 
-    def refuse(self, rows: Mask) -> None:
+    def refuse(self, rows: Mask, framing: Framing = _ANY_FRAMING) -> None:
         """Names the first of these rows, if there are any, and what is wrong with them."""
         if not len(bad := np.flatnonzero(rows)):
             return
-        cause = self._decode(bad[0], Framing(1))
+        cause = self._decode(bad[0], framing)
         code = cause if isinstance(cause, str) else "unreadable_image"
         problem, remedy = _CAUSES[code]
         first, *others = (self._describe(row) for row in bad[:_NAMED])
@@ -178,8 +199,9 @@ class ImageSource:
             return decode(content, framing, self._max_pixels)
         except Image.DecompressionBombError:
             return "too_many_pixels"
-        except DECODE_ERRORS:
-            return "unreadable_image"
+        except DECODE_ERRORS as error:
+            is_unscaled = isinstance(error, UnscaledPixelsError)
+            return "unscaled_pixels" if is_unscaled else "unreadable_image"
 
 
 def _in_threads(

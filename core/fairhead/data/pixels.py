@@ -3,20 +3,25 @@
 import io
 import struct
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from fairhead.backbones.framing import Framing
+from fairhead.backbones.grey_range import EIGHT_BIT_IMAGE, deep_values, to_levels
 from fairhead.errors import InputError
 
 Pixels = NDArray[np.uint8]
-ImageLike = Image.Image | bytes | Path | str | Pixels
+ImageLike = Image.Image | bytes | Path | str | NDArray[Any]
 
 # Pillow's other formats include EPS, which it hands to Ghostscript.
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM")
+_GREY_ARRAYS = ("uint8", "uint16", "int16", "int32", "float32")
 DECODE_ERRORS = (
     OSError,
     ValueError,
@@ -29,54 +34,68 @@ DECODE_ERRORS = (
 )
 
 
+class UnscaledPixelsError(ValueError):
+    """The image holds floats that cannot be turned into levels of grey."""
+
+
+UNSCALED = "has floating-point pixels that are not finite, or that the model has no scale for"
+
+
 def decode_image(image: ImageLike, framing: Framing) -> Pixels:
     try:
         return decode(image, framing)
     except DECODE_ERRORS as error:
         name = repr(Path(image).name) if isinstance(image, str | Path) else "that was passed"
-        raise unreadable(name) from error
-
-
-def unreadable(name: str) -> InputError:
-    return InputError(
-        "unreadable_image",
-        f"The image {name} cannot be read: it is missing, damaged, too large or of another kind.",
-        hint=f"Use a file in one of {', '.join(FORMATS)}, or a uint8 array of height x width x 3.",
-    )
+        is_unscaled = isinstance(error, UnscaledPixelsError)
+        cause = UNSCALED if is_unscaled else "is missing, damaged, too large or of another kind"
+        raise InputError(
+            "unreadable_image",
+            f"The image {name} cannot be read: it {cause}.",
+            hint=f"Use a file in one of {', '.join(FORMATS)}, or a uint8 array of height x width "
+            "x 3.",
+        ) from error
 
 
 def decode(image: ImageLike, framing: Framing, max_pixels: int = sys.maxsize) -> Pixels:
     """Raises one of `DECODE_ERRORS` for what it cannot read."""
-    if isinstance(image, Image.Image):
-        return _square(ImageOps.exif_transpose(image), framing)
-    if isinstance(image, np.ndarray):
-        grey = image.ndim == 2 or (image.ndim == 3 and image.shape[2] == 1)
-        colour = image.ndim == 3 and image.shape[2] in (3, 4)
-        if image.dtype != np.uint8 or not (grey or colour):
-            raise ValueError("not an image array")
-        return _square(Image.fromarray(image.reshape(image.shape[:2]) if grey else image), framing)
-    if not isinstance(image, bytes | str | Path):
+    with _open(image, max_pixels) as opened:
+        values = deep_values(opened)
+        if values is None:
+            upright = ImageOps.exif_transpose(opened)
+        elif values.dtype.kind == "f" and not (framing.grey_range and np.isfinite(values).all()):
+            raise UnscaledPixelsError
+        else:
+            upright = Image.fromarray(to_levels(values, framing.grey_range))
+            if opened.mode == "RGBA":
+                upright.putalpha(ImageOps.exif_transpose(opened).getchannel("A"))
+        if upright.has_transparency_data:
+            white = Image.new("RGBA", upright.size, "white")
+            upright = Image.alpha_composite(white, upright.convert("RGBA"))
+        rgb = upright if upright.mode == "RGB" else upright.convert("RGB")
+        return np.array(framing.apply(rgb), dtype=np.uint8)
+
+
+def extent(image: ImageLike, max_pixels: int = sys.maxsize) -> tuple[float, float, float]:
+    """What `choose_grey_range` needs to know of an image. It decodes only those of over 8 bits."""
+    with suppress(*DECODE_ERRORS), _open(image, max_pixels) as opened:
+        if (values := deep_values(opened)) is not None and np.isfinite(values).all():
+            return values.min(), values.max(), values.dtype.kind == "f"
+    return EIGHT_BIT_IMAGE
+
+
+@contextmanager
+def _open(image: ImageLike, max_pixels: int) -> Iterator[Image.Image]:
+    if isinstance(image, np.ndarray) and image.ndim in (2, 3):
+        is_grey = image.shape[2:] in ((), (1,))
+        if image.dtype.name in _GREY_ARRAYS if is_grey else image.shape[2] in (3, 4):
+            image = Image.fromarray(image.reshape(image.shape[:2]) if is_grey else image)
+    if not isinstance(image, Image.Image | bytes | str | Path):
         raise ValueError("not an image")
     file = io.BytesIO(image) if isinstance(image, bytes) else image
-    with Image.open(file, formats=FORMATS) as opened:
+    is_open = isinstance(file, Image.Image)
+    with nullcontext(file) if is_open else Image.open(file, formats=FORMATS) as opened:
+        if not (opened.width and opened.height):
+            raise ValueError("no pixels")
         if opened.width * opened.height > max_pixels:
             raise Image.DecompressionBombError("too many pixels")
-        ImageOps.exif_transpose(opened, in_place=True)
-        return _square(opened, framing)
-
-
-def _square(image: Image.Image, framing: Framing) -> Pixels:
-    if not (image.width and image.height):
-        raise ValueError("no pixels")
-    return np.array(framing.apply(_rgb(image)), dtype=np.uint8)
-
-
-def _rgb(image: Image.Image) -> Image.Image:
-    if image.mode == "F":
-        raise ValueError("floating-point pixels have no agreed range")
-    if image.mode.startswith("I"):
-        # Pillow's own conversion clips at 255, which turns a 16-bit image white.
-        image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image if image.mode == "RGB" else image.convert("RGB")
+        yield opened

@@ -128,7 +128,10 @@ class Categories:
         return np.bincount(codes + 1, minlength=len(self.keys) + 1)[1:]
 
 
-def categories(column: Column, name: str, *, field: str | None = None) -> Categories:
+def categories(
+    column: Column, name: str, *, field: str | None = None, as_written: bool = False
+) -> Categories:
+    """`as_written` keeps codes such as `410.1` and `410.10` apart."""
     if not pa.types.is_dictionary(column.type):
         column = _plain(column, name, field)
         column = pc.dictionary_encode(column)
@@ -136,7 +139,8 @@ def categories(column: Column, name: str, *, field: str | None = None) -> Catego
         column = column.combine_chunks()
     values = _plain(column.dictionary, name, field)
     names = as_text(values)
-    merged = pc.dictionary_encode(canonical(names) if is_text(values.type) else names)
+    is_respelled = is_text(values.type) and not as_written
+    merged = pc.dictionary_encode(canonical(names) if is_respelled else names)
     key_of_value = _codes(merged)
     keys, first = np.unique(key_of_value, return_index=True)
     codes = recode(_codes(column), key_of_value)

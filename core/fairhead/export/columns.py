@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -82,6 +83,8 @@ def _spellings(values: Sequence[str]) -> Iterator[str]:
     for marker in (*MARKERS, "true", "false"):
         words += map("".join, product(*({letter, letter.upper()} for letter in marker)))
     for value in values:
+        words += [value.lower(), value.upper(), value.title(), value.capitalize(), f"{value}."]
+        words += [value.removesuffix("."), *(normalize(form, value) for form in ("NFC", "NFD"))]
         try:
             number = float(value)
         except ValueError:

@@ -40,7 +40,7 @@ def export_images(
     if format == "onnx":
         check_size(sum(tensor.nbytes for tensor in backbone.state_dict().values()))
         graph = Graph()
-        images = graph.input("image", np.uint8, [BATCH, "height", "width", 3])
+        images = _add_input(graph, framing)
         features = graph.include(_trace(backbone), add_framing(graph, images, framing))
         add_head(graph, features, model.head, manifest)
         graph.save(target, metadata(manifest, list(range(len(model.classes))), **description))
@@ -55,8 +55,19 @@ def export_images(
         draft.write_bytes(safetensors.torch.save(tensors, metadata(manifest, order, **description)))
 
 
+def _add_input(graph: Graph, framing: Framing) -> str:
+    """With a grey range, the graph takes the files' own values and does what `to_levels` does."""
+    shape: list[int | str] = [BATCH, "height", "width", 3]
+    if framing.grey_range is None:
+        return graph.input("image", np.uint8, shape)
+    black, white = map(float, framing.grey_range)
+    values = graph.cast(graph.input("image", np.float32, shape), np.float64)
+    levels = graph.node("Mul", graph.node("Sub", values, black), 256 / (white - black))
+    return graph.cast(graph.node("Floor", graph.node("Clip", levels, 0.0, 255.0)), np.uint8)
+
+
 def _describe(backbone: ImageBackbone, framing: Framing) -> dict[str, Any]:
-    """In the words of a `ModelDescription`."""
+    """In the words of a `ModelDescription`, with the grey range if the model keeps one."""
     name = backbone.architecture.name
     mean, std = (
         [round(value / 255, 7) for value in buffer.flatten().tolist()]
@@ -71,6 +82,7 @@ def _describe(backbone: ImageBackbone, framing: Framing) -> dict[str, Any]:
         "mean": mean,
         "std": std,
         "transform_input": backbone.architecture.transform_input,
+        **({"grey_range": framing.grey_range} if framing.grey_range else {}),
     }
 
 

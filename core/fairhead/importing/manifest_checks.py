@@ -44,10 +44,12 @@ def _parts(manifest: Manifest, limits: Limits) -> Iterator[tuple[str, bool]]:
             "backbone",
             size is not None and len(sides) <= 2 and all(size <= s <= 4096 for s in sides),
         )
+        black, white = backbone.grey_range or (0, 1)
+        yield "backbone", black < white and math.isfinite(256 / (white - black))
         yield "encoder", manifest.encoder is None
         yield "origin", manifest.origin is None or _fits(manifest.origin, count)
     else:
-        yield "backbone", backbone.image_size is None
+        yield "backbone", backbone.image_size is None and backbone.grey_range is None
         yield "origin", manifest.origin is None
         entries = (manifest.encoder or {})["inputs"]
         yield "encoder", 0 < len(entries) <= limits.max_columns and all(map(_is_sound, entries))
@@ -66,6 +68,10 @@ def _is_sound(entry: dict[str, Any]) -> bool:
         return False
     if entry["kind"] == "categorical":
         values = entry["values"]
+        if not all(
+            isinstance(entry.get(k, True), bool) for k in ("as_written", "matches_spellings")
+        ):
+            return False
         is_text = isinstance(values, list) and all(isinstance(value, str) for value in values)
         return is_text and len(set(values)) == len(values)
     if entry["kind"] == "embedding":

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from fairhead.arrays import Mask
+from fairhead.arrays import Floats, Mask
 from fairhead.backbones.framing import Framing
 from fairhead.cache import Cache, digest, writing
 from fairhead.data.images import ImageSource, Members
@@ -25,6 +25,17 @@ def image_inputs(plan: Planned, framing: Framing) -> Inputs:
         partial(read_on_device, images, framing),
     )
     return Inputs(read, len(images), identity, framing.size, keys, on_device)
+
+
+def image_extents(plan: Planned, cache: Cache) -> Floats:
+    """The range of each row's pixel values, for the images that have more than 8 bits."""
+    images = plan.images()
+    path = cache.path("extents.npy", images.fingerprints, plan.limits.max_image_pixels)
+    if not path.exists():
+        with writing(path) as draft:
+            np.save(draft, images.extents())
+    extents: Floats = np.load(path)
+    return extents
 
 
 def scanner(cache: Cache, meter: Meter, max_pixels: int) -> Scan:

@@ -1,23 +1,27 @@
 """From a plan to the inputs of a backbone."""
 
+from collections.abc import Sequence
 from copy import deepcopy
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
+import pyarrow as pa
 
 from fairhead.arrays import Ints, Mask
 from fairhead.backbones.architecture import Architecture
 from fairhead.backbones.framing import Framing
+from fairhead.backbones.grey_range import choose_grey_range, grey_range_warnings
 from fairhead.bundle.model import Model
 from fairhead.bundle.overlap import seen_rows_warnings, unknown_rows_warnings
-from fairhead.cache import digest
+from fairhead.cache import Cache, digest
 from fairhead.data.encoding import TableEncoder
 from fairhead.notices import Notice
-from fairhead.pipeline.images import image_inputs
+from fairhead.pipeline.images import image_extents, image_inputs
 from fairhead.planning.plan import Plan
 from fairhead.planning.stored_model import is_new_task
 from fairhead.population import Part
+from fairhead.spellings import category_warnings, respelled_warnings
 from fairhead.training.inputs import Inputs
 
 
@@ -33,6 +37,8 @@ class Prepared:
     """A hash of each row as the model sees it."""
     original: Model | None = None
     """The stored model as it came, if it predicts this job's label. Training leaves it alone."""
+    warnings: Sequence[Notice] = ()
+    """About values that the model cannot read as it read those of its training."""
 
     @property
     def fitted_rows(self) -> Ints:
@@ -70,7 +76,7 @@ class Prepared:
         return self.fingerprints[self.plan.population.rows_in(*parts)]
 
 
-def prepare(plan: Plan, stored: Model | None) -> Prepared:
+def prepare(plan: Plan, stored: Model | None, cache: Cache) -> Prepared:
     backbone = plan.spec.backbone
     name, count = str(backbone.name), len(plan.population.labels)
     architecture = Architecture(name, image_size=backbone.image_size)
@@ -79,9 +85,19 @@ def prepare(plan: Plan, stored: Model | None) -> Prepared:
         architecture = stored.manifest.backbone
         if not is_new_task(plan.spec, stored.manifest):
             original = deepcopy(stored) if backbone.epochs else stored
-    if framing := Framing.of(architecture):
+    if plan.kind == "images":
+        extents = image_extents(plan, cache)
+        if not stored:
+            seen = plan.population.rows_in(Part.TRAIN, Part.VALIDATION)
+            architecture = replace(architecture, grey_range=choose_grey_range(extents[seen]))
+        framing = Framing.of(architecture)
+        assert framing is not None
         inputs, fingerprints = image_inputs(plan, framing), plan.images().fingerprints
-        return Prepared(plan, stored, None, inputs, architecture, fingerprints, original)
+        # Apart, since a few test images on another scale would be lost among the training ones.
+        is_test = plan.parts == Part.TEST
+        by_part = (grey_range_warnings(extents[r], framing.grey_range) for r in (is_test, ~is_test))
+        warnings = next(filter(None, by_part), [])
+        return Prepared(plan, stored, None, inputs, architecture, fingerprints, original, warnings)
 
     table = plan.table([feature.name for feature in plan.features])
     if stored and stored.manifest.encoder:
@@ -89,11 +105,22 @@ def prepare(plan: Plan, stored: Model | None) -> Prepared:
     else:
         encoder = TableEncoder.fit(table.take(plan.population.rows_in(Part.TRAIN)), plan.features)
     # Left until a row is needed: a job on cached features needs none.
-    packed = cache(lambda: encoder.pack(table))
+    packed = lru_cache(lambda: encoder.pack(table))
     inputs = Inputs(
         lambda rows: packed().unpack(rows), count, digest(plan.digest, encoder.to_json())
     )
     architecture = Architecture(name, encoder.width, tuple(backbone.hidden or ()))
-    return Prepared(
-        plan, stored, encoder, inputs, architecture, encoder.fingerprints(table), original
+    fingerprints, warnings = (
+        encoder.fingerprints(table),
+        _about_values(plan, stored, encoder, table),
     )
+    return Prepared(plan, stored, encoder, inputs, architecture, fingerprints, original, warnings)
+
+
+def _about_values(
+    plan: Plan, stored: Model | None, encoder: TableEncoder, table: pa.Table
+) -> list[Notice]:
+    """Among rows that are drawn at random, a few new categories are expected, and no news."""
+    is_drawn = not stored and len(plan.dataset_rows) == 1 and plan.spec.split.column is None
+    strangers = encoder.strangers(table)
+    return respelled_warnings(strangers) if is_drawn else category_warnings(strangers)

@@ -54,7 +54,8 @@ def _train(spec: JobSpec, sources: Sources, cache: Cache, device: str, stages: S
     run = compare if spec.compare else finetune
     result = run(setup.prepared, bench, provenance, stages)
     result.report["training"]["pretrain"] = setup.history
-    result.report["warnings"] += map(asdict, dict.fromkeys(bench.trainer.warnings))
+    warnings = [*setup.prepared.warnings, *bench.trainer.warnings]
+    result.report["warnings"] += map(asdict, dict.fromkeys(warnings))
     result.report["provenance"] = provenance
     return result
 
@@ -71,7 +72,7 @@ def set_up(spec: JobSpec, sources: Sources, cache: Cache, device: str, stages: S
     with stages.run("prepare", until=0.03) as meter:
         plan = make_plan(spec, sources, scanner(cache, meter, sources.limits.max_image_pixels))
         stored = load(sources.models[spec.backbone.model]) if spec.backbone.model else None
-        prepared = prepare(plan, stored)
+        prepared = prepare(plan, stored, cache)
         trainer = Trainer(prepared.inputs, _runtime(spec, plan.kind, device), cache)
     is_images, is_trained = plan.kind == "images", bool(plan.spec.backbone.epochs)
     pretrained_at = (0.75 if is_images else 0.4) if is_trained else 0.05

@@ -1,6 +1,5 @@
 """The stages of the jobs that train nothing: `predict` and `audit`."""
 
-from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 
 import numpy as np
@@ -8,15 +7,15 @@ import pyarrow as pa
 
 from fairhead.arrays import Floats, Ints
 from fairhead.backbones.framing import Framing
+from fairhead.backbones.grey_range import grey_range_warnings
 from fairhead.bundle.model import Model, load
 from fairhead.bundle.overlap import seen_rows_warnings
 from fairhead.bundle.predictions import Predictions
 from fairhead.cache import Cache
 from fairhead.data.encoding import TableEncoder
-from fairhead.data.values import show_some
 from fairhead.metrics.calibration import Calibration
 from fairhead.notices import Notice
-from fairhead.pipeline.images import image_inputs, scanner
+from fairhead.pipeline.images import image_extents, image_inputs, scanner
 from fairhead.pipeline.provenance import describe_run
 from fairhead.pipeline.result import Result, predictions_table
 from fairhead.planning.decisions import unmeasurable
@@ -25,9 +24,9 @@ from fairhead.planning.scoring import plan_audit, plan_predict
 from fairhead.progress import Meter, Stages
 from fairhead.report.build import VERSION, build_audit_report
 from fairhead.report.counts import count_parts
-from fairhead.report.wording import listed
 from fairhead.runtime import Runtime, pick_device
 from fairhead.spec import AuditSpec, PredictSpec
+from fairhead.spellings import category_warnings
 from fairhead.training.inputs import Inputs
 from fairhead.training.network import embed_batch
 
@@ -46,7 +45,7 @@ def predict(
             "kind": spec.kind,
             "rows": count_parts(plan.parts),
             "classes": scorer.model.classes,
-            "warnings": [asdict(notice) for notice in (*plan.warnings, *scorer.warnings())],
+            "warnings": [asdict(notice) for notice in (*plan.warnings, *scorer.warnings(cache))],
             "provenance": describe_run(plan, scorer.runtime, scorer.columns),
         }
         return Result(report, None, scorer.table(logits))
@@ -66,7 +65,10 @@ def audit(spec: AuditSpec, sources: Sources, cache: Cache, device: str, stages: 
             scorer, test = _Scorer.of(model, plan), population.evaluated_rows
             logits = scorer.logits(meter)
         outputs, scores, predictions = logits[test], None, scorer.table(logits)
-        warnings += [*scorer.warnings(), *seen_rows_warnings(model, scorer.fingerprints()[test])]
+        warnings += [
+            *scorer.warnings(cache),
+            *seen_rows_warnings(model, scorer.fingerprints()[test]),
+        ]
         provenance = describe_run(plan, scorer.runtime, scorer.columns)
     with stages.run("evaluate", until=1.0):
         reasons = unmeasurable(spec)
@@ -117,17 +119,11 @@ class _Scorer:
             return self.plan.images().fingerprints
         return self.encoder.fingerprints(self.features)
 
-    def warnings(self) -> Iterator[Notice]:
-        if self.encoder and (unseen := self.encoder.unseen(self.features)):
-            found = [
-                f"{name!r} in {rows:,} rows ({show_some(values, most=3)})"
-                for name, (rows, values) in unseen.items()
-            ]
-            yield Notice(
-                "unseen_categories",
-                f"The model has not learned some values, and takes them for none of those that it "
-                f"knows: {listed(found)}. Check that they are not other spellings.",
-            )
+    def warnings(self, cache: Cache) -> list[Notice]:
+        if self.encoder is None:
+            grey_range = self.model.manifest.backbone.grey_range
+            return grey_range_warnings(image_extents(self.plan, cache), grey_range)
+        return category_warnings(self.encoder.strangers(self.features))
 
     def _inputs(self) -> Inputs:
         encoder, table = self.encoder, self.features

@@ -12,10 +12,13 @@ from fairhead.data.archive import FILE_NAME
 from fairhead.data.dataset import ColumnProfile, Dataset
 from fairhead.data.images import ImageSource, Listing
 from fairhead.data.profile import DatasetKind
-from fairhead.data.values import Categories, as_text, categories, is_number, numbers
+from fairhead.data.values import Categories, as_text, categories, is_number, numbers, recode
 from fairhead.data.vectors import flawed
 from fairhead.errors import InputError, suggest
 from fairhead.limits import DEFAULT_LIMITS, Limits
+from fairhead.spellings import Strangers, colliding_codes, match_spellings, refuse_lost_zeros
+
+_OUTCOME_FIELDS = ("label", "prediction_column")
 
 
 @dataclass(frozen=True)
@@ -108,17 +111,44 @@ class Rows:
         tables = [dataset.table(columns) for dataset in self.datasets]
         if len(tables) == 1:
             return tables[0]
-        return pa.table({n: _join([t[n] for t in tables]) for n in tables[0].column_names})
+        return pa.table({n: _join(n, [t[n] for t in tables]) for n in tables[0].column_names})
 
     def categories(self, name: str, field: str | None = None) -> Categories:
+        """A value that only a later dataset has counts as the first one's spelling of it.
+
+        Labels and decisions are left alone, since `label_map` names them as they are written.
+        """
+        found = self.unmatched_categories(name, field)
+        if field in _OUTCOME_FIELDS or not (matched := self.strangers(found).respelled):
+            return found
+        names = found.names.to_pylist()
+        places = {value: place for place, value in enumerate(names)}
+        targets = np.array([places[matched.get(value, value)] for value in names])
+        kept, new = np.unique(targets, return_inverse=True)
+        return Categories(found.keys.take(kept), found.names.take(kept), recode(found.codes, new))
+
+    def unmatched_categories(self, name: str, field: str | None = None) -> Categories:
         columns = [dataset.table([name], compact=True)[name] for dataset in self.datasets]
-        return categories(_join(columns), name, field=field)
+        as_written = field not in _OUTCOME_FIELDS and bool(colliding_codes(columns[0]))
+        return categories(_join(name, columns), name, field=field, as_written=as_written)
+
+    def strangers(self, found: Categories) -> Strangers:
+        """The values that the main dataset lacks."""
+        if len(self.datasets) == 1:
+            return Strangers((), {}, {})
+        in_main = found.counts(self.origins == 0) > 0
+        known = found.names.filter(in_main).to_pylist()
+        others = found.names.filter(~in_main).to_pylist()
+        counts = zip(others, found.counts()[~in_main].tolist(), strict=True)
+        are_codes = bool(colliding_codes(found.keys))
+        matched = match_spellings(others, known, numbers=not are_codes)
+        return Strangers(known, matched, {v: n for v, n in counts if n and v not in matched})
 
     def numbers(self, name: str, field: str | None = None) -> Floats:
         return numbers(self.table([name])[name], name, field=field)
 
 
-def _join(columns: Sequence[pa.ChunkedArray]) -> pa.ChunkedArray:
+def _join(name: str, columns: Sequence[pa.ChunkedArray]) -> pa.ChunkedArray:
     """Numbers of mixed types become float64 where that is exact; any other mix becomes text."""
     filled = [column for column in columns if column.null_count < len(column)] or columns[:1]
     kinds = {column.type for column in filled}
@@ -128,6 +158,10 @@ def _join(columns: Sequence[pa.ChunkedArray]) -> pa.ChunkedArray:
         kind = pa.float64()
     else:
         kind = pa.string()
+        if colliding_codes(columns[0]):
+            codes = columns[0].cast(kind).unique().drop_null().to_pylist()
+            for column in columns[1:]:
+                refuse_lost_zeros(name, column, codes)
     chunks = []
     for column in columns:
         if column.null_count == len(column):

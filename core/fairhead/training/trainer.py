@@ -39,7 +39,8 @@ class Trainer:
     ) -> Backbone:
         """Weights from the model hub are cached too, so that a later job does without it."""
         from_hub = pretrained and folder is None
-        path = self.cache.path("published.safetensors", architecture) if from_hub else None
+        layout = replace(architecture, grey_range=None)
+        path = self.cache.path("published.safetensors", layout) if from_hub else None
         is_cached = path is not None and path.exists()
         with self.runtime.seeded(seed):
             backbone = build_backbone(
