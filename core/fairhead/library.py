@@ -28,7 +28,7 @@ def finetune(
     """Runs a job on a file's path or an in-memory table. The other keywords are the spec's fields.
 
     `datasets` holds the further data that `split` names, and `backbone.model` is a bundle's path.
-    `read` holds the options for text files, such as `columns` and `encoding`.
+    `read` holds the upload options, such as `encoding` and `missing`.
     With a `cache` folder, a later call reuses this one's pretraining and features.
     """
     job = JobSpec.model_validate({"dataset": "data", **spec})
@@ -85,5 +85,4 @@ def _open(data: Any, folder: Path, options: ReadOptions) -> Dataset:
     folder.mkdir()
     if isinstance(data, str | PathLike):
         return read_dataset(Path(data), folder, options=options)
-    options.refuse_for("a table in memory")
-    return dataset_from_table(data, folder)
+    return dataset_from_table(data, folder, options=options)

@@ -14,18 +14,19 @@ from pathlib import Path
 import numpy as np
 
 from fairhead.arrays import Ints
-from fairhead.data.refusals import check_files, check_unpacked
-from fairhead.data.zips import Member, list_members, unpack
+from fairhead.data.readers.zips import Member, list_files, unpack
 from fairhead.errors import InputError
 
 FILE_NAME = "file_name"
 ABSENT = -1
-_METADATA = re.compile(
-    r"(?i)(^|/)metadata\.(csv|tsv|jsonl|ndjson|parquet|xlsx|xls|ods|npz|json|txt)(\.gz)?$"
+_ENDING = r"\.(csv|tsv|jsonl|ndjson|parquet|xlsx|xls|ods|npz|json|txt)(\.gz)?$"
+_METADATA = re.compile(rf"(?i)(^|/)metadata{_ENDING}")
+_SPLIT_TABLE = re.compile(
+    rf"(?i)(?:^|/)(?:metadata[-_.])?(train|validation|valid|val|test)(?:[-_./]metadata)?{_ENDING}"
 )
 _MAYBE_NOTES = re.compile(r"(?i)\.(json|txt)$")
-_LITTER = re.compile(r"(^|/)(__MACOSX/|\._[^/]*$|\.DS_Store$)")
-_NAMED = 5
+LITTER = re.compile(r"(^|/)(__MACOSX/|\._[^/]*$|\.DS_Store$)")
+_MOST_TABLES = 12
 
 
 class Archive:
@@ -38,15 +39,9 @@ class Archive:
         self.example: str | None = None
         """The name of a file other than the metadata."""
         self._tables: list[str] = []
-        fields, keys, unpacked = array("q"), array("q"), 0
-        with path.open("rb") as file:
-            for count, (written, member) in enumerate(list_members(file), 1):
-                check_files(count, max_files)
-                name = inner_path(written)
-                if member is None or _LITTER.search(name):
-                    continue
-                unpacked += member.size
-                check_unpacked(unpacked, max_unpacked_bytes)
+        fields, keys = array("q"), array("q")
+        for written, member in list_files(path, max_files, max_unpacked_bytes):
+            if not LITTER.search(name := inner_path(written)):
                 fields.extend(member)
                 keys.append(hash(name))
                 self._note(name)
@@ -58,27 +53,36 @@ class Archive:
         return len(self._fields)
 
     @property
-    def metadata(self) -> str:
-        """The path of the metadata table."""
-        found = [name for name in self._tables if not _MAYBE_NOTES.search(name)] or self._tables
-        if not found:
-            raise InputError(
-                "missing_metadata",
-                "The archive has no metadata.csv, nor a metadata table in another format.",
-                hint=f"Add one whose {FILE_NAME} column names each image. "
-                "Send a table by itself, not in an archive.",
-            )
+    def tables(self) -> dict[str, str | None]:
+        """The path of the one metadata table, or the path of each split's with the split's name."""
+        named = [name for name in self._tables if _METADATA.search(name)] or self._tables
+        found = [name for name in named if not _MAYBE_NOTES.search(name)] or named
+        if len(found) == 1 and _METADATA.search(found[0]):
+            return {found[0]: None}
+        splits = {name: match[1].lower() for name in found if (match := _SPLIT_TABLE.search(name))}
+        if len(found) == len(set(splits.values())) > 1:
+            return dict(splits)
         if len(found) > 1:
             raise InputError(
                 "several_metadata_files",
                 f"The archive has more than one metadata table: {', '.join(map(repr, found))}.",
-                hint="Join them into one. A split column can keep their rows apart.",
+                hint="Join them into one, or put each in a folder named after its split.",
             )
-        return found[0]
+        raise InputError(
+            "missing_metadata",
+            "The archive has no metadata.csv, nor a metadata table in another format.",
+            hint=f"Add one whose {FILE_NAME} column names each image. "
+            "A table without images must be the archive's only file.",
+        )
+
+    @property
+    def folder(self) -> str:
+        """Where `file_name` paths start: the folder that holds the metadata tables."""
+        return posixpath.commonpath(map(posixpath.dirname, self.tables))
 
     def find(self, file_names: Iterable[str | None]) -> Ints:
-        """The members that `file_name` values name, from the metadata table's folder."""
-        folder = posixpath.dirname(self.metadata)
+        """The members that `file_name` values name."""
+        folder = self.folder
         return self.locate(posixpath.join(folder, name) if name else "" for name in file_names)
 
     def locate(self, paths: Iterable[str]) -> Ints:
@@ -102,12 +106,12 @@ class Archive:
             yield from unpack(file, self.member(index), name)
 
     def _note(self, name: str) -> None:
-        if not _METADATA.search(name):
+        if not (_METADATA.search(name) or _SPLIT_TABLE.search(name)):
             if self.example is None or _MAYBE_NOTES.search(self.example):
                 self.example = name
         elif name not in self._tables:
             # Per-folder notes called metadata.json must not crowd out the table.
-            self._tables = sorted([*self._tables, name], key=_is_doubtful)[:_NAMED]
+            self._tables = sorted([*self._tables, name], key=_is_doubtful)[:_MOST_TABLES]
 
 
 def inner_path(name: str) -> str:
@@ -126,5 +130,5 @@ def _normal(name: str) -> str:
     return posixpath.normpath(unicodedata.normalize("NFC", name).replace("\\", "/"))
 
 
-def _is_doubtful(name: str) -> bool:
-    return bool(_MAYBE_NOTES.search(name))
+def _is_doubtful(name: str) -> tuple[bool, bool]:
+    return not _METADATA.search(name), bool(_MAYBE_NOTES.search(name))

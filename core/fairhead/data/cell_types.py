@@ -1,13 +1,16 @@
-"""Gives each column of a text file its type, judged from all of its cells."""
+"""Turns columns of text into numbers, booleans or embeddings, judged from all of their cells."""
 
-from collections.abc import Callable, Collection, Mapping
+import re
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fairhead.data.options import ReadOptions
+from fairhead.data.columns import AS_WRITTEN, ReadContext
+from fairhead.data.options import CellFormat, DecimalMark
 from fairhead.data.values import (
     BOOLEAN,
     EXPONENT,
@@ -15,52 +18,87 @@ from fairhead.data.values import (
     MINUS,
     NUMBER,
     WHOLE,
+    as_text,
+    blank,
+    is_number,
+    is_plain,
+    is_text,
     matches,
     numbers,
     show,
     without_markers,
 )
 from fairhead.data.vectors import WRITTEN_VECTOR, parse_vectors
-from fairhead.errors import InputError, suggest
+from fairhead.errors import InputError
 
 Converter = Callable[[pa.Array], pa.Array]
 
 _SPACES = r" \x{a0}\x{202f}'\x{2019}"
+_GROUPED = {
+    ".": rf"[+-]?[1-9]\d{{0,2}}([,{_SPACES}]\d{{3}}){{1,5}}(\.\d+)?",
+    ",": rf"[+-]?[1-9]\d{{0,2}}([.{_SPACES}]\d{{3}}){{1,5}}(,\d+)?",
+}
 _FORMS = {
     "boolean": BOOLEAN,
     "integer": INTEGER,
     "plain": NUMBER,
-    ".": rf"{NUMBER}|[+-]?[1-9]\d{{0,2}}([,{_SPACES}]\d{{3}}){{1,5}}(\.\d+)?",
-    ",": rf"[+-]?({WHOLE}(,\d+)?{EXPONENT}|[1-9]\d{{0,2}}([.{_SPACES}]\d{{3}}){{1,5}}(,\d+)?)",
+    ".": rf"{NUMBER}|{_GROUPED['.']}",
+    ",": rf"[+-]?{WHOLE}(,\d+)?{EXPONENT}|{_GROUPED[',']}",
     "vector": WRITTEN_VECTOR,
 }
 _WIDER = {"integer": ("plain", ".", ","), "plain": (".",)}
+_UNITS = {
+    r"^\((\p{Sc}.*)\)$": r"-\1",  # Accountants write ($5) and $(5) for minus five dollars.
+    r"^(\p{Sc})\pZ*\((.*)\)$": r"-\1\2",
+    r"^([+-]?)\p{Sc}\pZ*([+-]?\.?\d)": r"\1\2",
+    r"(\d)\pZ*[\p{Sc}%]$": r"\1",
+}
+_MOST_CODES = 5000
 
 
 @dataclass
 class Survey:
-    """The forms that every cell of a column has had so far. `.` and `,` are decimal marks."""
+    """What the cells of one column have shown so far."""
 
     forms: set[str] = field(default_factory=lambda: set(_FORMS))
+    """Those that every cell has. `.` and `,` stand for numbers with that decimal mark."""
     has_cells: bool = False
     has_values: bool = False
     has_long_list: bool = False
     """Pairs alone, such as `[18, 25]`, may be intervals."""
-    marked: str | None = None
-    """A cell with a point or a comma in it."""
+    marked: dict[str, str] = field(default_factory=dict)
+    """A number with a point and one with a comma, if there are any."""
+    may_be_pairs: bool = True
+    """Whether every cell with a comma could be a list of two codes, as `1,2` could."""
+    units: set[str] = field(default_factory=set)
+    is_decorated: bool = False
+    """Whether a cell has a unit or full-width characters."""
+    has_trailing_zero: bool = False
+    has_few_values: bool = True
+    twin: str | None = None
+    """A cell such as `410.10`, in a column that also has `410.1`."""
 
     def see(self, cells: pa.Array) -> None:
         self.has_cells |= cells.null_count < len(cells)
         if not self.forms:
             return
-        values = _values(pc.unique(cells)).drop_null()
+        written = without_markers(pc.unique(cells)).drop_null()
+        values = _bare(written)
         self.has_values |= len(values) > 0
+        self.has_few_values &= len(values) <= _MOST_CODES
+        self.is_decorated |= values is not written
         self._narrow(values)
         if "vector" in self.forms and not self.has_long_list:
             self.has_long_list = bool(matches(values, r"(?s).*(\w\.?[,\s]+[^,\s\]].*){2}").any())
-        if self.marked is None and self.marks and "integer" not in self.forms:
-            marked = values.filter(matches(values, ".*[.,].*"))
-            self.marked = marked[0].as_py() if len(marked) else None
+        if self.decimals and "integer" not in self.forms:
+            self._see_marks(values)
+        if self.decimals:
+            self._see_units(written)
+
+    @property
+    def decimals(self) -> set[DecimalMark]:
+        """The decimal marks with which every cell is a number."""
+        return {mark for mark in (".", ",") if mark in self.forms}
 
     def _narrow(self, values: pa.Array) -> None:
         proven: set[str] = set()
@@ -73,110 +111,220 @@ class Survey:
             else:
                 self.forms.remove(form)
 
-    @property
-    def marks(self) -> set[str]:
-        return self.forms & {".", ","}
+    def _see_marks(self, values: pa.Array) -> None:
+        for mark in {".", ","} - set(self.marked):
+            if len(found := values.filter(pc.match_substring(values, mark))):
+                self.marked[mark] = found[0].as_py()
+        if "," in self.marked and self.may_be_pairs:
+            self.may_be_pairs = bool(matches(values, r"\d+(,[1-9]\d*)?").all())
+        if self.has_few_values and not self.twin:
+            padded = values.filter(pc.ends_with(values, "0"))
+            padded = padded.filter(matches(padded, r".*\.\d\d?0?"))
+            self.has_trailing_zero |= len(padded) > 0
+            twins = padded.filter(pc.is_in(pc.ascii_rtrim(padded, "0"), values))
+            self.twin = twins[0].as_py() if len(twins) else None
+
+    def _see_units(self, written: pa.Array) -> None:
+        """Dollars beside euros, or `12%` beside `0.12`, are not on one scale."""
+        written = written.filter(pc.not_equal(written, "0"))
+        if self.is_decorated:
+            units = pc.replace_substring_regex(written, r"[^\p{Sc}%\x{ff05}]", "")
+            self.units.update(pc.unique(pc.utf8_normalize(units, "NFKC")).to_pylist())
+        elif len(written):
+            self.units.add("")
+        if len(self.units - {""}) > 1 or self.units >= {"", "%"}:
+            self.forms.clear()
 
 
-def all_converters(
-    surveys: Mapping[str, Survey], separator: str, options: ReadOptions, as_text: Collection[str]
-) -> dict[str, Converter]:
-    declared = {*as_text, *options.types}
-    typed = {name: survey for name, survey in surveys.items() if name not in declared}
-    converters = choose_converters(typed, separator, options.decimal)
-    return converters | _declared_converters(options, surveys, separator)
+class TextColumns:
+    """Types a file's columns in two passes: `see` for every batch, `settle`, then `convert`."""
 
+    def __init__(self, context: ReadContext, separator: str) -> None:
+        self.surveys: dict[str, Survey] = {}
+        self.converters: dict[str, Converter] = {}
+        self._context, self._separator = context, separator
+        self._kept_as_written: list[str] = []
 
-def choose_converters(
-    surveys: Mapping[str, Survey], separator: str, decimal: str | None = None
-) -> dict[str, Converter]:
-    """For the columns that are not text."""
-    proven = {mark for s in surveys.values() if s.marked and len(s.marks) == 1 for mark in s.marks}
-    if separator == "," and "." in proven:
-        # Beside decimal points, a quoted "1,2" is a list of codes.
-        proven = {"."}
-    if decimal:
-        proven = {decimal}
-    converters: dict[str, Converter] = {}
-    for name, survey in surveys.items():
+    def see(self, name: str, cells: pa.Array) -> None:
+        cells = without_values(cells, self._context.options.missing)
+        self.surveys.setdefault(name, Survey()).see(cells)
+
+    def settle(self) -> None:
+        context = self._context
+        context.options.check_types(self.surveys)
+        skipped = {*context.as_text, *self.converters}
+        kinds = dict.fromkeys(skipped, "text") | context.options.types
+        surveys = {n: s for n, s in self.surveys.items() if kinds.get(n) != "text"}
+        provers = [s for s in surveys.values() if s.marked and len(s.decimals) == 1]
+        for name, survey in surveys.items():
+            if convert := self._converter(name, survey, provers):
+                self.converters[name] = convert
+            elif name in kinds:
+                mark = context.options.decimal or "."
+                self.converters[name] = partial(to_numbers, name=name, mark=mark)
+
+    def convert(self, cells: Mapping[str, pa.Array]) -> pa.RecordBatch:
+        missing = self._context.options.missing
+        text = {name: without_values(cells[name], missing) for name in self.surveys}
+        typed = {n: without_values(to(text[n]), missing) for n, to in self.converters.items()}
+        written = {
+            AS_WRITTEN + n: blank(text[n], typed[n].is_null()) for n in self._kept_as_written
+        }
+        return pa.record_batch(text | typed | written)
+
+    def _converter(self, name: str, survey: Survey, provers: list[Survey]) -> Converter | None:
         if not survey.has_values:
-            continue
+            return None
         if "boolean" in survey.forms:
-            converters[name] = partial(_cast, kind=pa.bool_())
-        elif "integer" in survey.forms:
-            converters[name] = _integers
-        elif "vector" in survey.forms and survey.has_long_list:
-            converters[name] = to_vectors
-        elif mark := _decimal_mark(name, survey, proven, separator):
-            plain = mark == "." and "plain" in survey.forms
-            converters[name] = (
-                partial(_cast, kind=pa.float64()) if plain else partial(_decimals, mark=mark)
+            return lambda cells: _bare(without_markers(cells)).cast(pa.bool_())
+        if "vector" in survey.forms and survey.has_long_list:
+            return to_vectors
+        if (mark := self._decimal_mark(name, survey, provers)) is None:
+            return None
+        is_assumed = name in self._context.formats and self._context.formats[name].is_assumed
+        is_plain_number = mark == "." and "plain" in survey.forms
+        may_be_codes = survey.has_trailing_zero or survey.units - {""} or not is_plain_number
+        if is_assumed or (may_be_codes and survey.has_few_values):
+            self._kept_as_written.append(name)
+        if survey.twin and name not in self._context.options.types:
+            self._context.warn(
+                "merged_codes",
+                f"Column {name!r} has both {survey.twin.rstrip('0')} and {survey.twin}, which are "
+                f"read as one number. If they are codes, set the option types to {name}:text.",
             )
-    return converters
+        if not is_plain_number:
+            return partial(to_numbers, name=name, mark=mark)
+        kind = pa.int64() if "integer" in survey.forms else pa.float64()
+        return partial(_cast, kind=kind, is_decorated=survey.is_decorated)
 
-
-def _declared_converters(
-    options: ReadOptions, surveys: Mapping[str, Survey], separator: str
-) -> dict[str, Converter]:
-    """For the columns that the user has declared numbers, whatever they look like."""
-    converters: dict[str, Converter] = {}
-    for name, kind in options.types.items():
-        if name not in surveys:
-            raise InputError(
-                "unknown_column",
-                f"The file has no column {name!r}.",
-                field="types",
-                hint=suggest(name, surveys),
+    def _decimal_mark(self, name: str, survey: Survey, provers: list[Survey]) -> DecimalMark | None:
+        """None if the column holds no numbers. Records the mark, and warns if it is in doubt."""
+        if not (survey.marked and survey.decimals):
+            return max(survey.decimals, default=None)
+        given, separator = self._context.options.decimal, self._separator
+        proven = {mark for prover in provers for mark in prover.decimals}
+        is_declared = name in self._context.options.types
+        if given:
+            mark, basis, in_doubt = given, "given", False
+        elif len(survey.decimals) == 1:
+            (mark,), basis = survey.decimals, "proven"
+            if mark == separator == "," and "." in proven and not is_declared:
+                return None  # Beside decimal points, a quoted "1,2" is a list of codes.
+            in_doubt = mark == "," and survey.may_be_pairs and (separator != ";" or "." in proven)
+        else:
+            mark, basis = _assume_mark(name, survey, provers, separator), "assumed"
+            is_usual = mark == "." and ("." in proven or "," not in survey.marked)
+            in_doubt = separator == ";" or not is_usual
+        if mark not in survey.decimals:
+            return None
+        marks = "".join(sorted(survey.marked))
+        self._context.formats[name] = CellFormat(decimal=mark, basis=basis, marks=marks)
+        if in_doubt:
+            example = survey.marked[marks[0]]
+            value = to_numbers(pa.array([example]), name, mark)[0].as_py()
+            self._context.warn(
+                "assumed_decimal",
+                f"Column {name!r} has cells such as {show(example)}, which is read as "
+                f"{value:.15g}. Set the option decimal to confirm or change that, or types to "
+                f"{name}:text if they are not numbers.",
             )
-        if kind == "number":
-            found = choose_converters({name: surveys[name]}, separator, options.decimal)
-            converters[name] = found.get(name) or partial(_forced, name=name, mark=options.decimal)
-    return converters
+        return mark
 
 
-def to_vectors(cells: pa.Array) -> pa.Array:
-    return parse_vectors(without_markers(cells))
-
-
-def _forced(cells: pa.Array, name: str, mark: str | None) -> pa.Array:
-    if mark == ",":
-        # Swapped, not dropped: a point is then a stray mark that is named, not a decimal one.
-        cells = pc.replace_substring(
-            pc.replace_substring(without_markers(cells), ".", "'"), ",", "."
-        )
-    return pa.array(numbers(cells, name, field="types"), from_pandas=True)
-
-
-def _decimal_mark(name: str, survey: Survey, proven: set[str], separator: str) -> str | None:
-    if survey.marked is None:
-        return max(survey.marks, default=None)
-    if len(survey.marks) < 2 or len(proven) == 1:
-        return max(survey.marks & proven, default=None)
-    # Semicolons are the mark of places where 1.250 is over a thousand.
-    if separator == "," or (separator != ";" and not proven and "plain" in survey.forms):
+def _assume_mark(name: str, survey: Survey, provers: list[Survey], separator: str) -> DecimalMark:
+    """For a column whose cells, such as `3,089`, all fit both marks."""
+    proven = {mark for prover in provers for mark in prover.decimals}
+    # Semicolons are the separator of places that write decimal commas.
+    if proven == {","} and (separator == ";" or not all(p.may_be_pairs for p in provers)):
+        return ","
+    if proven == {"."} or (separator == "," and proven != {","}):
+        return "."
+    if not proven and separator != ";" and "plain" in survey.forms:
         return "."
     raise InputError(
         "ambiguous_number",
-        f"Column {name!r} has numbers such as {show(survey.marked)}, where the mark may separate "
-        "decimals or thousands.",
+        f"Column {name!r} has numbers such as {show(min(survey.marked.values()))}, where the mark "
+        "may separate decimals or thousands.",
         field="decimal",
         hint="Set the option decimal to '.' or ','.",
     )
 
 
-def _values(cells: pa.Array) -> pa.Array:
-    return pc.replace_substring(without_markers(cells), MINUS, "-")
+def apply_options(batch: pa.RecordBatch, context: ReadContext) -> pa.RecordBatch:
+    """Applies `missing` and `types` to a batch whose format has types of its own."""
+    options = context.options
+    options.check_types(batch.schema.names)
+    columns = []
+    for name, column in zip(batch.schema.names, batch.columns, strict=True):
+        column = without_values(column, options.missing)
+        if options.types.get(name) == "text" and is_plain(column.type):
+            column = as_text(column)
+        elif options.types.get(name) == "number" and is_text(column.type):
+            column = to_numbers(column, name, options.decimal or ".")
+            column = without_values(column, options.missing)
+        columns.append(column)
+    return pa.record_batch(columns, names=batch.schema.names)
 
 
-def _cast(cells: pa.Array, kind: pa.DataType) -> pa.Array:
-    return _values(cells).cast(kind)
+def read_again(text: pa.Array, name: str, like: CellFormat, own: DecimalMark | None) -> pa.Array:
+    """Reads numbers as `like` says that another file's were read, unless the cells prove that
+    their mark is another. Text that is no number is left for its user to refuse."""
+    survey = Survey()
+    survey.see(text)
+    mark = like.decimal or "."
+    if len(survey.decimals) == 1:
+        (mark,) = survey.decimals
+    elif survey.decimals and survey.marked and not set(survey.marked) & set(like.marks):
+        # The other file never had this mark, so it does not say what the mark means.
+        if own is None and "," in survey.marked:
+            return text
+        mark = own or "."
+    with suppress(InputError):
+        return without_values(to_numbers(text, name, mark), like.missing)
+    return text
 
 
-def _integers(cells: pa.Array) -> pa.Array:
-    return pc.ascii_ltrim(_values(cells), "+").cast(pa.int64())
+def without_values(column: pa.Array, markers: Sequence[str]) -> pa.Array:
+    """Blanks text that equals a marker, and numbers that equal a marker's value."""
+    if markers and is_text(column.type):
+        return blank(column, pc.is_in(column, pa.array(markers, column.type)))
+    if markers and is_number(column.type):
+        kind = column.type if pa.types.is_floating(column.type) else pa.float64()
+        codes = pa.array([float(m) for m in markers if re.fullmatch(NUMBER, m)], kind)
+        return blank(column, pc.is_in(column.cast(kind, safe=False), codes))
+    return column
 
 
-def _decimals(cells: pa.Array, mark: str) -> pa.Array:
-    thousands = "," if mark == "." else "."
-    digits = pc.replace_substring_regex(_values(cells), f"[{thousands}{_SPACES}]", "")
-    return pc.replace_substring(digits, mark, ".").cast(pa.float64())
+def to_vectors(cells: pa.Array) -> pa.Array:
+    return parse_vectors(_bare(without_markers(cells)))
+
+
+def to_numbers(cells: pa.Array, name: str, mark: DecimalMark) -> pa.Array:
+    """As float64, without units and thousands marks. A cell that is no number is refused."""
+    text = _bare(without_markers(cells))
+    ungrouped = pc.replace_substring_regex(text, rf"[^\d{mark}+-]", "")
+    text = pc.if_else(matches(text, _GROUPED[mark]), ungrouped, text)
+    if mark == ",":
+        # A point that is left is a stray mark, which must be refused and not read as a decimal one.
+        text = pc.replace_substring(pc.replace_substring(text, ".", "'"), ",", ".")
+    return pa.array(numbers(text, name, field="types"), from_pandas=True)
+
+
+def _cast(cells: pa.Array, kind: pa.DataType, is_decorated: bool) -> pa.Array:
+    text = without_markers(cells)
+    return pc.ascii_ltrim(_bare(text) if is_decorated else text, "+").cast(kind)
+
+
+def _bare(text: pa.Array) -> pa.Array:
+    """With ASCII digits and signs, and no currency or percent sign. Gives `text` itself if it
+    has nothing to change."""
+    if not pc.any(pc.match_substring_regex(text, r"[\p{Sc}%\x{2212}\x{ff01}-\x{ff5e}]")).as_py():
+        return text
+    # NFKC would also turn 10² into 102, so it is kept from cells with such characters.
+    is_wide = matches(text, r"[ -~\p{Sc}\x{2212}\x{ff01}-\x{ff5e}]*")
+    text = pc.replace_substring(
+        pc.if_else(is_wide, pc.utf8_normalize(text, "NFKC"), text), MINUS, "-"
+    )
+    for pattern, replacement in _UNITS.items():
+        text = pc.replace_substring_regex(text, pattern, replacement)
+    return text

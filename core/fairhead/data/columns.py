@@ -1,53 +1,106 @@
-"""Rules about a table's columns that hold for every format."""
+"""What the readers of every format share: their context, and rules for batches of columns."""
 
+import json
 from collections import Counter
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fairhead.data.options import ReadOptions
+from fairhead.data.options import AUTOMATIC, CellFormat, ReadOptions
 from fairhead.data.values import show_some, simplify
 from fairhead.data.vectors import is_vector
 from fairhead.errors import InputError
-from fairhead.limits import Limits
+from fairhead.limits import DEFAULT_LIMITS, Limits
+from fairhead.notices import Notice
 
 _BATCH_BYTES = 8 << 20
 INDEX_NAMES = ("", "Unnamed: 0", "__index_level_0__")
 """What pandas and R call a first column of row labels."""
+AS_WRITTEN = " as written: "
+"""Starts the name of a hidden column that keeps the text of a column of numbers, where a model may
+have to read that text differently. No name of a user's starts with a space."""
 
 
 @dataclass(frozen=True)
-class Reading:
-    """What a format's reader is given besides the file."""
+class ReadContext:
+    """What a format's reader is given besides the file, and what it reports besides the rows."""
 
     scratch: Path
     """An empty folder, which is removed afterwards."""
-    options: ReadOptions
-    limits: Limits
+    options: ReadOptions = AUTOMATIC
+    limits: Limits = DEFAULT_LIMITS
     as_text: Collection[str] = ()
     """Columns that stay as written, if the table has them."""
+    formats: dict[str, CellFormat] = field(default_factory=dict)
+    warnings: list[Notice] = field(default_factory=list)
+    headers: list[Sequence[str]] = field(default_factory=list)
+    """The names that were read from a header line, which only text files and workbooks have."""
+
+    def warn(self, code: str, message: str) -> None:
+        self.warnings.append(Notice(code, message))
 
 
 def batch_rows(row_bytes: float) -> int:
     return min(max(int(_BATCH_BYTES / max(row_bytes, 1)), 1), 131_072)
 
 
+def visible(names: Iterable[str]) -> list[str]:
+    return [name for name in names if not name.startswith(AS_WRITTEN)]
+
+
 def count_columns(batch: pa.RecordBatch) -> int:
     """An embedding counts as many as its longest vector has numbers."""
     return sum(
         (pc.max(pc.list_value_length(column)).as_py() or 1) if is_vector(column.type) else 1
-        for column in batch.columns
+        for name, column in zip(batch.schema.names, batch.columns, strict=True)
+        if not name.startswith(AS_WRITTEN)
     )
+
+
+def skip_rows(batches: Iterable[pa.RecordBatch], options: ReadOptions) -> Iterator[pa.RecordBatch]:
+    """Applies `skip_rows` and `skip_footer` to a format that is made of records, not lines."""
+    leading, trailing = options.skip_rows or 0, options.skip_footer or 0
+    held: list[pa.RecordBatch] = []
+    for batch in batches:
+        held.append(batch.slice(min(leading, len(batch))))
+        leading = max(leading - len(batch), 0)
+        while held and sum(map(len, held[1:])) >= trailing:
+            yield held.pop(0)
+    if held and (spare := sum(map(len, held)) - trailing) > 0:
+        yield held[0].slice(0, spare)
 
 
 def simplify_batch(batch: pa.RecordBatch) -> pa.RecordBatch:
     names = [name.strip() for name in batch.schema.names]
     first = int(len(names) > 1 and names[0] in INDEX_NAMES)
     check_names(names[first:])
-    return pa.record_batch([simplify(c) for c in batch.columns[first:]], names=names[first:])
+    columns = map(spell_intervals, batch.columns, (each.metadata for each in batch.schema))
+    return pa.record_batch(list(map(simplify, columns))[first:], names=names[first:])
+
+
+def spell_intervals(column: pa.Array, metadata: dict[bytes, bytes] | None = None) -> pa.Array:
+    """Writes the intervals of `pd.cut` as pandas prints them, and leaves other columns alone.
+
+    Arrow knows their type only once pandas has registered it. Until then it is in `metadata`.
+    """
+    kind = getattr(column.type, "value_type", column.type)
+    if getattr(kind, "extension_name", None) == "pandas.interval":
+        column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+        column = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+        column, closed = column.storage, kind.closed
+    elif metadata and metadata.get(b"ARROW:extension:name") == b"pandas.interval":
+        closed = json.loads(metadata[b"ARROW:extension:metadata"])["closed"]
+    else:
+        return column
+    left, right = (edge.cast(pa.string()) for edge in column.flatten())
+    if pa.types.is_floating(column.type[0].type):
+        left, right = (pc.replace_substring_regex(e, r"^-?\d+$", r"\0.0") for e in (left, right))
+    start = "[" if closed in ("left", "both") else "("
+    end = "]" if closed in ("right", "both") else ")"
+    return pc.binary_join_element_wise(start, left, ", ", right, end, "")
 
 
 def stored_index(schema: pa.Schema) -> list[str]:
@@ -61,7 +114,10 @@ def check_names(names: Sequence[str]) -> None:
         if not name or "\0" in name:
             place = f"The column after {names[position - 1]!r}" if position else "The first column"
             raise InputError(
-                "unnamed_column", f"{place} has no usable name.", hint="Name it or remove it."
+                "unnamed_column",
+                f"{place} has no usable name.",
+                hint="Name it or remove it. For a text file, the option skip_rows skips lines "
+                "above the header, and columns with header=true replaces its names.",
             )
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(

@@ -1,9 +1,9 @@
 """A dataset: an upload read once into a typed Parquet table, with a profile of its columns."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -12,14 +12,23 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fairhead.data.archive import FILE_NAME, Archive
-from fairhead.data.columns import Reading, batch_rows, count_columns, simplify_batch
-from fairhead.data.formats import open_file, read_as, read_batches
-from fairhead.data.metadata import find_missing
-from fairhead.data.options import AUTOMATIC, ReadOptions
-from fairhead.data.profile import ColumnProfile, DatasetProfile, profile_columns
+from fairhead.data.cell_types import apply_options, read_again, without_values
+from fairhead.data.checks import Inspection
+from fairhead.data.columns import (
+    AS_WRITTEN,
+    ReadContext,
+    batch_rows,
+    count_columns,
+    simplify_batch,
+    skip_rows,
+    visible,
+)
+from fairhead.data.options import AUTOMATIC, CellFormat, ReadOptions
+from fairhead.data.profile import ColumnProfile, DatasetProfile, profile_column, profile_columns
+from fairhead.data.readers.archives import find_missing, read_metadata
+from fairhead.data.readers.formats import open_file, read_as, read_batches
 from fairhead.data.refusals import check_columns, no_rows
 from fairhead.data.tables import as_table
-from fairhead.data.tars import repack
 from fairhead.data.values import is_text
 from fairhead.errors import InputError
 from fairhead.limits import DEFAULT_LIMITS, Limits
@@ -29,6 +38,7 @@ __all__ = ["ColumnProfile", "Dataset", "DatasetProfile", "dataset_from_table", "
 _TABLE = "table.parquet"
 _REPACKED = "repacked-images.zip"
 _GROUP_BYTES = 12 << 20
+_MOST_WARNINGS = 50
 
 
 @dataclass(frozen=True)
@@ -36,19 +46,60 @@ class Dataset:
     profile: DatasetProfile
     table_path: Path
     archive_path: Path | None = None
+    reread: Mapping[str, pa.Array] = field(default_factory=dict, repr=False)
+    """Columns that `read_like` has put in the place of the stored ones."""
 
     @property
     def schema(self) -> pa.Schema:
-        return pq.read_schema(self.table_path)
+        stored = pq.read_schema(self.table_path)
+        kinds = {each.name: self.reread.get(each.name, each).type for each in stored}
+        return pa.schema([(name, kinds[name]) for name in visible(kinds)])
 
     def table(self, columns: Sequence[str] | None = None, *, compact: bool = False) -> pa.Table:
         """With `compact`, text comes dictionary-encoded, which is much faster to read and count."""
         text = [c.name for c in self.profile.columns if compact and c.type in ("text", "date")]
         with pq.ParquetFile(self.table_path, read_dictionary=text) as file:
-            if columns is None:
-                return file.read()
-            names = list(dict.fromkeys(columns))
-            return file.read(names).select(names)
+            wanted = visible(file.schema_arrow.names) if columns is None else columns
+            names = list(dict.fromkeys(wanted))
+            table = file.read(names).select(names)
+        for name in self.reread.keys() & names:
+            column = self.reread[name].dictionary_encode() if name in text else self.reread[name]
+            table = table.set_column(names.index(name), name, column)
+        return table
+
+    def read_like(self, formats: Mapping[str, CellFormat]) -> "Dataset":
+        """This dataset, with the columns in `formats` read as those of an earlier file were.
+
+        Their missing markers apply, text stays as written, and their decimal mark replaces one that
+        was only assumed.
+        """
+        stored = set(pq.read_schema(self.table_path).names)
+        profiles = {column.name: column for column in self.profile.columns}
+        reread, warnings = dict(self.reread), self.profile.warnings
+        for name in sorted(formats.keys() & profiles.keys()):
+            like, own = formats[name], profiles[name].format or CellFormat()
+            is_number = like.number and not like.text
+            as_written = AS_WRITTEN + name in stored and (
+                like.text or (is_number and own.is_assumed)
+            )
+            if not (as_written or like.missing or (is_number and profiles[name].type == "text")):
+                continue
+            source = AS_WRITTEN + name if as_written else name
+            cells = without_values(self.table([source])[source].combine_chunks(), like.missing)
+            if is_number and is_text(cells.type):
+                cells = read_again(cells, name, like, own.decimal)
+            if not cells.equals(self.table([name])[name].combine_chunks()):
+                reread[name] = cells
+                profile, _ = profile_column(pa.field(name, cells.type), [cells])
+                profiles[name] = profile.model_copy(update={"format": like})
+                warnings = [w for w in warnings if not w.message.startswith(f"Column {name!r} ")]
+        if not (
+            changed := [(n, formats[n]) for n in reread if reread[n] is not self.reread.get(n)]
+        ):
+            return self
+        digest = _join_digests(self.profile.digest, repr(changed))
+        update = {"columns": list(profiles.values()), "warnings": warnings, "digest": digest}
+        return replace(self, profile=self.profile.model_copy(update=update), reread=reread)
 
 
 def read_dataset(
@@ -69,10 +120,10 @@ def read_dataset(
     folder.mkdir(parents=True, exist_ok=True)
     try:
         with TemporaryDirectory(dir=folder) as scratch:
-            reading = Reading(Path(scratch), options, limits)
+            context = ReadContext(Path(scratch), options, limits)
             if images is not None:
-                return _read_new_metadata(source, folder, reading, images)
-            return _read_upload(source, folder, reading)
+                return _read_new_metadata(source, folder, context, images)
+            return _read_upload(source, folder, context)
     except InputError as error:
         (folder / _TABLE).unlink(missing_ok=True)
         if images is None:
@@ -83,35 +134,33 @@ def read_dataset(
         raise InputError(error.code, message, field=error.field, hint=error.hint) from error
 
 
-def dataset_from_table(data: Any, folder: Path, *, limits: Limits = DEFAULT_LIMITS) -> Dataset:
+def dataset_from_table(
+    data: Any, folder: Path, *, options: ReadOptions = AUTOMATIC, limits: Limits = DEFAULT_LIMITS
+) -> Dataset:
     """A dataset from anything that `as_table` takes."""
+    options.refuse_for("a table in memory")
     folder.mkdir(parents=True, exist_ok=True)
-    table = as_table(data)
+    table, context = as_table(data), ReadContext(folder, options, limits)
     step = batch_rows(table.nbytes / max(len(table), 1))
     slices = (table.slice(start, step).combine_chunks() for start in range(0, len(table), step))
     batches = (simplify_batch(batch) for part in slices for batch in part.to_batches())
-    _write(batches, folder / _TABLE, limits)
-    return Dataset(_describe(folder / _TABLE), folder / _TABLE)
+    return _store((apply_options(b, context) for b in skip_rows(batches, options)), folder, context)
 
 
-def _read_upload(source: Path, folder: Path, reading: Reading) -> Dataset:
-    limits = reading.limits
-    kind, path = open_file(source, reading)
-    if kind == "tar":
-        repack(source, path := folder / _REPACKED, limits)
-    elif kind != "zip":
-        _write(read_as(kind, path, reading), folder / _TABLE, limits)
-        return Dataset(_describe(folder / _TABLE), folder / _TABLE)
-    elif path != source:
+def _read_upload(source: Path, folder: Path, context: ReadContext) -> Dataset:
+    kind, path = open_file(source, context)
+    if kind != "zip":
+        return _store(read_as(kind, path, context), folder, context)
+    if path != source:
         path = path.rename(folder / _REPACKED)
-    archive = Archive(path, limits.max_archive_files, limits.max_unpacked_bytes)
-    metadata = reading.scratch / "metadata"
-    with metadata.open("wb") as copy:
-        copy.writelines(archive.read(archive.locate([archive.metadata])[0], archive.metadata))
-    return _read_metadata(metadata, folder, reading, archive, None)
+    archive = Archive(path, context.limits.max_archive_files, context.limits.max_unpacked_bytes)
+    context = replace(context, as_text=[FILE_NAME])
+    return _add_images(_store(read_metadata(archive, context), folder, context), archive, None)
 
 
-def _read_new_metadata(source: Path, folder: Path, reading: Reading, images: Dataset) -> Dataset:
+def _read_new_metadata(
+    source: Path, folder: Path, context: ReadContext, images: Dataset
+) -> Dataset:
     if images.archive_path is None:
         raise InputError(
             "not_images",
@@ -119,25 +168,48 @@ def _read_new_metadata(source: Path, folder: Path, reading: Reading, images: Dat
             field="images",
             hint="Name a dataset that was uploaded as an archive.",
         )
-    archive = Archive(images.archive_path)
-    return _read_metadata(source, folder, reading, archive, images.profile.archive_digest)
+    context = replace(context, as_text=[FILE_NAME])
+    table = _store(read_batches(source, context), folder, context)
+    return _add_images(table, Archive(images.archive_path), images.profile.archive_digest)
 
 
-def _read_metadata(
-    source: Path, folder: Path, reading: Reading, archive: Archive, archive_digest: str | None
-) -> Dataset:
-    table, limits = folder / _TABLE, reading.limits
-    _write(read_batches(source, folder, reading.options, limits, [FILE_NAME]), table, limits)
-    missing = find_missing(table, archive)
+def _add_images(table: Dataset, archive: Archive, archive_digest: str | None) -> Dataset:
+    missing = find_missing(table.table_path, archive)
     archive_digest = archive_digest or _hash(archive.path)
-    profile = _describe(table)
     update = {
         "kind": "images",
-        "digest": hashlib.sha256(f"{profile.digest} {archive_digest}".encode()).hexdigest(),
+        "digest": _join_digests(table.profile.digest, archive_digest),
         "archive_digest": archive_digest,
         "missing_images": missing,
     }
-    return Dataset(profile.model_copy(update=update), table, archive.path)
+    return Dataset(table.profile.model_copy(update=update), table.table_path, archive.path)
+
+
+def _store(batches: Iterable[pa.RecordBatch], folder: Path, context: ReadContext) -> Dataset:
+    path, columns, inspection = folder / _TABLE, [], Inspection()
+    _write(batches, path, context.limits)
+    for column, tally in profile_columns(path):
+        inspection.see(column, tally)
+        columns.append(column.model_copy(update={"format": _format(column, context)}))
+    inspection.refuse_stray_rows(context.options, has_header=bool(context.headers))
+    profile = DatasetProfile(
+        kind="table",
+        rows=pq.read_metadata(path).num_rows,
+        columns=columns,
+        digest=_hash(path),
+        warnings=list(dict.fromkeys(context.warnings + inspection.warnings))[:_MOST_WARNINGS],
+    )
+    return Dataset(profile, path)
+
+
+def _format(column: ColumnProfile, context: ReadContext) -> CellFormat | None:
+    found, options = context.formats.get(column.name), context.options
+    is_declared_text = options.types.get(column.name) == "text"
+    if not (found or is_declared_text or options.missing):
+        return None
+    is_number = column.type in ("integer", "number")
+    update = {"number": is_number, "text": is_declared_text, "missing": options.missing}
+    return (found or CellFormat()).model_copy(update=update)
 
 
 def _write(batches: Iterable[pa.RecordBatch], path: Path, limits: Limits) -> None:
@@ -146,7 +218,7 @@ def _write(batches: Iterable[pa.RecordBatch], path: Path, limits: Limits) -> Non
         for group in _row_groups(batches, limits):
             if writer is None:
                 # Statistics are of no use here, and they are most of a wide table's footer.
-                text = [field.name for field in group.schema if is_text(field.type)]
+                text = [each.name for each in group.schema if is_text(each.type)]
                 writer = stack.enter_context(
                     pq.ParquetWriter(
                         path, group.schema, use_dictionary=text, write_statistics=False
@@ -173,13 +245,8 @@ def _row_groups(batches: Iterable[pa.RecordBatch], limits: Limits) -> Iterator[p
         yield pa.Table.from_batches(held)
 
 
-def _describe(table_path: Path) -> DatasetProfile:
-    return DatasetProfile(
-        kind="table",
-        rows=pq.read_metadata(table_path).num_rows,
-        columns=profile_columns(table_path),
-        digest=_hash(table_path),
-    )
+def _join_digests(first: str, second: str) -> str:
+    return hashlib.sha256(f"{first} {second}".encode()).hexdigest()
 
 
 def _hash(path: Path) -> str:

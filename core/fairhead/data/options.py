@@ -2,12 +2,15 @@
 
 import io
 import string
+from collections.abc import Collection
 from typing import Literal
 
 from pydantic import Field, field_validator
 
-from fairhead.errors import InputError
+from fairhead.errors import InputError, suggest
 from fairhead.schema import Schema
+
+DecimalMark = Literal[".", ","]
 
 
 class ReadOptions(Schema):
@@ -20,7 +23,7 @@ class ReadOptions(Schema):
     """One ASCII punctuation mark, a space, or `tab`."""
     encoding: str = "utf-8"
     """Such as `cp1252`, `latin-1` or `utf-16`."""
-    decimal: Literal[".", ","] | None = None
+    decimal: DecimalMark | None = None
     types: dict[str, Literal["text", "number"]] = Field(default_factory=dict)
     """By column: `text` keeps `1.10` as written, and `number` reads `007` as 7."""
     sheet: str | None = Field(None, max_length=255)
@@ -60,9 +63,16 @@ class ReadOptions(Schema):
     def separator(self) -> str | None:
         return "\t" if self.delimiter == "tab" else self.delimiter
 
+    def check_types(self, names: Collection[str]) -> None:
+        for name in self.types:
+            if name not in names:
+                message, hint = f"The file has no column {name!r}.", suggest(name, names)
+                raise InputError("unknown_column", message, field="types", hint=hint)
+
     def refuse_for(self, what: str, *used: str) -> None:
-        """Refuses every option that is set, but for those in `used`."""
-        for name in self.model_dump(exclude_defaults=True, exclude=set(used)):
+        """Refuses the options that only some formats have, but for those in `used`."""
+        particular = {"columns", "header", "delimiter", "encoding", "sheet"} - set(used)
+        for name in self.model_dump(exclude_defaults=True, include=particular):
             raise InputError(
                 "unused_option",
                 f"The option {name} does not apply to {what}.",
@@ -74,16 +84,22 @@ class ReadOptions(Schema):
 class CellFormat(Schema):
     """How a column's cells were read. A model keeps this to read later files the same way."""
 
-    decimal: Literal[".", ","] | None = None
+    decimal: DecimalMark | None = None
     """The decimal mark, for numbers that were written with a point or a comma."""
     basis: Literal["given", "proven", "assumed"] | None = None
     """Whether the mark came from the option `decimal`, from the cells, or from convention."""
     marks: str = ""
     """Which of the point and the comma occur in the cells."""
+    number: bool = False
+    """Whether the cells became numbers."""
     text: bool = False
     """Whether the option `types` kept the cells as text."""
     missing: list[str] = Field(default_factory=list)
     """The values of the option `missing`."""
+
+    @property
+    def is_assumed(self) -> bool:
+        return self.basis == "assumed"
 
 
 AUTOMATIC = ReadOptions()

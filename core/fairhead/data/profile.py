@@ -1,9 +1,10 @@
 """What a dataset holds, in a form that can be stored as JSON and shown to its owner."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -11,8 +12,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pydantic import Field
 
+from fairhead.arrays import Ints
+from fairhead.data.columns import visible
 from fairhead.data.options import CellFormat
-from fairhead.data.values import DATE, is_plain, is_text, matches, without_markers
+from fairhead.data.values import DATE, is_number, is_plain, is_text, matches, without_markers
 from fairhead.data.vectors import find_flaw, first_width, is_vector
 from fairhead.notices import Notice
 from fairhead.schema import Schema
@@ -71,10 +74,28 @@ class DatasetProfile(Schema):
     """What was changed or assumed in reading the file, and what looks misread."""
 
 
-def profile_columns(table_path: Path) -> list[ColumnProfile]:
+@dataclass(frozen=True)
+class Tally:
+    """What profiling learns about a column's cells beyond the profile."""
+
+    values: pa.Array
+    counts: Ints
+    first: Any = None
+    last: Any = None
+    sum: float = 0
+
+    def count(self, value: object) -> int:
+        return int(
+            self.counts[np.asarray(pc.equal(self.values, pa.scalar(value, self.values.type)))].sum()
+        )
+
+
+def profile_columns(table_path: Path) -> Iterator[tuple[ColumnProfile, Tally]]:
     """Reads one column at a time, in the row groups that the table was written in."""
     with pq.ParquetFile(table_path, pre_buffer=False) as file:
-        return [_profile(field, _parts(file, field)) for field in file.schema_arrow]
+        schema = file.schema_arrow
+        for field in map(schema.field, visible(schema.names)):
+            yield profile_column(field, _parts(file, field))
 
 
 def _parts(file: pq.ParquetFile, field: pa.Field) -> Iterator[pa.Array]:
@@ -90,7 +111,7 @@ def _parts(file: pq.ParquetFile, field: pa.Field) -> Iterator[pa.Array]:
             held, rows, size = [], 0, 0
 
 
-def _profile(field: pa.Field, parts: Iterator[pa.Array]) -> ColumnProfile:
+def profile_column(field: pa.Field, parts: Iterable[pa.Array]) -> tuple[ColumnProfile, Tally]:
     if is_plain(field.type):
         return _profile_values(field, parts)
     embedding = is_vector(field.type)
@@ -101,7 +122,7 @@ def _profile(field: pa.Field, parts: Iterator[pa.Array]) -> ColumnProfile:
             width = width or first_width(part)
             flaw = flaw or find_flaw(part, width, rows)
         rows, missing = rows + len(part), missing + part.null_count
-    return ColumnProfile(
+    profile = ColumnProfile(
         name=field.name,
         type="embedding" if width else "other",
         missing=missing,
@@ -110,13 +131,17 @@ def _profile(field: pa.Field, parts: Iterator[pa.Array]) -> ColumnProfile:
         width=width,
         flaw=flaw if width else None,
     )
+    return profile, Tally(pa.nulls(0), np.zeros(0, dtype=np.int64))
 
 
-def _profile_values(field: pa.Field, parts: Iterator[pa.Array]) -> ColumnProfile:
+def _profile_values(field: pa.Field, parts: Iterable[pa.Array]) -> tuple[ColumnProfile, Tally]:
     values, counts = pa.array([], field.type), np.zeros(0, dtype=np.int64)
     missing = infinite = fractional = 0
-    more = False
+    more, total, edges = False, 0.0, []
     for part in parts:
+        edges += [part[0].as_py(), part[-1].as_py()]
+        if is_number(field.type):
+            total += pc.sum(part.cast(pa.float64(), safe=False)).as_py() or 0
         missing += part.null_count
         part = part.drop_null()
         if pa.types.is_floating(field.type):
@@ -131,7 +156,7 @@ def _profile_values(field: pa.Field, parts: Iterator[pa.Array]) -> ColumnProfile
             new, new_counts = pc.value_counts(part.filter(places.is_null())).flatten()
             values, counts = pa.concat_arrays([values, new]), np.append(counts, new_counts)
     commonest = np.argsort(-counts, kind="stable")[:_FREQUENT]
-    return ColumnProfile(
+    profile = ColumnProfile(
         name=field.name,
         type=_type(values),
         missing=missing,
@@ -143,6 +168,7 @@ def _profile_values(field: pa.Field, parts: Iterator[pa.Array]) -> ColumnProfile
         infinite=infinite,
         fractional=fractional,
     )
+    return profile, Tally(values, counts, edges[0], edges[-1], total)
 
 
 def _type(values: pa.Array) -> ColumnType:

@@ -4,30 +4,54 @@ import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from fairhead.data.cell_types import Survey, choose_converters
-from fairhead.data.columns import check_names, stored_index
-from fairhead.data.formats import read_batches
+from fairhead.data.cell_types import TextColumns, read_again, without_values
+from fairhead.data.columns import ReadContext, check_names, spell_intervals, stored_index, visible
+from fairhead.data.options import CellFormat
+from fairhead.data.readers.formats import read_batches
 from fairhead.data.refusals import no_rows
-from fairhead.data.values import Column, trim
+from fairhead.data.values import Column, is_text, simplify, trim
 from fairhead.data.vectors import VECTOR, from_matrix
 from fairhead.errors import InputError
 
 
-def as_table(data: Any) -> pa.Table:
+def as_table(data: Any, like: Mapping[str, CellFormat] | None = None) -> pa.Table:
     """From a path, a pandas or Polars frame, an Arrow table, a dict of columns or a list of dicts.
 
-    Rows count by position: a pandas index is ignored.
+    Rows count by position: a pandas index is ignored. The columns in `like` are read as those of
+    an earlier file were.
     """
+    like = like or {}
     if isinstance(data, str | os.PathLike):
-        batches = list(read_batches(Path(data)))
-        if not batches:
-            raise no_rows()
-        return pa.Table.from_batches(batches)
+        as_text = [
+            n for n, f in like.items() if f.text or f.missing or "," in f.marks or f.decimal == ","
+        ]
+        table = _read_file(Path(data), as_text)
+    else:
+        table = _from_memory(data)
+    for position, name in enumerate(table.column_names):
+        if name in like:
+            column = without_values(simplify(table[name]).combine_chunks(), like[name].missing)
+            if like[name].number and not like[name].text and is_text(column.type):
+                column = read_again(column, name, like[name], None)
+            table = table.set_column(position, name, column)
+    return table
+
+
+def _read_file(path: Path, as_text: Sequence[str]) -> pa.Table:
+    with TemporaryDirectory() as scratch:
+        batches = list(read_batches(path, ReadContext(Path(scratch), as_text=as_text)))
+    if not batches:
+        raise no_rows()
+    return pa.Table.from_batches(batches).select(visible(batches[0].schema.names))
+
+
+def _from_memory(data: Any) -> pa.Table:
     columns = _columns(data)
     names = [str(name).strip() for name, _ in columns]
     check_names(names)
@@ -39,7 +63,7 @@ def as_table(data: Any) -> pa.Table:
                 f"Column {name!r} has {len(array)} values, but {names[0]!r} has {len(arrays[0])}.",
                 hint="Give every column a value for each row.",
             )
-    return pa.table(arrays, names=names)
+    return pa.table(list(map(spell_intervals, arrays)), names=names)
 
 
 def _columns(data: Any) -> list[tuple[object, Any]]:
@@ -91,10 +115,10 @@ def _mixed(name: str, values: Any) -> pa.Array:
     """Values of several types, such as `[39, "?"]`, are typed like the cells of a text file."""
     text = [value if isinstance(value, str) else _spell(value) for value in values]
     cells = trim(pa.array(text, pa.string()))
-    survey = Survey()
-    survey.see(cells)
-    convert = choose_converters({name: survey}, ",").get(name)
-    return convert(cells) if convert else cells
+    columns = TextColumns(ReadContext(Path()), ",")
+    columns.see(name, cells)
+    columns.settle()
+    return columns.convert({name: cells})[name]
 
 
 def _spell(value: object) -> str | None:

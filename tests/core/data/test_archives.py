@@ -140,3 +140,26 @@ def test_a_tar_that_is_cut_short_is_refused(tmp_path):
     path.write_bytes(path.read_bytes()[:-30])
     with pytest.raises(InputError, match="cut short"):
         read(path)
+
+
+@pytest.mark.parametrize(
+    ("train", "test", "folders"),
+    [
+        ("set/train/metadata.csv", "set/test/metadata.jsonl", ("set/train/", "set/test/")),
+        ("train.csv", "metadata_test.jsonl", ("", "")),
+    ],
+)
+def test_the_tables_of_several_splits_are_joined(tmp_path, train, test, folders):
+    files = {
+        train: "file_name,label,age\nb/blue.png,0,30\n",
+        test: '{"file_name": "réd.png", "age": 2.5, "label": null}',
+        f"{folders[0]}b/blue.png": IMAGES["b/blue.png"],
+        f"{folders[1]}réd.png": IMAGES["réd.png"],
+    }
+    dataset = read(write_zip(tmp_path / "upload", files))
+    assert dataset.table(["label", "age", "split"]).to_pydict() == {
+        "label": [0, None],
+        "age": [30, 2.5],
+        "split": ["train", "test"],
+    }
+    assert colours(dataset) == COLOURS

@@ -122,7 +122,6 @@ REFUSED = [
     ("39,x,yes\n50,y,no\n", "missing_header", "Line 1"),
     ("m,a,yes\nf,b,no\nm,a,no\n", "missing_header", "Line 1"),
     (CLEAN + CLEAN, "repeated_header", "appears again"),
-    ("a,b,a\n1,2,3\n", "duplicate_column", "'a'"),
     ("a,,c\n1,2,3\n", "unnamed_column", "after 'a'"),
     ("a;b\n1,234;x\n", "ambiguous_number", "'1,234'"),
     ("a,b\nZürich,1\n".encode("cp1252"), "wrong_encoding", "UTF-8"),

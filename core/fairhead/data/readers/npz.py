@@ -1,6 +1,7 @@
 """Reads NumPy's npz: a matrix is an embedding, and a vector a plain column. Never unpickles."""
 
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any
@@ -9,17 +10,17 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from fairhead.data.columns import Reading, batch_rows, simplify_batch
-from fairhead.data.refusals import check_columns, check_files, check_unpacked, corrupt
+from fairhead.data.columns import ReadContext, batch_rows, simplify_batch
+from fairhead.data.readers.zips import extract, list_files
+from fairhead.data.refusals import check_columns, corrupt
 from fairhead.data.vectors import from_matrix
-from fairhead.data.zips import Member, list_members, unpack
 from fairhead.errors import InputError
 
 
-def read_npz(source: Path, reading: Reading) -> Iterator[pa.RecordBatch]:
-    reading.options.refuse_for("an npz")
+def read_npz(source: Path, context: ReadContext) -> Iterator[pa.RecordBatch]:
+    context.options.refuse_for("an npz")
     paths, lengths, width, row_bytes = [], {}, 0, 0
-    for name, path in _unpack_arrays(source, reading):
+    for name, path in _unpack_arrays(source, context):
         array = _open(name, path)
         if not array.ndim:
             continue  # A note about the whole file, such as the network's name.
@@ -27,7 +28,7 @@ def read_npz(source: Path, reading: Reading) -> Iterator[pa.RecordBatch]:
         lengths[name] = len(array)
         width += (numbers := int(np.prod(array.shape[1:])))
         row_bytes += numbers * max(array.itemsize, 8)
-        check_columns(width, reading.limits.max_columns)
+        check_columns(width, context.limits.max_columns)
     rows = max(lengths.values(), default=0)
     if short := [name for name, length in lengths.items() if length < rows]:
         longest = max(lengths, key=lengths.__getitem__)
@@ -43,22 +44,16 @@ def read_npz(source: Path, reading: Reading) -> Iterator[pa.RecordBatch]:
         yield simplify_batch(pa.record_batch(columns, names=[name for name, _ in paths]))
 
 
-def _unpack_arrays(source: Path, reading: Reading) -> Iterator[tuple[str, Path]]:
-    limits, size = reading.limits, 0
-    members: list[tuple[str, Member]] = []
-    with source.open("rb") as file:
-        for count, (name, member) in enumerate(list_members(file), 1):
-            check_files(count, limits.max_archive_files)
-            check_columns(count, limits.max_columns)
-            if member:
-                size += member.size
-                check_unpacked(size, limits.max_unpacked_bytes)
-                members.append((name, member))
-        for number, (name, member) in enumerate(members):
-            path = reading.scratch / f"{number}.npy"
-            with path.open("wb") as copy:
-                copy.writelines(unpack(file, member, name))
-            yield name.removesuffix(".npy"), path
+def _unpack_arrays(source: Path, context: ReadContext) -> Iterator[tuple[str, Path]]:
+    limits = context.limits
+    files = list_files(source, limits.max_archive_files, limits.max_unpacked_bytes)
+    members = list(islice(files, limits.max_columns + 1))
+    check_columns(len(members), limits.max_columns)
+    for number, (name, member) in enumerate(members):
+        yield (
+            name.removesuffix(".npy"),
+            extract(source, member, name, context.scratch / f"{number}.npy"),
+        )
 
 
 def _open(name: str, path: Path) -> NDArray[Any]:

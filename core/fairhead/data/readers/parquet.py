@@ -6,22 +6,29 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fairhead.data.columns import Reading, batch_rows, count_columns, simplify_batch, stored_index
+from fairhead.data.columns import (
+    ReadContext,
+    batch_rows,
+    count_columns,
+    simplify_batch,
+    stored_index,
+)
 from fairhead.data.refusals import check_columns, check_unpacked, corrupt
 from fairhead.errors import InputError
 
 
-def read_parquet(source: Path, reading: Reading) -> Iterator[pa.RecordBatch]:
-    reading.options.refuse_for("Parquet")
-    limits, unpacked = reading.limits, 0
+def read_parquet(source: Path, context: ReadContext) -> Iterator[pa.RecordBatch]:
+    context.options.refuse_for("Parquet")
+    limits, unpacked = context.limits, 0
     try:
-        with open_streaming(source) as file:
+        # Reads a page at a time, however large a row group is.
+        with pq.ParquetFile(source, pre_buffer=False, buffer_size=1 << 16) as file:
             index = stored_index(file.schema_arrow)
             check_columns(len(file.schema_arrow) - len(index), limits.max_columns)
             for first in file.iter_batches(1, use_threads=False):
                 check_columns(count_columns(first.drop_columns(index)), limits.max_columns)
                 break
-            for batch in batches(file):
+            for batch in _batches(file):
                 batch.validate(full=True)
                 batch = simplify_batch(batch.drop_columns(index))
                 unpacked += batch.nbytes
@@ -35,12 +42,7 @@ def read_parquet(source: Path, reading: Reading) -> Iterator[pa.RecordBatch]:
         raise corrupt("Parquet") from error
 
 
-def open_streaming(path: Path) -> pq.ParquetFile:
-    """Reads a page at a time, however large a row group is."""
-    return pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 16)
-
-
-def batches(file: pq.ParquetFile) -> Iterator[pa.RecordBatch]:
+def _batches(file: pq.ParquetFile) -> Iterator[pa.RecordBatch]:
     for number in range(file.num_row_groups):
         group = file.metadata.row_group(number)
         if not group.num_rows:

@@ -11,54 +11,55 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairhead.arrays import Ints
-from fairhead.data.cell_types import Converter, Survey, all_converters, to_vectors
-from fairhead.data.columns import Reading, batch_rows, simplify_batch
+from fairhead.data.cell_types import TextColumns, to_vectors
+from fairhead.data.columns import INDEX_NAMES, ReadContext, batch_rows, check_names, skip_rows
+from fairhead.data.readers.streams import connect, decoded
 from fairhead.data.refusals import check_columns
-from fairhead.data.sql import connect
-from fairhead.data.streams import decoded, open_unpacked
-from fairhead.data.values import trim, without_markers
+from fairhead.data.values import simplify, without_markers
 from fairhead.errors import InputError
 
 _CHUNK = 1 << 18
 _FIELDS = "json_type(json), json_keys(json), json_extract_string(json, '$.*')"
 
 
-def read_json(source: Path, reading: Reading) -> Iterator[pa.RecordBatch]:
-    reading.options.refuse_for("JSON", "encoding", "decimal", "types")
-    body = reading.scratch / "rows.json"
-    layout, row_bytes = _copy(source, body, reading)
-    surveys: dict[str, Survey] = defaultdict(Survey)
+def read_json(source: Path, context: ReadContext) -> Iterator[pa.RecordBatch]:
+    options = context.options
+    options.refuse_for("JSON", "encoding")
+    body = context.scratch / "rows.json"
+    layout, row_bytes = _copy(source, body, context)
+    columns = TextColumns(context, ",")
     kinds: dict[str, set[str]] = defaultdict(set)
     rows = 0
-    for batch in _records(body, layout, f"{_FIELDS}, json_type(json, '$.*')", row_bytes):
-        values, types = trim(batch[2].flatten()), batch[3].flatten()
+    records = _records(body, layout, f"{_FIELDS}, json_type(json, '$.*')", row_bytes)
+    for batch in skip_rows(records, options):
+        values, types = _values(batch), batch[3].flatten()
         for key, places, _ in _by_key(batch[1], rows):
             cells = values.take(places)
-            surveys[key].see(cells)
+            columns.see(key, cells)
             # A word for missing, such as "NA", says nothing about the column's type.
             known = types.take(places).filter(without_markers(cells).is_valid())
             kinds[key].update(pc.unique(known).to_pylist())
-            check_columns(len(surveys), reading.limits.max_columns)
+            check_columns(len(kinds), context.limits.max_columns)
         rows += len(batch)
-    if rows == 1 and _is_wrapped_table(surveys, kinds):
-        raise _malformed("The file is one JSON object that holds the whole table.")
-    converters = _converters(surveys, kinds, reading)
-    for batch in _records(body, layout, _FIELDS, row_bytes + 8 * len(surveys)):
-        values, columns = trim(batch[2].flatten()), {}
+    _settle(columns, kinds, rows, context)
+    records = _records(body, layout, _FIELDS, row_bytes + 8 * len(kinds))
+    for batch in skip_rows(records, options):
+        values, found = _values(batch), dict.fromkeys(kinds, pa.nulls(len(batch), pa.string()))
         for key, places, owners in _by_key(batch[1], 0):
             slots = np.full(len(batch), -1)
             slots[owners] = places
-            columns[key] = values.take(pa.array(slots, mask=slots < 0))
-        absent = pa.nulls(len(batch), pa.string())
-        cells = {key: columns.get(key, absent) for key in surveys}
-        typed = {key: converters[key](c) if key in converters else c for key, c in cells.items()}
-        yield simplify_batch(pa.record_batch(typed))
+            found[key] = values.take(pa.array(slots, mask=slots < 0))
+        yield columns.convert(found)
 
 
-def _copy(source: Path, body: Path, reading: Reading) -> tuple[str, float]:
+def _values(batch: pa.RecordBatch) -> pa.Array:
+    return simplify(batch[2].flatten())
+
+
+def _copy(source: Path, body: Path, context: ReadContext) -> tuple[str, float]:
     """Leaves DuckDB plain UTF-8. Gives the layout, and a record's size where they are longest."""
     with (
-        decoded(open_unpacked(source, reading.limits), reading.options.encoding) as text,
+        decoded(source, context) as text,
         body.open("w", encoding="utf-8", newline="") as copy,
     ):
         chunk = text.read(_CHUNK).removeprefix("\ufeff").lstrip()
@@ -113,26 +114,34 @@ def _by_key(keys: pa.Array, first_row: int) -> Iterator[tuple[str, Ints, Ints]]:
         yield key, places, rows
 
 
-def _converters(
-    surveys: dict[str, Survey], kinds: dict[str, set[str]], reading: Reading
-) -> dict[str, Converter]:
-    """Strings stay text, as in Parquet. A key of mixed types is typed like a column of a CSV."""
-    fixed: dict[str, Converter] = {}
-    for key, found in kinds.items():
-        if found == {"ARRAY"} and "vector" in surveys[key].forms:
-            fixed[key] = to_vectors
-        elif found & {"ARRAY", "OBJECT"}:
-            fixed[key] = lambda cells: cells.cast(pa.binary())
-    fixed = {key: convert for key, convert in fixed.items() if key not in reading.options.types}
-    strings = [key for key, found in kinds.items() if found == {"VARCHAR"}]
-    as_text = {*reading.as_text, *strings, *fixed}
-    return all_converters(dict(surveys), "\t", reading.options, as_text) | fixed
+def _settle(
+    columns: TextColumns, kinds: dict[str, set[str]], rows: int, context: ReadContext
+) -> None:
+    """Types each key like a column of a CSV, but for what JSON's own types say."""
+    surveys = columns.surveys
+    if len(surveys) > 1 and (first := next(iter(surveys))) in INDEX_NAMES:
+        del surveys[first]
+    check_names(list(surveys))
+    nested = [key for key in surveys if kinds[key] & {"ARRAY", "OBJECT"}]
+    vectors = {key for key in nested if "vector" in surveys[key].forms}
+    if rows == 1 and len(surveys) == len(nested) > len(vectors):
+        raise _malformed("The file is one JSON object that holds the whole table.")
+    for key, survey in surveys.items():
+        if key in context.options.types:
+            continue
+        if key in nested:
+            is_vector = key in vectors and kinds[key] == {"ARRAY"}
+            columns.converters[key] = to_vectors if is_vector else _to_bytes
+        elif kinds[key] == {"VARCHAR"}:
+            # Strings that may be codes, such as "1,2", or "410.10" beside "410.1", stay text.
+            are_pairs = survey.decimals == {","} and survey.may_be_pairs
+            if survey.twin or not survey.decimals or (are_pairs and not context.options.decimal):
+                survey.forms.clear()
+    columns.settle()
 
 
-def _is_wrapped_table(surveys: dict[str, Survey], kinds: dict[str, set[str]]) -> bool:
-    """Whether a lone record is `{"data": [...]}` or a dict of columns, and not a row to score."""
-    nested = [key for key, found in kinds.items() if found & {"ARRAY", "OBJECT"}]
-    return len(nested) == len(kinds) and any("vector" not in surveys[key].forms for key in nested)
+def _to_bytes(cells: pa.Array) -> pa.Array:
+    return cells.cast(pa.binary())
 
 
 def _malformed(message: str) -> InputError:

@@ -1,4 +1,4 @@
-"""Opens a file that may be compressed, and copies text out of one."""
+"""Opens a file that may be compressed, as bytes or as text, and opens DuckDB to parse it."""
 
 import bz2
 import gzip
@@ -11,6 +11,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+import duckdb
+
+from fairhead.data.columns import ReadContext
 from fairhead.data.refusals import check_unpacked, corrupt
 from fairhead.errors import InputError
 from fairhead.limits import Limits
@@ -40,13 +43,21 @@ def open_unpacked(source: Path, limits: Limits) -> IO[bytes]:
 
 
 @contextmanager
-def decoded(stream: IO[bytes], encoding: str) -> Iterator[IO[str]]:
+def decoded(source: Path, context: ReadContext) -> Iterator[IO[str]]:
     """With `\\n` for every kind of line ending."""
+    encoding = context.options.encoding
     try:
-        with io.TextIOWrapper(stream, encoding=encoding) as text:
+        with io.TextIOWrapper(open_unpacked(source, context.limits), encoding=encoding) as text:
             yield text
     except UnicodeError as error:
         raise not_text(encoding) from error
+
+
+def connect() -> duckdb.DuckDBPyConnection:
+    """On one thread, which keeps the rows in order and the memory small."""
+    return duckdb.connect(
+        config={"threads": 1, "temp_directory": "", "autoinstall_known_extensions": False}
+    )
 
 
 def not_text(encoding: str, detail: str = "") -> InputError:

@@ -8,9 +8,11 @@ import shutil
 import struct
 import zlib
 from collections.abc import Iterator
+from pathlib import Path
 from stat import S_ISLNK
 from typing import IO, NamedTuple
 
+from fairhead.data.refusals import check_files, check_unpacked
 from fairhead.errors import InputError
 
 _LOCAL = struct.Struct("<4s5H3I2H")
@@ -56,6 +58,24 @@ def list_members(file: IO[bytes]) -> Iterator[tuple[str, Member | None]]:
                 yield name, Member(offset, packed, size, crc, method)
     except struct.error as error:
         raise _unreadable("The zip file") from error
+
+
+def list_files(path: Path, most_files: int, most_bytes: int) -> Iterator[tuple[str, Member]]:
+    """The files alone, as long as the zip stays within the limits."""
+    size = 0
+    with path.open("rb") as file:
+        for count, (name, member) in enumerate(list_members(file), 1):
+            check_files(count, most_files)
+            if member:
+                size += member.size
+                check_unpacked(size, most_bytes)
+                yield name, member
+
+
+def extract(path: Path, member: Member, name: str, target: Path) -> Path:
+    with path.open("rb") as file, target.open("wb") as copy:
+        copy.writelines(unpack(file, member, name))
+    return target
 
 
 def unpack(file: IO[bytes], member: Member, name: str) -> Iterator[bytes]:

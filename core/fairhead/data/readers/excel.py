@@ -3,57 +3,55 @@
 import json
 import subprocess
 import sys
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
 
-from fairhead.data.columns import Reading
-from fairhead.data.delimited import read_delimited
-from fairhead.data.refusals import check_files, check_unpacked, no_rows
+from fairhead.data.columns import ReadContext
+from fairhead.data.readers.csv import read_csv
+from fairhead.data.readers.zips import list_files, unpack
+from fairhead.data.refusals import check_unpacked, no_rows
 from fairhead.data.values import show_some
-from fairhead.data.zips import list_members, unpack
 from fairhead.errors import InputError, suggest
 
-_CONVERTER = Path(__file__).with_name("sheet_to_csv.py")
+_CONVERTER = Path(__file__).with_name("excel_to_csv.py")
 _MEMORY = 2 << 30
 
 
-def read_workbook(source: Path, reading: Reading) -> Iterator[pa.RecordBatch]:
-    options = reading.options
-    options.refuse_for("a workbook", "sheet", "columns", "header", "decimal", "types")
-    _check_parts(source, reading)
-    target = reading.scratch / "sheet.tsv"
-    _convert(source, target, reading)
+def read_workbook(source: Path, context: ReadContext) -> Iterator[pa.RecordBatch]:
+    options = context.options
+    options.refuse_for("a workbook", "sheet", "columns", "header")
+    _check_parts(source, context)
+    target = context.scratch / "sheet.tsv"
+    _convert(source, target, context)
     as_csv = options.model_copy(update={"sheet": None, "delimiter": "tab"})
-    yield from read_delimited(target, replace(reading, options=as_csv))
+    yield from read_csv(target, replace(context, options=as_csv))
 
 
-def _check_parts(source: Path, reading: Reading) -> None:
+def _check_parts(source: Path, context: ReadContext) -> None:
     """Unpacks each part to nowhere, which shows that it is no larger than it claims."""
-    size = 0
-    with source.open("rb") as listing, source.open("rb") as file:
-        if file.read(2) != b"PK":
-            return
-        for count, (name, member) in enumerate(list_members(listing), 1):
-            check_files(count, reading.limits.max_archive_files)
-            if member:
-                size += member.size
-                check_unpacked(size, reading.limits.max_unpacked_bytes)
-                for _ in unpack(file, member, name):
-                    pass
+    limits = context.limits
+    with source.open("rb") as file:
+        if file.read(2) == b"PK":
+            for name, member in list_files(
+                source, limits.max_archive_files, limits.max_unpacked_bytes
+            ):
+                deque(unpack(file, member, name), maxlen=0)
 
 
-def _convert(source: Path, target: Path, reading: Reading) -> None:
+def _convert(source: Path, target: Path, context: ReadContext) -> None:
     """Runs in a process of its own. The library holds a sheet's whole rectangle in memory, and
     aborts if it cannot: two cells in opposite corners are enough for that."""
-    options, limits = reading.options, reading.limits
+    options, limits = context.options, context.limits
     request = {
         "source": str(source),
         "target": str(target),
         "sheet": options.sheet,
         "decimal": options.decimal or ".",
+        "skipped": [options.skip_rows or 0, options.skip_footer or 0],
         "memory": _MEMORY,
         "most_bytes": limits.max_unpacked_bytes,
     }

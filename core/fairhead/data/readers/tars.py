@@ -8,9 +8,9 @@ from tempfile import TemporaryFile
 from typing import IO, cast
 
 from fairhead.data.archive import ABSENT, Archive, inner_path
+from fairhead.data.readers.streams import open_unpacked
+from fairhead.data.readers.zips import ZipWriter
 from fairhead.data.refusals import check_files, check_unpacked, corrupt
-from fairhead.data.streams import open_unpacked
-from fairhead.data.zips import ZipWriter
 from fairhead.errors import InputError
 from fairhead.limits import Limits
 

@@ -2,6 +2,7 @@
 
 import csv
 import glob
+import mmap
 import re
 from collections.abc import Iterator
 from functools import reduce
@@ -12,12 +13,11 @@ import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fairhead.data.cell_types import Survey, all_converters
-from fairhead.data.columns import INDEX_NAMES, Reading, batch_rows, check_names
-from fairhead.data.header import Header, find_header
+from fairhead.data.cell_types import TextColumns
+from fairhead.data.columns import INDEX_NAMES, ReadContext, batch_rows, check_names
+from fairhead.data.readers.csv_header import Header, find_header
+from fairhead.data.readers.streams import connect, decoded, not_text
 from fairhead.data.refusals import check_columns
-from fairhead.data.sql import connect
-from fairhead.data.streams import decoded, not_text, open_unpacked
 from fairhead.data.values import trim
 from fairhead.errors import InputError
 
@@ -28,40 +28,47 @@ _BLANK_LINE = re.compile(r"\n[^\S\n]+(?=\n|$)")
 _QUOTING_HINT = 'Put "quotes" around a value that holds the separator, and double a quote inside.'
 
 
-def read_delimited(source: Path, reading: Reading) -> Iterator[pa.RecordBatch]:
-    reading.options.refuse_for("CSV", *reading.options.model_fields_set - {"sheet"})
-    body = reading.scratch / "rows.csv"
-    header, row_bytes = _copy_rows(source, body, reading)
+def read_csv(source: Path, context: ReadContext) -> Iterator[pa.RecordBatch]:
+    context.options.refuse_for("CSV", "columns", "header", "delimiter", "encoding")
+    body = context.scratch / "rows.csv"
+    header, row_bytes = _copy_rows(source, body, context)
+    if context.options.skip_footer:
+        _cut_footer(body, context.options.skip_footer, header.separator)
     step = batch_rows(row_bytes + 8 * len(header.names))
-    surveys = [Survey() for _ in header.names]
+    named = {name: position for position, name in enumerate(header.names) if name}
+    columns, used = TextColumns(context, header.separator), set(named.values())
     for cells in _cells(body, header, step):
-        for survey, column in zip(surveys, cells, strict=True):
-            survey.see(column)
-    kept = _kept_columns(header, surveys)
-    named = {name: surveys[i] for name, i in kept.items()}
-    converters = all_converters(named, header.separator, reading.options, reading.as_text)
+        used.update(i for i, column in enumerate(cells) if column.null_count < len(column))
+        for name, position in named.items():
+            columns.see(name, cells[position])
+    if not columns.surveys:
+        return
+    # A spreadsheet's empty margin is dropped, and so is the row index of pandas or R.
+    names = [header.names[position] for position in sorted(used)]
+    if names[0] in INDEX_NAMES and len(names) > 1:
+        columns.surveys.pop(names.pop(0), None)
+    check_names(names)
+    context.headers.append(names)
+    columns.settle()
     for cells in _cells(body, header, step):
-        yield pa.record_batch(
-            {
-                name: converters[name](cells[i]) if name in converters else cells[i]
-                for name, i in kept.items()
-            }
-        )
+        yield columns.convert({name: cells[position] for name, position in named.items()})
 
 
-def _copy_rows(source: Path, body: Path, reading: Reading) -> tuple[Header, float]:
+def _copy_rows(source: Path, body: Path, context: ReadContext) -> tuple[Header, float]:
     """Leaves DuckDB the rows below the header, in UTF-8 with one kind of line ending.
 
     Also gives a row's size in the part of the file where rows are longest.
     """
-    encoding = reading.options.encoding
+    encoding, skipped = context.options.encoding, context.options.skip_rows or 0
     with (
-        decoded(open_unpacked(source, reading.limits), encoding) as text,
+        decoded(source, context) as text,
         body.open("w", encoding="utf-8", newline="") as copy,
     ):
+        for _ in range(skipped):
+            text.readline(_LONGEST_LINE)
         sample, rows = _sample(text, encoding)
         try:
-            header = find_header(sample, reading.options)
+            header = find_header(sample, context)
         except csv.Error as error:
             raise InputError(
                 "malformed_csv",
@@ -69,12 +76,24 @@ def _copy_rows(source: Path, body: Path, reading: Reading) -> tuple[Header, floa
                 hint=_QUOTING_HINT,
             ) from error
         # An index column is dropped later, when the columns are counted exactly.
-        check_columns(len(header.names) - 1, reading.limits.max_columns)
-        row_bytes = sum(map(copy.write, sample[header.lines :])) / rows
+        check_columns(len(header.names) - 1, context.limits.max_columns)
+        row_bytes = sum(map(copy.write, sample[header.lines - skipped :])) / rows
         while chunk := text.read(_CHUNK):
             chunk = _tidy(chunk + text.readline(_LONGEST_LINE), encoding)
             row_bytes = max(row_bytes, copy.write(chunk) / (chunk.count("\n") + 1))
     return header, row_bytes
+
+
+def _cut_footer(body: Path, lines: int, separator: str) -> None:
+    """Empty rows at the very end are not counted, since a user cannot see them."""
+    if end := body.stat().st_size:
+        with body.open("r+b") as file:
+            with mmap.mmap(file.fileno(), 0) as content:
+                while end and content[end - 1] in f'\n "{separator}'.encode():
+                    end -= 1
+                for _ in range(lines):
+                    end = max(content.rfind(b"\n", 0, end), 0)
+            file.truncate(end)
 
 
 def _sample(text: IO[str], encoding: str) -> tuple[list[str], int]:
@@ -141,7 +160,8 @@ def _malformed(error: str, line: int, header: Header) -> InputError:
             "ragged_row",
             f"Line {line} has {amount} cells than the table's {len(header.names)} columns, "
             f"with {header.separator!r} as the separator.",
-            hint=f"Mend or remove the line, or set the option delimiter. {_QUOTING_HINT}",
+            hint="Mend or remove the line, or set the option delimiter. The options skip_rows and "
+            f"skip_footer leave out a title or a footnote. {_QUOTING_HINT}",
         )
     return InputError(
         "malformed_csv",
@@ -160,12 +180,3 @@ def _refuse_second_header(cells: list[pa.Array], header: Header) -> None:
             "The header appears again among the rows, as it does when files are joined.",
             hint="Keep only the first.",
         )
-
-
-def _kept_columns(header: Header, surveys: list[Survey]) -> dict[str, int]:
-    """Positions by name, without the row index of pandas or R and a spreadsheet's empty margin."""
-    used = [i for i, name in enumerate(header.names) if name or surveys[i].has_cells]
-    if header.names[used[0]] in INDEX_NAMES and len(used) > 1:
-        used = used[1:]
-    check_names([header.names[i] for i in used])
-    return {header.names[i]: i for i in used}

@@ -14,7 +14,13 @@ from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, Shee
 
 
 def convert(
-    source: str, target: str, sheet: str | None, decimal: str, memory: int, most_bytes: int
+    source: str,
+    target: str,
+    sheet: str | None,
+    decimal: str,
+    skipped: list[int],
+    memory: int,
+    most_bytes: int,
 ) -> dict[str, object]:
     """Gives the `bytes` written, the `sheets` to choose from, or nothing for a damaged file."""
     with suppress(ImportError, ValueError, OSError):
@@ -33,8 +39,10 @@ def convert(
     size = 0
     with Path(target).open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, delimiter="\t")
-        for row in cells.iter_rows() if cells.height else ():
-            size += writer.writerow([_spell(cell, decimal) for cell in row])
+        kept = range(skipped[0], (cells.end or (0, 0))[0] + 1 - skipped[1])
+        for number, row in enumerate(cells.iter_rows() if cells.height else ()):
+            # The reader skips lines, so a row that it is to skip must take exactly one.
+            size += writer.writerow([_spell(c, decimal) for c in row] if number in kept else "-")
             if size > most_bytes:
                 break
     return {"bytes": size}
