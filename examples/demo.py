@@ -4,9 +4,9 @@ import argparse
 import sys
 from pathlib import Path
 
-from fairhead_cli.progress import follow
-from fairhead_cli.report_display import show_report
-from fairhead_cli.temporary import temporary_service
+from fairhead_cli.remote.report_display import show_report
+from fairhead_cli.remote.terminal import follow
+from fairhead_cli.server.temporary import temporary_service
 from fairhead_client import Client, FairheadError
 
 

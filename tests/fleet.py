@@ -2,7 +2,7 @@
 
 from contextlib import closing, contextmanager
 
-from fairhead_store.bucket import Bucket
+from fairhead_store.blobs.s3_client import Bucket
 from fairhead_store.database import Database
 from tests.processes import free_port, is_alive, wait_until
 from tests.servers import S3, Postgres, Redis

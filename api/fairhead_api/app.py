@@ -8,14 +8,13 @@ from typing import Any
 from fastapi import Depends, FastAPI
 from starlette.types import ASGIApp
 
-from fairhead_api.body_limit import BodyLimit
-from fairhead_api.gate import Gate, describe_security
-from fairhead_api.keyring import Keyring
-from fairhead_api.ownership import check_path_ids
-from fairhead_api.pages import add_pages
-from fairhead_api.patience import Patience
-from fairhead_api.problems import PROBLEM_RESPONSES, answer_errors_as_problems, problem_schemas
-from fairhead_api.request_log import RequestLog
+from fairhead_api.auth.authenticator import Authenticator
+from fairhead_api.auth.middleware import AuthMiddleware, describe_security
+from fairhead_api.concurrency import ReadDeadline, TaskLimits
+from fairhead_api.dependencies import check_path_ids
+from fairhead_api.http.bodies import BodyLimit
+from fairhead_api.http.problems import PROBLEM_RESPONSES, answer_errors_as_problems, problem_schemas
+from fairhead_api.http.request_log import RequestLog
 from fairhead_api.routes import (
     datasets,
     events,
@@ -28,12 +27,12 @@ from fairhead_api.routes import (
     webhooks,
     workers,
 )
-from fairhead_api.workshop import Workshop
+from fairhead_api.routes.pages import add_pages
 from fairhead_store.blobs import open_blobs
 from fairhead_store.database import Database
-from fairhead_store.publisher import Publisher
+from fairhead_store.jobs.broker import Publisher
+from fairhead_store.maintenance.sweeper import housekeeping
 from fairhead_store.settings import Settings
-from fairhead_store.sweeper import housekeeping
 
 _DESCRIPTION = """
 Upload a dataset, post a job that names it, then fetch the report and the model.
@@ -66,15 +65,17 @@ def create_app(settings: Settings, is_stopping: Callable[[], bool] = lambda: Fal
             closing(Publisher(settings)) as publisher,
             housekeeping(settings, database, blobs),
         ):
-            patience = Patience(settings.database_wait_seconds)
+            read_deadline = ReadDeadline(settings.database_wait_seconds)
             yield {
                 "settings": settings,
                 "database": database,
                 "blobs": blobs,
                 "publisher": publisher,
-                "patience": patience,
-                "keyring": Keyring(database, patience, require_keys=settings.require_keys),
-                "workshop": Workshop(),
+                "read_deadline": read_deadline,
+                "authenticator": Authenticator(
+                    database, read_deadline, require_keys=settings.require_keys
+                ),
+                "task_limits": TaskLimits(),
                 "is_stopping": is_stopping,
             }
 
@@ -90,7 +91,7 @@ def create_app(settings: Settings, is_stopping: Callable[[], bool] = lambda: Fal
         generate_unique_id_function=lambda route: route.name,
     )
     app.add_middleware(BodyLimit, uploads=("/v1/datasets", "/v1/models"))
-    app.add_middleware(Gate, settings=settings)
+    app.add_middleware(AuthMiddleware, settings=settings)
     answer_errors_as_problems(app)
     for module in (datasets, jobs, events, results, models, project, webhooks, workers):
         app.include_router(module.router)

@@ -4,15 +4,23 @@ from typing import Annotated, Any
 
 from fastapi import Depends, Request
 
-from fairhead_api.keyring import Caller, Keyring
-from fairhead_api.patience import Patience
-from fairhead_api.polling import Poller
-from fairhead_api.workshop import Workshop
-from fairhead_store.blobs import Blobs
+from fairhead_api.auth.authenticator import Authenticator, Caller
+from fairhead_api.concurrency import Poller, ReadDeadline, TaskLimits
+from fairhead_store.blobs.base import Blobs
 from fairhead_store.database import Database
-from fairhead_store.publisher import Publisher
+from fairhead_store.database.records import find_own
+from fairhead_store.database.tables import DatasetRecord, JobRecord, ModelRecord, Resource
+from fairhead_store.jobs.broker import Publisher
 from fairhead_store.settings import Settings
 from fairhead_store.settings.access import ProjectLimits
+
+_TABLES: dict[str, type[Resource]] = {
+    "dataset_id": DatasetRecord,
+    "job_id": JobRecord,
+    "model_id": ModelRecord,
+}
+_SELF_CHECKING = {"get_job"}
+"""It is polled, so it checks in the one query that it makes."""
 
 
 def _from_state(name: str) -> Any:
@@ -26,25 +34,40 @@ SettingsDep = Annotated[Settings, _from_state("settings")]
 DatabaseDep = Annotated[Database, _from_state("database")]
 BlobsDep = Annotated[Blobs, _from_state("blobs")]
 PublisherDep = Annotated[Publisher, _from_state("publisher")]
-PatienceDep = Annotated[Patience, _from_state("patience")]
-WorkshopDep = Annotated[Workshop, _from_state("workshop")]
-KeyringDep = Annotated[Keyring, _from_state("keyring")]
+ReadDeadlineDep = Annotated[ReadDeadline, _from_state("read_deadline")]
+TaskLimitsDep = Annotated[TaskLimits, _from_state("task_limits")]
+AuthenticatorDep = Annotated[Authenticator, _from_state("authenticator")]
 CallerDep = Annotated[Caller, _from_state("caller")]
 LimitsDep = Annotated[ProjectLimits, _from_state("limits")]
 
 
 async def check_key_again(request: Request) -> None:
     """For a request that has lasted: its key may be revoked by now, or the database frozen."""
-    await request.state.keyring.identify(request.state.caller.secret)
+    await request.state.authenticator.identify(request.state.caller.secret)
 
 
 async def _project(caller: CallerDep) -> str:
     return caller.project
 
 
-async def _poller(request: Request, patience: PatienceDep) -> Poller:
-    return Poller(patience, request.state.is_stopping, lambda: check_key_again(request))
+async def _poller(request: Request, read_deadline: ReadDeadlineDep) -> Poller:
+    return Poller(read_deadline, request.state.is_stopping, lambda: check_key_again(request))
 
 
 ProjectDep = Annotated[str, Depends(_project)]
 PollerDep = Annotated[Poller, Depends(_poller)]
+
+
+async def check_path_ids(
+    request: Request, database: DatabaseDep, read_deadline: ReadDeadlineDep
+) -> None:
+    """A record never changes its project, so the route may then use the id freely."""
+
+    def check() -> None:
+        with database.read() as session:
+            for name, record_id in request.path_params.items():
+                # A parameter that is not listed fails here, rather than going unchecked.
+                find_own(session, request.state.caller.project, _TABLES[name], record_id)
+
+    if request.path_params and request.scope["route"].name not in _SELF_CHECKING:
+        await read_deadline.ask(check)

@@ -10,8 +10,7 @@ from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session
 
 from fairhead_api.dependencies import ProjectDep
-from fairhead_store.ids import ID_PATTERN
-from fairhead_store.records import R
+from fairhead_store.database.records import ID_PATTERN, R
 
 View = TypeVar("View")
 

@@ -14,8 +14,8 @@ from sqlalchemy import insert, select
 from benchmarks.cases import ADULT
 from benchmarks.speed.timing import Row, timed
 from fairhead_store.database import Database
-from fairhead_store.ids import new_id
-from fairhead_store.tables import JobRecord
+from fairhead_store.database.records import new_id
+from fairhead_store.database.tables import JobRecord
 from tests.servers import Postgres, Redis
 from tests.services import Api, Deployment, body, cluster
 

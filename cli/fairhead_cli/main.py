@@ -2,7 +2,8 @@
 
 import typer
 
-from fairhead_cli import datasets, jobs, keys, models, run, service
+from fairhead_cli.remote import datasets, jobs, models, run
+from fairhead_cli.server import api_keys, commands
 
 app = typer.Typer(
     help="Fair fine-tuning as a REST service. FAIRHEAD_* variables hold the settings.",
@@ -11,8 +12,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(run.app)
-app.add_typer(service.app)
+app.add_typer(commands.app)
 app.add_typer(datasets.app, name="datasets")
 app.add_typer(jobs.app, name="jobs")
 app.add_typer(models.app, name="models")
-app.add_typer(keys.app, name="keys")
+app.add_typer(api_keys.app, name="keys")

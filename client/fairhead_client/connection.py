@@ -19,7 +19,7 @@ R = TypeVar("R", bound=Result)
 
 _CONNECT_SECONDS = 10
 _FIRST_CONTACT_SECONDS = 2
-_PASSING_STATUSES = (408, 429, 502, 503, 504)
+_TRANSIENT_STATUSES = (408, 429, 502, 503, 504)
 _BROKEN = (
     httpx.NetworkError,
     httpx.TimeoutException,
@@ -29,7 +29,7 @@ _BROKEN = (
 _BACK_OFF = wait_random_exponential(multiplier=0.2, min=0.05, max=5)
 
 
-class PassingError(FairheadError):
+class TransientError(FairheadError):
     """A fault that the same request may not meet again."""
 
     retry_after = 0.0
@@ -78,7 +78,7 @@ class Connection:
             return next_try > min(failing_since + patience, deadline)
 
         return Retrying(
-            retry=retry_if_exception_type(PassingError),
+            retry=retry_if_exception_type(TransientError),
             wait=lambda state: _fault(state).retry_after + _BACK_OFF(state),
             stop=is_hopeless,
             reraise=True,
@@ -112,7 +112,7 @@ class Connection:
         except _BROKEN as error:
             detail = f"No answer from {self.url}: {str(error).rstrip('.')}."
             hint = "Check the address, and that the service is running."
-            raise PassingError("unreachable", detail, hint=hint) from error
+            raise TransientError("unreachable", detail, hint=hint) from error
         except httpx.HTTPError as error:
             raise self._strange(f"an answer that cannot be read: {error}") from error
 
@@ -132,9 +132,9 @@ class Connection:
             stated = self._strange(f"{status} {response.reason_phrase}{target}")
             problem = Problem(code=stated.code, detail=stated.detail, hint=stated.hint)
         fields = problem.code, problem.detail, problem.field, problem.hint, status, problem.errors
-        if status not in _PASSING_STATUSES and not retry_after:
+        if status not in _TRANSIENT_STATUSES and not retry_after:
             return FairheadError(*fields)
-        error = PassingError(*fields)
+        error = TransientError(*fields)
         error.retry_after = float(retry_after) if retry_after.isdecimal() else 0
         return error
 
@@ -162,7 +162,7 @@ def _parse_url(text: str) -> httpx.URL:
     raise FairheadError("invalid_value", "The service's address is not a URL.", "url", hint)
 
 
-def _fault(state: RetryCallState) -> PassingError:
+def _fault(state: RetryCallState) -> TransientError:
     error = state.outcome and state.outcome.exception()
-    assert isinstance(error, PassingError)
+    assert isinstance(error, TransientError)
     return error

@@ -7,7 +7,7 @@ from typing import Any
 
 from httpx_sse import EventSource
 
-from fairhead_client.connection import Connection, PassingError, R
+from fairhead_client.connection import Connection, R, TransientError
 from fairhead_client.errors import FairheadError
 from fairhead_client.results import Event, Page
 from fairhead_client.transfers import replacing
@@ -29,7 +29,7 @@ def event_stream(connection: Connection, path: str, after: int) -> Iterator[Even
     response = connection.persist(
         lambda: stack.enter_context(connection.open("GET", path, headers=headers))
     )
-    with suppress(PassingError), stack:
+    with suppress(TransientError), stack:
         for message in EventSource(response).iter_sse():
             # A keep-alive comes as a message with no data.
             if message.data:

@@ -5,8 +5,8 @@ from typing import Literal
 from alembic import context
 
 from fairhead_store.database import Database
+from fairhead_store.database.tables import Base, UtcDateTime
 from fairhead_store.settings import Settings
-from fairhead_store.tables import Base, UtcDateTime
 
 
 def _render_item(kind: str, item: object, _context: object) -> str | Literal[False]:

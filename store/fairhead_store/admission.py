@@ -10,12 +10,26 @@ from sqlalchemy import delete, func, select
 from sqlalchemy.orm import Session
 
 from fairhead.errors import InputError
-from fairhead_store.blobs import Blobs, StorageUnavailableError
-from fairhead_store.database import UNAVAILABLE, Database, now
+from fairhead_store.blobs.base import Blobs
+from fairhead_store.database import Database, now
+from fairhead_store.database.tables import (
+    DEFAULT_PROJECT,
+    DatasetRecord,
+    JobRecord,
+    ModelRecord,
+    ReceiptRecord,
+    Resource,
+    Status,
+)
+from fairhead_store.errors import (
+    DATABASE_OUTAGES,
+    MAKE_ROOM,
+    ConflictError,
+    NoRoomError,
+    QueueFullError,
+    StorageUnavailableError,
+)
 from fairhead_store.settings.access import ProjectLimits
-from fairhead_store.tables import DEFAULT_PROJECT, Resource
-from fairhead_store.tables.access import ReceiptRecord
-from fairhead_store.usage import check_growth
 
 _PROJECT_LOCKS = 0xACCE
 
@@ -102,10 +116,40 @@ def erasing_if_refused(blobs: Blobs, prefix: str) -> Iterator[None]:
     """Takes back the blobs that were put for a record that is then not added."""
     try:
         yield
-    except (StorageUnavailableError, *UNAVAILABLE):
+    except (StorageUnavailableError, *DATABASE_OUTAGES):
         # A commit may have gone through unanswered. If not, its blobs are collected as orphans.
         raise
     except Exception:
         with suppress(OSError, StorageUnavailableError):
             blobs.erase(prefix)
         raise
+
+
+def stored_bytes(session: Session, project: str) -> int:
+    """Of tables, archives and bundles. An archive that datasets share counts once."""
+    archives = select(DatasetRecord.archive_key, DatasetRecord.archive_bytes)
+    sums = (
+        select(func.sum(DatasetRecord.table_bytes)).filter_by(project=project),
+        select(func.sum(archives.filter_by(project=project).distinct().subquery().c.archive_bytes)),
+        select(func.sum(ModelRecord.size_bytes)).filter_by(project=project),
+    )
+    return sum(int(session.scalar(query) or 0) for query in sums)
+
+
+def count_jobs(session: Session, project: str, status: Status) -> int:
+    query = select(func.count()).select_from(JobRecord).filter_by(project=project, status=status)
+    return session.execute(query).scalar_one()
+
+
+def check_growth(session: Session, added: Resource, limits: ProjectLimits) -> None:
+    """Raises if the record that this transaction has added takes its project too far."""
+    is_over = stored_bytes(session, added.project) > limits.max_stored_bytes
+    if not isinstance(added, JobRecord):
+        if is_over:
+            raise NoRoomError(limits.max_stored_bytes)
+    elif is_over:
+        # A job's model is never thrown away for want of room, so this is what bounds them.
+        detail = f"The project is over its limit of {limits.max_stored_bytes:,} stored bytes."
+        raise ConflictError("project_full", detail, hint=MAKE_ROOM)
+    elif count_jobs(session, added.project, Status.QUEUED) > limits.max_queued_jobs:
+        raise QueueFullError(limits.max_queued_jobs)

@@ -8,8 +8,8 @@ from datetime import timedelta
 from sqlalchemy import delete, exists, or_, select
 
 from fairhead_store.database import Database, now
-from fairhead_store.ids import new_id
-from fairhead_store.tables.access import KeyRecord, SignInRecord
+from fairhead_store.database.records import new_id
+from fairhead_store.database.tables import KeyRecord, SignInRecord
 
 SIGN_IN_PREFIX = "signed_in_"
 SIGN_IN_SECONDS = 12 * 3600

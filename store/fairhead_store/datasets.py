@@ -2,17 +2,34 @@
 
 from pathlib import Path
 
-from fairhead.data.dataset import Dataset, read_dataset
+from pydantic import BaseModel, ConfigDict
+
+from fairhead.data.dataset import Dataset, DatasetProfile, read_dataset
 from fairhead.data.options import AUTOMATIC, ReadOptions
 from fairhead.limits import DEFAULT_LIMITS, Limits
-from fairhead_store import keys
 from fairhead_store.admission import DEFAULT_ADMISSION, Admission, erasing_if_refused
-from fairhead_store.blobs import Blobs
+from fairhead_store.blobs import paths
+from fairhead_store.blobs.base import Blobs
 from fairhead_store.database import Database
-from fairhead_store.ids import new_id
-from fairhead_store.inputs import StoredDataset
-from fairhead_store.records import find, reading_files_of
-from fairhead_store.tables import DatasetRecord
+from fairhead_store.database.records import find, new_id, reading_files_of
+from fairhead_store.database.tables import DatasetRecord
+
+
+class StoredDataset(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+    profile: DatasetProfile
+    digest: str
+    """Names its caches. For images it is the archive's, which other tables may share."""
+    table_key: str
+    archive_key: str | None
+
+    def fetch(self, blobs: Blobs) -> Dataset:
+        return Dataset(
+            profile=self.profile,
+            table_path=blobs.fetch(self.table_key),
+            archive_path=blobs.fetch(self.archive_key) if self.archive_key else None,
+        )
 
 
 def store_dataset(
@@ -31,7 +48,7 @@ def store_dataset(
     With `images`, it is a table about the pictures in that dataset's archive.
     """
     record = DatasetRecord(id=new_id("ds"), filename=filename, size_bytes=upload.stat().st_size)
-    with erasing_if_refused(blobs, keys.dataset_prefix(record.id)), blobs.scratch() as folder:
+    with erasing_if_refused(blobs, paths.dataset_prefix(record.id)), blobs.scratch() as folder:
         with reading_files_of(database, [images] if images else []):
             source = StoredDataset.model_validate(images).fetch(blobs) if images else None
             dataset = read_dataset(
@@ -51,12 +68,12 @@ def _put_files(
 ) -> None:
     record.profile = dataset.profile.model_dump(mode="json")
     record.digest = dataset.profile.archive_digest or dataset.profile.digest
-    record.table_key = keys.table_key(record.id)
+    record.table_key = paths.table_key(record.id)
     record.table_bytes = dataset.table_path.stat().st_size
     blobs.put(record.table_key, dataset.table_path)
     if images:
         record.archive_key, record.archive_bytes = images.archive_key, images.archive_bytes
     elif dataset.archive_path:
-        record.archive_key = keys.archive_key(record.id)
+        record.archive_key = paths.archive_key(record.id)
         record.archive_bytes = dataset.archive_path.stat().st_size
         blobs.put(record.archive_key, dataset.archive_path)

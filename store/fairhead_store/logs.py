@@ -2,15 +2,16 @@
 
 import json
 import logging
+import os
 import sys
 import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import UTC, datetime
+from pathlib import Path
 from types import MappingProxyType
 
-from fairhead_store.outcomes import Crashed
 from fairhead_store.settings.monitoring import LogFormat
 
 _CONTEXT: ContextVar[Mapping[str, object]] = ContextVar("log", default=MappingProxyType({}))
@@ -35,6 +36,19 @@ def log_context(**fields: object) -> Iterator[None]:
         _CONTEXT.reset(token)
 
 
+def describe_error(error: BaseException) -> str:
+    """Names an error's type and place. Most messages are left out, as they may quote user data."""
+    cause = type(error).__name__
+    if frames := traceback.extract_tb(error.__traceback__):
+        cause += f" in {frames[-1].name} ({Path(frames[-1].filename).name}:{frames[-1].lineno})"
+    is_from_gpu = isinstance(error, RuntimeError) and str(error).startswith(("CUDA", "cuDNN"))
+    if isinstance(error, OSError) and error.errno:
+        cause += f": {os.strerror(error.errno)}"
+    elif isinstance(error, ImportError | MemoryError) or is_from_gpu:
+        cause += f": {str(error)[:300]}".partition("\n")[0]
+    return f"{cause.rstrip(': .')}."
+
+
 class _Formatter(logging.Formatter):
     def __init__(self, as_json: bool) -> None:
         super().__init__()
@@ -57,4 +71,4 @@ def _trace(error: BaseException) -> str:
     """A traceback without the errors' own texts, which may quote rows."""
     earlier = error.__cause__ or error.__context__
     frames = "".join(traceback.format_tb(error.__traceback__))
-    return f"{_trace(earlier) if earlier else 'Traceback:'}\n{frames}{Crashed.by(error).cause}"
+    return f"{_trace(earlier) if earlier else 'Traceback:'}\n{frames}{describe_error(error)}"

@@ -6,13 +6,12 @@ from fairhead.bundle.manifest import Manifest
 from fairhead.export import ExportFormat, Outputs, export_model
 from fairhead.importing import ModelDescription, import_model
 from fairhead.limits import Limits
-from fairhead_store import keys
 from fairhead_store.admission import Admission, erasing_if_refused
-from fairhead_store.blobs import Blobs
+from fairhead_store.blobs import paths
+from fairhead_store.blobs.base import Blobs
 from fairhead_store.database import Database
-from fairhead_store.ids import new_id
-from fairhead_store.records import reading_files_of
-from fairhead_store.tables import Json, ModelRecord
+from fairhead_store.database.records import new_id, reading_files_of
+from fairhead_store.database.tables import Json, ModelRecord
 
 
 def summary_of(manifest: Manifest) -> Json:
@@ -30,8 +29,8 @@ def store_model(
     admission: Admission,
 ) -> ModelRecord:
     model_id = new_id("mdl")
-    key = keys.imported_bundle_key(model_id)
-    with erasing_if_refused(blobs, keys.prefix_of(key)), blobs.scratch() as folder:
+    key = paths.imported_bundle_key(model_id)
+    with erasing_if_refused(blobs, paths.prefix_of(key)), blobs.scratch() as folder:
         bundle = folder / "bundle.zip"
         summary = summary_of(import_model(upload, description, bundle, limits))
         size = bundle.stat().st_size
@@ -43,7 +42,7 @@ def store_model(
 
 
 def export_key(model: ModelRecord, format: ExportFormat, outputs: Outputs | None) -> str:
-    return keys.export_key(model.bundle_key, f"{outputs or 'model'}.{format}")
+    return paths.export_key(model.bundle_key, f"{outputs or 'model'}.{format}")
 
 
 def store_export(
@@ -60,4 +59,4 @@ def store_export(
     # A delete may have swept the model's folder before the export arrived there.
     with database.read() as session:
         if session.get(ModelRecord, model.id) is None:
-            blobs.erase(keys.prefix_of(model.bundle_key))
+            blobs.erase(paths.prefix_of(model.bundle_key))

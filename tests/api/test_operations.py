@@ -9,7 +9,7 @@ from tests.services import QUICK, body, log_lines
 def test_the_api_and_the_worker_load_without_torch():
     script = """
 import sys
-import fairhead_api.app, fairhead_cli.embedded, fairhead_store.settings, fairhead_worker.app
+import fairhead_api.app, fairhead_cli.server.serving, fairhead_store.settings, fairhead_worker.app
 fairhead_api.app.create_app(fairhead_store.settings.Settings()).openapi()
 print(*sys.modules)
 """

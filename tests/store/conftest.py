@@ -3,8 +3,8 @@ from contextlib import closing
 import pytest
 
 from fairhead_migrations import upgrade
+from fairhead_store.blobs.folder import FolderBlobs
 from fairhead_store.database import Database
-from fairhead_store.folder_blobs import FolderBlobs
 from tests.servers import S3
 from tests.store.jobs import store_rows
 

@@ -4,12 +4,12 @@ from hashlib import sha256
 
 from sqlalchemy import select
 
-from fairhead_store import keys, transitions
+from fairhead_store.blobs import paths
 from fairhead_store.database import now
-from fairhead_store.ids import new_id
-from fairhead_store.outcomes import StoredModel, Succeeded
-from fairhead_store.records import find
-from fairhead_store.tables import DatasetRecord, EventRecord, JobInput, JobRecord
+from fairhead_store.database.records import find, new_id
+from fairhead_store.database.tables import DatasetRecord, EventRecord, JobInput, JobRecord
+from fairhead_store.jobs import transitions
+from fairhead_store.jobs.outcomes import StoredModel, Succeeded
 
 RESULTS = Succeeded(
     report={"version": 1},
@@ -23,12 +23,12 @@ def store_rows(database, blobs, text, project="default", archive_of=None):
     """A dataset whose digest is its text's. `archive_of` is True, or a dataset to share with."""
     dataset = DatasetRecord(id=new_id("ds"), project=project, filename="", size_bytes=0, profile={})
     dataset.table_key, dataset.digest = (
-        keys.table_key(dataset.id),
+        paths.table_key(dataset.id),
         sha256(text.encode()).hexdigest(),
     )
     blobs.write(dataset.table_key, [text.encode()])
     if archive_of is True:
-        dataset.archive_key = keys.archive_key(dataset.id)
+        dataset.archive_key = paths.archive_key(dataset.id)
         blobs.write(dataset.archive_key, [b"pixels"])
     elif archive_of:
         dataset.archive_key, dataset.digest = archive_of.archive_key, archive_of.digest
@@ -63,8 +63,8 @@ def store_results(database, blobs, *datasets, cached=b""):
     """An attempt that has stored everything, and has yet to commit."""
     project = datasets[0].project
     lease = claim(database, submit(database, *datasets, project=project))
-    predictions, bundle = keys.predictions_key(lease.job_id, 1), keys.bundle_key(lease.job_id, 1)
-    cache = keys.cache_prefix(project, [dataset.digest for dataset in datasets])
+    predictions, bundle = paths.predictions_key(lease.job_id, 1), paths.bundle_key(lease.job_id, 1)
+    cache = paths.cache_prefix(project, [dataset.digest for dataset in datasets])
     blobs.write(predictions)
     blobs.write(bundle)
     blobs.write(f"{cache}/features", [cached])
@@ -79,7 +79,7 @@ def run(database, blobs, *datasets, cached=b""):
 
 
 def names(blobs):
-    return sorted(blob.key.rpartition("/")[2] for root in keys.ROOTS for blob in blobs.under(root))
+    return sorted(blob.key.rpartition("/")[2] for root in paths.ROOTS for blob in blobs.under(root))
 
 
 def read(database, job_id):

@@ -7,12 +7,12 @@ import pytest
 
 from fairhead.cache import writing
 from fairhead.errors import InputError
-from fairhead_store import keys
-from fairhead_store.blobs import StorageUnavailableError, open_blobs
-from fairhead_store.erasure import erase_dataset
-from fairhead_store.outside import fetch_outside
+from fairhead_store.blobs import open_blobs, paths
+from fairhead_store.blobs.source_urls import copy_from_url
+from fairhead_store.errors import StorageUnavailableError
+from fairhead_store.maintenance.erasure import erase_dataset
+from fairhead_store.maintenance.sweeper import tidy_this_machine
 from fairhead_store.settings import Settings
-from fairhead_store.sweeper import tidy_this_machine
 from tests.processes import free_port, wait_until
 from tests.store.jobs import names, run, store_rows, submit
 
@@ -66,7 +66,7 @@ def test_a_cache_follows_its_job_from_machine_to_machine(machines):
         with writing(path) as draft:
             draft.write_text(content)
 
-    prefix = keys.cache_prefix("default", ["digest"])
+    prefix = paths.cache_prefix("default", ["digest"])
     for turn, blobs in enumerate([*machines, *machines]):
         with blobs.cache(prefix) as cache:
             checkpoint = cache.path("checkpoint.safetensors")
@@ -119,7 +119,7 @@ def test_outside_files_come_only_from_allowed_prefixes(s3, tmp_path, scheme):
     def fetch(path, max_bytes=4):
         options = {"allowed": [f"{root}/open"], "max_bytes": max_bytes}
         try:
-            return fetch_outside(f"{root}/{path}", tmp_path / "copy", **options)
+            return copy_from_url(f"{root}/{path}", tmp_path / "copy", **options)
         except InputError as error:
             return error.code
 

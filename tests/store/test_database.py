@@ -4,8 +4,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from sqlalchemy.exc import StatementError
 
-from fairhead_store.records import NotFoundError, find
-from fairhead_store.tables import JobRecord
+from fairhead_store.database.records import find
+from fairhead_store.database.tables import JobRecord
+from fairhead_store.errors import NotFoundError
 from tests.store.jobs import read, submit
 
 

@@ -1,13 +1,17 @@
 import pytest
 
-from fairhead_store import keys, submission
-from fairhead_store.blobs import StorageUnavailableError
-from fairhead_store.erasure import erase_dataset, erase_job, erase_model, finish_erasures
-from fairhead_store.outcomes import Crashed
-from fairhead_store.records import ConflictError, NotFoundError
-from fairhead_store.tables import EventRecord, JobRecord, ModelRecord
-from fairhead_store.tables.workers import Erasure
-from fairhead_store.transitions import cancel, finish
+from fairhead_store.blobs import paths
+from fairhead_store.database.tables import Erasure, EventRecord, JobRecord, ModelRecord
+from fairhead_store.errors import ConflictError, NotFoundError, StorageUnavailableError
+from fairhead_store.jobs import scheduling
+from fairhead_store.jobs.outcomes import Crashed
+from fairhead_store.jobs.transitions import cancel, finish
+from fairhead_store.maintenance.erasure import (
+    erase_dataset,
+    erase_job,
+    erase_model,
+    finish_erasures,
+)
 from tests.store.jobs import all_of, names, read, run, store_results, submit
 
 
@@ -34,7 +38,7 @@ def test_a_cache_stays_until_the_projects_last_copy_goes(database, blobs, upload
         run(database, blobs, dataset)
 
     def projects_with_a_cache():
-        return sorted(keys.cache_sources(blob.key)[0] for blob in blobs.under(keys.CACHES))
+        return sorted(paths.cache_sources(blob.key)[0] for blob in blobs.under(paths.CACHES))
 
     erase_dataset(database, blobs, first.id)
     assert projects_with_a_cache() == ["default", "theirs"]
@@ -102,7 +106,7 @@ def test_a_dataset_erased_during_planning_gets_no_job(database, blobs, upload):
     dataset = upload()
     erase_dataset(database, blobs, dataset.id)
     with pytest.raises(NotFoundError):
-        submission.submit(
+        scheduling.submit(
             database, submitted_spec={}, resolved_spec={}, warnings=[], inputs=[dataset]
         )
     assert all_of(database, JobRecord) == []
@@ -116,7 +120,7 @@ def test_a_model_outlives_its_job(database, blobs, upload):
 
 def test_a_job_outlives_its_model_which_takes_its_exports(database, blobs, upload):
     job_id = run(database, blobs, upload())
-    blobs.write(keys.export_key(keys.bundle_key(job_id, 1), "model.onnx"))
+    blobs.write(paths.export_key(paths.bundle_key(job_id, 1), "model.onnx"))
     erase_model(database, blobs, read(database, job_id).model_id)
     assert names(blobs) == ["features", "predictions.csv", "table.parquet"]
     assert read(database, job_id).model_id is None

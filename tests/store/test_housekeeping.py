@@ -4,14 +4,14 @@ import os
 import subprocess
 import sys
 
-from fairhead_store import keys
+from fairhead_store.blobs import paths
+from fairhead_store.blobs.scratch import remove_abandoned_scratch
 from fairhead_store.database import now
-from fairhead_store.eviction import evict_caches
-from fairhead_store.ids import new_id
-from fairhead_store.orphans import collect_orphans
-from fairhead_store.scratch import remove_abandoned_scratch
-from fairhead_store.tables import ModelRecord
-from fairhead_store.transitions import finish
+from fairhead_store.database.records import new_id
+from fairhead_store.database.tables import ModelRecord
+from fairhead_store.jobs.transitions import finish
+from fairhead_store.maintenance.eviction import evict_caches
+from fairhead_store.maintenance.orphans import collect_orphans
 from tests.store.jobs import names, run, store_results, submit
 
 
@@ -22,44 +22,44 @@ def age_everything(blobs):
 
 def test_only_old_orphans_are_collected(database, blobs, upload):
     job_id = run(database, blobs, upload(archive_of=True))
-    imported = keys.imported_bundle_key(new_id("mdl"))
+    imported = paths.imported_bundle_key(new_id("mdl"))
     with database.write() as session:
         fields = {"size_bytes": 0, "summary": {}, "created_at": now(session)}
         session.add(ModelRecord(id=new_id("mdl"), bundle_key=imported, **fields))
-    for key in (imported, keys.export_key(imported, "model.onnx"), "not/ours"):
+    for key in (imported, paths.export_key(imported, "model.onnx"), "not/ours"):
         blobs.write(key)
     lease, results = store_results(database, blobs, upload("rows of a running job"))
     wanted = names(blobs)
 
-    [cached, _] = blobs.under(keys.CACHES)
+    [cached, _] = blobs.under(paths.CACHES)
     for key in (
-        keys.table_key(new_id("ds")),
-        keys.predictions_key(job_id, 2),
-        keys.export_key(keys.bundle_key(job_id, 2), "model.onnx"),
-        f"{keys.cache_prefix('default', ['erased'])}/features",
-        f"{keys.prefix_of(cached.key)}/.draft",
+        paths.table_key(new_id("ds")),
+        paths.predictions_key(job_id, 2),
+        paths.export_key(paths.bundle_key(job_id, 2), "model.onnx"),
+        f"{paths.cache_prefix('default', ['erased'])}/features",
+        f"{paths.prefix_of(cached.key)}/.draft",
     ):
         blobs.write(key)
     age_everything(blobs)
-    blobs.write(keys.archive_key("ds_about_to_be_committed"))
+    blobs.write(paths.archive_key("ds_about_to_be_committed"))
 
-    collect_orphans(database, blobs, keys.ROOTS)
+    collect_orphans(database, blobs, paths.ROOTS)
     assert names(blobs) == sorted([*wanted, "archive"])
     assert blobs.exists("not/ours")
     assert finish(database, lease, results)
 
 
 def test_another_databases_storage_is_left_alone(database, blobs):
-    blobs.write(keys.OWNER, [b"another"])
-    blobs.write(keys.table_key(new_id("ds")))
-    collect_orphans(database, blobs, keys.ROOTS, grace_seconds=0)
+    blobs.write(paths.OWNER, [b"another"])
+    blobs.write(paths.table_key(new_id("ds")))
+    collect_orphans(database, blobs, paths.ROOTS, grace_seconds=0)
     assert names(blobs) == ["table.parquet"]
 
 
 def test_scratch_is_removed_once_its_process_is_dead(tmp_path):
     script = """
 import pathlib, sys
-from fairhead_store.scratch import scratch_folder
+from fairhead_store.blobs.scratch import scratch_folder
 with scratch_folder(pathlib.Path(sys.argv[1])) as folder:
     (folder / "rows").touch()
     print(flush=True)
@@ -78,7 +78,7 @@ with scratch_folder(pathlib.Path(sys.argv[1])) as folder:
 def test_caches_go_by_last_use_within_their_project_unless_a_job_is_live(database, blobs, upload):
     datasets = {name: upload(name) for name in ("live", "reused", "old", "new")}
     datasets["theirs"] = upload("theirs", project="theirs")
-    prefixes = {name: keys.cache_prefix(d.project, [d.digest]) for name, d in datasets.items()}
+    prefixes = {name: paths.cache_prefix(d.project, [d.digest]) for name, d in datasets.items()}
     for second, (name, dataset) in enumerate(datasets.items()):
         run(database, blobs, dataset, cached=b"x" * 100)
         os.utime(blobs.fetch(f"{prefixes[name]}/features"), (second, second))

@@ -2,13 +2,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from fairhead_store.outcomes import Postponed
-from fairhead_store.scheduling import claim_next
+from fairhead_store.database.tables import JobRecord, WorkerRecord
+from fairhead_store.jobs.outcomes import Postponed
+from fairhead_store.jobs.scheduling import claim_next
+from fairhead_store.jobs.transitions import cancel, finish
+from fairhead_store.jobs.workers import QueueDiagnosis, announce, withdraw
 from fairhead_store.settings import Settings
-from fairhead_store.tables import JobRecord
-from fairhead_store.tables.workers import WorkerRecord
-from fairhead_store.transitions import cancel, finish
-from fairhead_store.workers import Capacity, announce, withdraw
 from tests.store.jobs import EXPIRED, RESULTS, read, submit
 
 SETTINGS = Settings(projects={"small": {"max_running_jobs": 2}})
@@ -69,7 +68,7 @@ def test_the_time_limit_is_the_jobs_within_the_operators(database, asked, given)
 def test_a_queued_job_says_why_it_waits(database):
     def reason(job_id):
         with database.read() as session:
-            notice = Capacity(session, SETTINGS).why_waiting(read(database, job_id))
+            notice = QueueDiagnosis(session, SETTINGS).why_waiting(read(database, job_id))
         return notice and notice.code
 
     def add_worker(queue, seconds):

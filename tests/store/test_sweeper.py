@@ -1,10 +1,9 @@
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
-from fairhead_store.broker import QUEUE, consumer_app
-from fairhead_store.publisher import Publisher
+from fairhead_store.jobs.broker import QUEUE, Publisher, consumer_app
+from fairhead_store.maintenance.sweeper import LeaseSweeper
 from fairhead_store.settings import Settings
-from fairhead_store.sweeper import LeaseSweeper
 from tests.servers import Redis
 from tests.store.jobs import EXPIRED, claim, read, submit
 
@@ -16,7 +15,7 @@ def take_messages(settings):
 
 
 def test_publishing_gives_up_on_a_broker_that_is_down_or_frozen(tmp_path, monkeypatch):
-    monkeypatch.setattr("fairhead_store.publisher._REST_SECONDS", 0)
+    monkeypatch.setattr("fairhead_store.jobs.broker._REST_SECONDS", 0)
     with Redis.running() as redis:
         settings = Settings(data_dir=tmp_path, broker_url=redis.url)
         with closing(Publisher(settings)) as publisher:
@@ -37,7 +36,9 @@ def test_leases_expire_only_once_the_database_has_answered_for_a_whole_lease(dat
     def statuses_after(*seconds):
         for second in seconds:
             moment = start + timedelta(seconds=second)
-            monkeypatch.setattr("fairhead_store.sweeper.now", lambda _, moment=moment: moment)
+            monkeypatch.setattr(
+                "fairhead_store.maintenance.sweeper.now", lambda _, moment=moment: moment
+            )
             sweeper.sweep()
         return [read(database, job_id).status for job_id in (expired, held)]
 

@@ -5,10 +5,11 @@ from datetime import timedelta
 import pytest
 
 from fairhead.progress import Progress
-from fairhead_store.outcomes import Crashed, Interrupted, Postponed, Refused
-from fairhead_store.records import ConflictError
-from fairhead_store.tables import EventRecord, JobRecord, ModelRecord
-from fairhead_store.transitions import cancel, finish, heartbeat
+from fairhead_store.database.tables import EventRecord, JobRecord, ModelRecord
+from fairhead_store.errors import ConflictError
+from fairhead_store.jobs.outcomes import Crashed, Interrupted, Postponed, Refused
+from fairhead_store.jobs.transitions import cancel, finish, heartbeat
+from fairhead_store.logs import describe_error
 from tests.store.jobs import EXPIRED, RESULTS, all_of, claim, expire, read, statuses, submit
 
 
@@ -76,7 +77,8 @@ def test_the_third_crash_fails_the_job_with_its_cause(database):
     expire(database)
     assert read(database, job_id).status == "queued"
 
-    finish(database, claim(database, job_id), Crashed.by(OSError(5, "", "\0\udc80")))
+    crash = Crashed(cause=describe_error(OSError(5, "", "\0\udc80")))
+    finish(database, claim(database, job_id), crash)
     job = read(database, job_id)
     assert (job.status, job.error["code"]) == ("failed", "crashed")
     assert "OSError: Input/output error" in job.error["detail"]

@@ -4,10 +4,9 @@ import pytest
 from standardwebhooks import Webhook
 
 from fairhead.errors import InputError
-from fairhead_store import transitions
+from fairhead_store.database.tables import DeliveryRecord, JobRecord
+from fairhead_store.jobs import transitions
 from fairhead_store.settings import Settings
-from fairhead_store.tables import JobRecord
-from fairhead_store.tables.webhooks import DeliveryRecord
 from fairhead_store.webhooks import outbox
 from fairhead_store.webhooks.sending import deliver_due
 from fairhead_store.webhooks.targets import allowed_addresses, allowed_url

@@ -1,14 +1,13 @@
 import io
 
 from fairhead.progress import Progress
-from fairhead_store.outcomes import Refused
-from fairhead_worker.protocol import MESSAGE
-from fairhead_worker.reporter import Reporter
+from fairhead_store.jobs.outcomes import Refused
+from fairhead_worker.protocol import MESSAGE, Reporter
 
 
 def test_plain_updates_are_thinned_and_events_are_not(monkeypatch):
     clock = iter([0.0, 0.01, 0.02, 0.03, 0.04, 5.0])
-    monkeypatch.setattr("fairhead_worker.reporter.monotonic", lambda: next(clock))
+    monkeypatch.setattr("fairhead_worker.protocol.monotonic", lambda: next(clock))
     updates = [
         Progress("prepare", 0.0),
         Progress("prepare", 0.1),

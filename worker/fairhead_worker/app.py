@@ -1,19 +1,27 @@
 """The Celery worker: one task, run inline, one job at a time."""
 
+import logging
+import socket
 import warnings
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from importlib.metadata import version
 
 from celery.exceptions import SecurityWarning
 from celery.signals import worker_shutting_down
 
 from fairhead_store.blobs import open_blobs
-from fairhead_store.broker import TASK, consumer_app
 from fairhead_store.database import Database
-from fairhead_store.repeating import repeating
+from fairhead_store.database.tables import WorkerRecord
+from fairhead_store.errors import DATABASE_OUTAGES
+from fairhead_store.jobs.broker import TASK, consumer_app
+from fairhead_store.jobs.workers import Device, announce, withdraw
+from fairhead_store.maintenance.sweeper import tidying_this_machine
+from fairhead_store.periodic import repeating
 from fairhead_store.settings import Settings
-from fairhead_store.sweeper import tidying_this_machine
-from fairhead_worker.presence import announced
 from fairhead_worker.supervisor import Supervisor
+
+logger = logging.getLogger(__name__)
 
 
 def run_worker(settings: Settings) -> int:
@@ -57,3 +65,29 @@ def _consume(settings: Settings, supervisor: Supervisor) -> int:
         )
         worker.start()
         return int(worker.exitcode or 0)
+
+
+@contextmanager
+def announced(
+    settings: Settings, database: Database, worker_id: str, device: Device
+) -> Iterator[None]:
+    record = WorkerRecord(
+        id=worker_id,
+        host=socket.gethostname(),
+        version=version("fairhead"),
+        queue=device.queue,
+        device=device.model_dump(),
+    )
+
+    def renew() -> None:
+        announce(database, record, settings.lease_seconds)
+        if settings.health_file:
+            settings.health_file.touch()
+
+    logger.info("The worker %s is ready, on %s (%s)", worker_id, device.type, device.name)
+    try:
+        with repeating("Announcing", min(10, settings.lease_seconds / 3), renew):
+            yield
+    finally:
+        with suppress(*DATABASE_OUTAGES):
+            withdraw(database, worker_id)

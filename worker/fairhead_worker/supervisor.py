@@ -5,26 +5,26 @@ import os
 import signal
 import threading
 import time
+from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
 
 from fairhead.progress import Progress
 from fairhead.spec import parse_spec
-from fairhead_store import keys, transitions
-from fairhead_store.blobs import Blobs
-from fairhead_store.database import UNAVAILABLE, Database
-from fairhead_store.ids import new_id
-from fairhead_store.inputs import Inputs, find_inputs
+from fairhead_store.blobs import paths
+from fairhead_store.blobs.base import Blobs
+from fairhead_store.database import Database
+from fairhead_store.database.records import find, new_id
+from fairhead_store.database.tables import JobRecord
+from fairhead_store.errors import DATABASE_OUTAGES
+from fairhead_store.jobs import transitions
+from fairhead_store.jobs.inputs import Inputs, find_inputs
+from fairhead_store.jobs.outcomes import Crashed, Interrupted, Outcome, Postponed, Refused
+from fairhead_store.jobs.scheduling import claim_next
+from fairhead_store.jobs.transitions import Lease
 from fairhead_store.logs import log_context
-from fairhead_store.outcomes import Crashed, Interrupted, Outcome, Postponed, Refused
-from fairhead_store.records import find
-from fairhead_store.scheduling import claim_next
 from fairhead_store.settings import Settings
-from fairhead_store.tables import JobRecord
-from fairhead_store.transitions import Lease
-from fairhead_worker.failures import outcome_of
-from fairhead_worker.lease_timer import LeaseTimer
-from fairhead_worker.protocol import Assignment
+from fairhead_worker.protocol import Assignment, outcome_of
 from fairhead_worker.training_process import CannotTrainError, ForkServer, TrainingProcess
 
 logger = logging.getLogger(__name__)
@@ -50,7 +50,7 @@ class Supervisor:
     def work(self) -> None:
         """Runs jobs until none is left for this worker. A second caller waits for the first."""
         # The next call tries again. If the outage meets a shutdown, the sweeper finds the job.
-        with self._busy, suppress(*UNAVAILABLE):
+        with self._busy, suppress(*DATABASE_OUTAGES):
             while lease := self._claim():
                 with log_context(job_id=lease.job_id, attempt=lease.attempt):
                     logger.info("The attempt started")
@@ -85,7 +85,7 @@ class Supervisor:
                 assignment = self._assignment(lease, scratch)
                 with closing(TrainingProcess(self._forks, assignment)) as process:
                     return self._watch(lease, process)
-        except UNAVAILABLE:
+        except DATABASE_OUTAGES:
             return Interrupted()
         except Exception as error:
             return outcome_of(error)
@@ -99,7 +99,7 @@ class Supervisor:
             attempt=lease.attempt,
             spec=job.submitted_spec,
             inputs=inputs,
-            cache_prefix=keys.cache_prefix(job.project, inputs.digests),
+            cache_prefix=paths.cache_prefix(job.project, inputs.digests),
             limits=self._settings.limits,
             settings=self._settings,
             scratch=scratch,
@@ -112,7 +112,7 @@ class Supervisor:
             while not self.stopping:
                 outcome = process.wait(_HEARTBEAT_SECONDS)
                 unrecorded += process.take_updates()
-                with suppress(*UNAVAILABLE):
+                with suppress(*DATABASE_OUTAGES):
                     order = transitions.heartbeat(self._database, lease, unrecorded)
                     if order == "time_up":
                         return outcome if outcome and outcome.type in _FINAL else _too_slow(lease)
@@ -134,7 +134,7 @@ class Supervisor:
             try:
                 transitions.finish(self._database, lease, outcome)
                 break
-            except UNAVAILABLE as error:
+            except DATABASE_OUTAGES as error:
                 if self.stopping:
                     raise
                 logger.warning("The database is down, and the worker waits for it: %s", error)
@@ -157,3 +157,28 @@ def _describe(outcome: Outcome) -> str:
         case Crashed(cause=why) | Postponed(reason=why) | Refused(code=why):
             return f"{outcome.type}: {why}"
     return outcome.type
+
+
+class LeaseTimer:
+    def __init__(self, seconds: float, on_lapse: Callable[[], None]) -> None:
+        self.lapsed = False
+        self._seconds = seconds
+        self._on_lapse = on_lapse
+        self._timer = self._start()
+
+    def renew(self) -> None:
+        self._timer.cancel()
+        self._timer = self._start()
+
+    def cancel(self) -> None:
+        self._timer.cancel()
+
+    def _start(self) -> threading.Timer:
+        timer = threading.Timer(self._seconds, self._lapse)
+        timer.daemon = True
+        timer.start()
+        return timer
+
+    def _lapse(self) -> None:
+        self.lapsed = True
+        self._on_lapse()

@@ -10,9 +10,9 @@ from contextlib import ExitStack, suppress
 from queue import SimpleQueue
 
 from fairhead.progress import Progress
-from fairhead_store.outcomes import Crashed, Outcome
+from fairhead_store.jobs.outcomes import Crashed, Outcome
+from fairhead_store.jobs.workers import Device
 from fairhead_store.settings import Settings
-from fairhead_store.workers import Device
 from fairhead_worker.protocol import MESSAGE, Assignment
 
 _EXIT_SECONDS = 5
@@ -43,7 +43,7 @@ class ForkServer:
                     sys.executable,
                     "-P",
                     "-m",
-                    "fairhead_worker.forks",
+                    "fairhead_worker.fork_server",
                     settings.device,
                     settings.log_format,
                 ],

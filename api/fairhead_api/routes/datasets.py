@@ -4,20 +4,23 @@ from fastapi import APIRouter, Query
 
 from fairhead.data.options import ReadOptions
 from fairhead.errors import InputError
-from fairhead_api.creating import Creator, CreatorDep
-from fairhead_api.dependencies import BlobsDep, DatabaseDep, WorkshopDep
-from fairhead_api.json_body import check_text
+from fairhead_api.dependencies import BlobsDep, DatabaseDep, TaskLimitsDep
+from fairhead_api.http.bodies import check_text
+from fairhead_api.idempotency import CreatorDep, IdempotentCreator
 from fairhead_api.paging import Page, Paging
-from fairhead_api.sources import fetch_source
-from fairhead_api.upload_options import QueryOptions, read_options
-from fairhead_api.uploads import ReceiverDep, checked_filename, upload_openapi
-from fairhead_api.views import Dataset
+from fairhead_api.schemas import Dataset
+from fairhead_api.uploads.options import QueryOptions, read_options
+from fairhead_api.uploads.receiver import (
+    ReceiverDep,
+    checked_filename,
+    fetch_source,
+    upload_openapi,
+)
 from fairhead_store.admission import Admission
+from fairhead_store.database.records import find, find_named
+from fairhead_store.database.tables import DatasetRecord
 from fairhead_store.datasets import store_dataset
-from fairhead_store.erasure import erase_dataset
-from fairhead_store.inputs import find_named
-from fairhead_store.records import find
-from fairhead_store.tables import DatasetRecord
+from fairhead_store.maintenance.erasure import erase_dataset
 
 router = APIRouter(prefix="/v1/datasets", tags=["datasets"])
 
@@ -27,7 +30,7 @@ async def upload_dataset(
     creator: CreatorDep,
     receiver: ReceiverDep,
     blobs: BlobsDep,
-    workshop: WorkshopDep,
+    task_limits: TaskLimitsDep,
     query: QueryOptions,
     filename: Annotated[str | None, Query(description="Needed with a bare body.")] = None,
     images: Annotated[
@@ -72,7 +75,7 @@ async def upload_dataset(
         )
 
     request = [content, filename, images, options.model_dump(mode="json", exclude_defaults=True)]
-    record = await workshop.read_dataset(lambda: creator.create(DatasetRecord, request, store))
+    record = await task_limits.read_dataset(lambda: creator.create(DatasetRecord, request, store))
     return Dataset.of(record)
 
 
@@ -94,7 +97,7 @@ def delete_dataset(dataset_id: str, database: DatabaseDep, blobs: BlobsDep) -> N
     erase_dataset(database, blobs, dataset_id)
 
 
-def _find_images(creator: Creator, dataset_id: str) -> DatasetRecord:
+def _find_images(creator: IdempotentCreator, dataset_id: str) -> DatasetRecord:
     with creator.database.read() as session:
         dataset = find_named(session, creator.project, DatasetRecord, dataset_id, "images")
     if dataset.archive_key is None:

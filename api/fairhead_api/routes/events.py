@@ -7,14 +7,15 @@ from fastapi import APIRouter, Header, Query, Request
 from fastapi.sse import KEEPALIVE_COMMENT, EventSourceResponse, format_sse_event
 from sqlalchemy import select
 
+from fairhead_api.concurrency import Poller
 from fairhead_api.dependencies import DatabaseDep, PollerDep
+from fairhead_api.http.problems import ProblemError
 from fairhead_api.paging import Limit, Page
-from fairhead_api.polling import Poller
-from fairhead_api.problems import ProblemError
-from fairhead_api.views import Event
-from fairhead_store.database import UNAVAILABLE, Database
-from fairhead_store.records import NotFoundError, find
-from fairhead_store.tables import LIVE, EventRecord, JobRecord
+from fairhead_api.schemas import Event
+from fairhead_store.database import Database
+from fairhead_store.database.records import find
+from fairhead_store.database.tables import LIVE, EventRecord, JobRecord
+from fairhead_store.errors import DATABASE_OUTAGES, NotFoundError
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
 
@@ -71,7 +72,7 @@ async def _stream(
 
     kept_alive_at = time.monotonic()
     # It is too late for a status code. A client that reconnects gets one.
-    with suppress(NotFoundError, ProblemError, *UNAVAILABLE):
+    with suppress(NotFoundError, ProblemError, *DATABASE_OUTAGES):
         async for page, was_live in poller.watch(look):
             for event in page.data:
                 data = event.model_dump_json()

@@ -9,7 +9,7 @@ from sqlalchemy import select
 from fairhead.errors import InputError
 from fairhead.planning.checked import Checked, check_job
 from fairhead.spec import AnySpec
-from fairhead_api.creating import CreatorDep
+from fairhead_api.concurrency import Poller
 from fairhead_api.dependencies import (
     BlobsDep,
     DatabaseDep,
@@ -18,23 +18,22 @@ from fairhead_api.dependencies import (
     PublisherDep,
     SettingsDep,
 )
-from fairhead_api.examples import JOB_EXAMPLES
-from fairhead_api.json_body import JsonBody
+from fairhead_api.http.bodies import JsonBody
+from fairhead_api.idempotency import CreatorDep
 from fairhead_api.paging import Page, Paging
-from fairhead_api.polling import Poller
-from fairhead_api.views import CheckedSpec, DryRun, Job, VerdictStatus
-from fairhead_store import transitions
+from fairhead_api.routes.job_examples import JOB_EXAMPLES
+from fairhead_api.schemas import CheckedSpec, DryRun, Job, VerdictStatus
 from fairhead_store.admission import Admission
 from fairhead_store.database import Database
-from fairhead_store.erasure import erase_job
-from fairhead_store.ids import ID_PATTERN
-from fairhead_store.inputs import Inputs, find_inputs
-from fairhead_store.records import find_own, reading_files_of
+from fairhead_store.database.records import ID_PATTERN, find_own, reading_files_of
+from fairhead_store.database.tables import LIVE, JobInput, JobRecord, Resource, Status
+from fairhead_store.jobs import transitions
+from fairhead_store.jobs.inputs import Inputs, find_inputs
+from fairhead_store.jobs.scheduling import submit
+from fairhead_store.jobs.workers import QueueDiagnosis
+from fairhead_store.maintenance.erasure import erase_job
 from fairhead_store.settings import Settings
-from fairhead_store.submission import submit
-from fairhead_store.tables import LIVE, JobInput, JobRecord, Resource, Status
 from fairhead_store.webhooks.targets import allowed_url
-from fairhead_store.workers import Capacity
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
 
@@ -91,7 +90,7 @@ def create_job(
         return _dry_run(check()[0])
     job = creator.create(JobRecord, submitted, enqueue)
     with database.read() as session:
-        return Job.of(job, Capacity(session, settings))
+        return Job.of(job, QueueDiagnosis(session, settings))
 
 
 @router.get("")
@@ -109,7 +108,7 @@ def list_jobs(
     if dataset:
         conditions.append(JobRecord.id.in_(select(JobInput.job_id).filter_by(input_id=dataset)))
     with database.read() as session:
-        view = partial(Job.of, capacity=Capacity(session, settings))
+        view = partial(Job.of, capacity=QueueDiagnosis(session, settings))
         return paging.newest_first(session, JobRecord, view, *conditions)
 
 
@@ -174,7 +173,7 @@ async def _wait_for_end(
     def look() -> Job:
         with database.read() as session:
             return Job.of(
-                find_own(session, project, JobRecord, job_id), Capacity(session, settings)
+                find_own(session, project, JobRecord, job_id), QueueDiagnosis(session, settings)
             )
 
     async for job in poller.watch(look, seconds):

@@ -7,19 +7,19 @@ from fastapi.responses import StreamingResponse
 from fairhead.errors import InputError
 from fairhead.export import Outputs
 from fairhead.importing import ModelDescription
-from fairhead_api.creating import CreatorDep
-from fairhead_api.dependencies import BlobsDep, DatabaseDep, WorkshopDep
-from fairhead_api.downloads import attachment, download_openapi
-from fairhead_api.faults import validate_fields
+from fairhead_api.dependencies import BlobsDep, DatabaseDep, TaskLimitsDep
+from fairhead_api.http.bodies import attachment, download_openapi
+from fairhead_api.http.validation import validate_fields
+from fairhead_api.idempotency import CreatorDep
 from fairhead_api.paging import Page, Paging
-from fairhead_api.uploads import ReceiverDep, upload_openapi
-from fairhead_api.views import Model
+from fairhead_api.schemas import Model
+from fairhead_api.uploads.receiver import ReceiverDep, upload_openapi
 from fairhead_store.admission import Admission
-from fairhead_store.blobs import Download
-from fairhead_store.erasure import erase_model
+from fairhead_store.blobs.base import Download
+from fairhead_store.database.records import find, reading_files_of
+from fairhead_store.database.tables import ModelRecord
+from fairhead_store.maintenance.erasure import erase_model
 from fairhead_store.models import export_key, store_export, store_model
-from fairhead_store.records import find, reading_files_of
-from fairhead_store.tables import ModelRecord
 
 router = APIRouter(prefix="/v1/models", tags=["models"])
 
@@ -29,7 +29,7 @@ _DESCRIPTION_FIELDS = ModelDescription.model_json_schema()["properties"]
 
 @router.post("", status_code=201, openapi_extra=upload_openapi(_DESCRIPTION_FIELDS))
 async def upload_model(
-    creator: CreatorDep, receiver: ReceiverDep, blobs: BlobsDep, workshop: WorkshopDep
+    creator: CreatorDep, receiver: ReceiverDep, blobs: BlobsDep, task_limits: TaskLimitsDep
 ) -> Model:
     """A Fairhead bundle, or safetensors weights with the form's fields that describe them.
 
@@ -50,7 +50,7 @@ async def upload_model(
 
     described = description and description.model_dump(mode="json", exclude_defaults=True)
     request = [upload.digest, described]
-    record = await workshop.convert_model(lambda: creator.create(ModelRecord, request, store))
+    record = await task_limits.convert_model(lambda: creator.create(ModelRecord, request, store))
     return Model.of(record)
 
 
@@ -75,7 +75,7 @@ async def download_model(
     model_id: str,
     database: DatabaseDep,
     blobs: BlobsDep,
-    workshop: WorkshopDep,
+    task_limits: TaskLimitsDep,
     format: Literal["bundle", "onnx", "safetensors"] = "bundle",
     outputs: Annotated[
         Outputs | None, Query(description="For safetensors: the shape of the last layer.")
@@ -102,9 +102,9 @@ async def download_model(
         bundle = await run_in_threadpool(open_blob, model.bundle_key)
         return attachment(bundle, f"{model.id}.zip", _ZIP)
     key = export_key(model, format, outputs)
-    async with workshop.lock(key):
+    async with task_limits.lock(key):
         if not await run_in_threadpool(blobs.exists, key):
-            await workshop.convert_model(
+            await task_limits.convert_model(
                 lambda: store_export(database, blobs, model, format, outputs)
             )
     return attachment(await run_in_threadpool(open_blob, key), f"{model.id}.{format}", _BYTES)

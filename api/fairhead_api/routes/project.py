@@ -1,10 +1,10 @@
 from fastapi import APIRouter
 
 from fairhead_api.dependencies import CallerDep, DatabaseDep, LimitsDep
-from fairhead_api.views import View
+from fairhead_api.schemas import View
+from fairhead_store.admission import count_jobs, stored_bytes
+from fairhead_store.database.tables import Status
 from fairhead_store.settings.access import ProjectLimits
-from fairhead_store.tables import Status
-from fairhead_store.usage import count_jobs, stored_bytes
 
 router = APIRouter(prefix="/v1/project", tags=["project"])
 

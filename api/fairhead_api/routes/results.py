@@ -8,13 +8,14 @@ from sqlalchemy.orm import Session
 from fairhead.document import POLICY, report_html
 from fairhead.document.selection import selection_csv
 from fairhead.report.markdown import comparison_markdown
-from fairhead_api.dependencies import BlobsDep, DatabaseDep, WorkshopDep
-from fairhead_api.downloads import attachment, download_openapi
-from fairhead_api.problems import ProblemError
-from fairhead_store.blobs import Download
+from fairhead_api.dependencies import BlobsDep, DatabaseDep, TaskLimitsDep
+from fairhead_api.http.bodies import attachment, download_openapi
+from fairhead_api.http.problems import ProblemError
+from fairhead_store.blobs.base import Download
 from fairhead_store.database import Database
-from fairhead_store.records import ConflictError, find
-from fairhead_store.tables import LIVE, JobRecord, Status
+from fairhead_store.database.records import find
+from fairhead_store.database.tables import LIVE, JobRecord, Status
+from fairhead_store.errors import ConflictError
 
 router = APIRouter(prefix="/v1/jobs", tags=["results"])
 
@@ -34,10 +35,10 @@ def get_report(job_id: str, database: DatabaseDep) -> dict[str, Any]:
 
 @router.get("/{job_id}/report.html", response_class=HTMLResponse)
 async def get_report_page(
-    job_id: str, database: DatabaseDep, workshop: WorkshopDep
+    job_id: str, database: DatabaseDep, task_limits: TaskLimitsDep
 ) -> HTMLResponse:
     """One self-contained file that prints well. A `predict` job has none."""
-    page = await workshop.draw(
+    page = await task_limits.draw(
         lambda: report_html(_report_of(database, job_id, "finetune", "audit", "compare"))
     )
     return HTMLResponse(page, headers={"Content-Security-Policy": _PAGE_POLICY})

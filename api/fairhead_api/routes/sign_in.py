@@ -1,8 +1,8 @@
 from fastapi import APIRouter, Request, Response
 
+from fairhead_api.auth.authenticator import unauthorized
+from fairhead_api.auth.middleware import COOKIE, SIGN_IN
 from fairhead_api.dependencies import CallerDep, DatabaseDep
-from fairhead_api.gate import COOKIE, SIGN_IN
-from fairhead_api.keyring import unauthorized
 from fairhead_store.api_keys import SIGN_IN_PREFIX, SIGN_IN_SECONDS, sign_in, sign_out
 
 router = APIRouter(prefix=SIGN_IN, tags=["console"])

@@ -4,11 +4,10 @@ from typing import Literal
 from fastapi import APIRouter, Response
 
 from fairhead_api.dependencies import CallerDep, DatabaseDep, ProjectDep
-from fairhead_api.problems import ProblemError
-from fairhead_api.views import View
-from fairhead_store.records import find
-from fairhead_store.tables import JobRecord
-from fairhead_store.tables.webhooks import DeliveryRecord
+from fairhead_api.http.problems import ProblemError
+from fairhead_api.schemas import View
+from fairhead_store.database.records import find
+from fairhead_store.database.tables import DeliveryRecord, JobRecord
 from fairhead_store.webhooks.outbox import discard_secret, secret_of
 
 router = APIRouter(prefix="/v1", tags=["webhooks"])

@@ -6,10 +6,9 @@ from sqlalchemy import select
 
 from fairhead_api.dependencies import DatabaseDep, ProjectDep
 from fairhead_api.paging import Page, Paging
-from fairhead_api.views import View
-from fairhead_store.tables import JobRecord, Status
-from fairhead_store.tables.workers import WorkerRecord
-from fairhead_store.workers import Device, live_workers
+from fairhead_api.schemas import View
+from fairhead_store.database.tables import JobRecord, Status, WorkerRecord
+from fairhead_store.jobs.workers import Device, live_workers
 
 router = APIRouter(prefix="/v1/workers", tags=["workers"])
 

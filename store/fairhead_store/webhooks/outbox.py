@@ -8,10 +8,8 @@ from datetime import datetime, timedelta
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
-from fairhead_store import tallies
-from fairhead_store.database import Database, now, upsert
-from fairhead_store.tables import JobRecord
-from fairhead_store.tables.webhooks import DeliveryRecord, SecretRecord
+from fairhead_store.database import Database, counters, now, upsert
+from fairhead_store.database.tables import DeliveryRecord, JobRecord, SecretRecord
 
 MAX_ATTEMPTS = 11
 SENDING_SECONDS = 15
@@ -65,7 +63,7 @@ def record_attempt(
         is_over = error is None or is_final or delivery.attempts >= MAX_ATTEMPTS
         delivery.next_attempt_at = None if is_over else moment + wait
         delivery.delivered_at, delivery.last_error = None if error else moment, error
-        tallies.count(session, tallies.WEBHOOKS, "failed" if error else "delivered")
+        counters.count(session, counters.WEBHOOKS, "failed" if error else "delivered")
 
 
 def secret_of(database: Database, project: str) -> str:

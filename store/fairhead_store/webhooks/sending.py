@@ -11,9 +11,9 @@ from standardwebhooks import Webhook
 
 from fairhead.errors import InputError
 from fairhead_store.database import Database
+from fairhead_store.database.tables import DeliveryRecord
 from fairhead_store.logs import log_context
 from fairhead_store.settings import Settings
-from fairhead_store.tables.webhooks import DeliveryRecord
 from fairhead_store.webhooks import outbox
 from fairhead_store.webhooks.targets import Resolver, allowed_addresses, allowed_url, resolve_host
 

@@ -1,0 +1,130 @@
+"""Admits or refuses each request, before it is routed and before its body is read.
+
+Every path needs a project's key unless it is named here.
+"""
+
+import re
+import secrets
+from ipaddress import ip_address
+from typing import Any
+
+from starlette.requests import Request
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from fairhead_api.auth.authenticator import Authenticator, unauthorized
+from fairhead_api.auth.rate_limit import RateLimit
+from fairhead_api.http.problems import ProblemError, as_problem
+from fairhead_store.errors import DATABASE_OUTAGES
+from fairhead_store.settings import Settings
+
+_READINESS, _METRICS = "/readyz", "/metrics"
+SIGN_IN, COOKIE, CONSOLE_FILES = "/v1/sign-in", "fairhead_sign_in", "/console/"
+
+_OPEN_PATHS = ("/", "/healthz", _READINESS, "/docs", "/openapi.json")
+_READING = ("GET", "HEAD")
+_AUTHORITY = re.compile(r"(?:\[(?P<ipv6>[^]]+)\]|(?P<name>[^:]+))(?::(?P<port>\d+))?")
+_HINT = "Call it as localhost, or give it a key with `fairhead keys create`."
+
+
+class AuthMiddleware:
+    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+        self._app = app
+        self._settings = settings
+        self._rate_limit = RateLimit()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        app = self._app
+        if scope["type"] != "lifespan":
+            try:
+                await self._admit(Request(scope))
+            except (ProblemError, *DATABASE_OUTAGES) as error:
+                app = as_problem(error)
+        await app(scope, receive, send)
+
+    async def _admit(self, request: Request) -> None:
+        authenticator: Authenticator = request.state.authenticator
+        path = request.scope["path"]
+        if (refusal := check_local_request(request)) and await authenticator.is_keyless():
+            raise refusal
+        if path == _METRICS:
+            await self._admit_monitor(authenticator, _secret(request))
+        elif path not in _OPEN_PATHS and not path.startswith(CONSOLE_FILES):
+            await self._admit_project(authenticator, request)
+        if path in (_READINESS, _METRICS):
+            # Finds a frozen database out, as looking up a key does for other routes.
+            await authenticator.has_keys()
+
+    async def _admit_project(self, authenticator: Authenticator, request: Request) -> None:
+        secret = _secret(request)
+        # Browsers share cookies between ports, so this one may be another service's.
+        if secret is None and COOKIE in request.cookies and not await authenticator.is_keyless():
+            secret = _cookie(request)
+        caller = request.state.caller = await authenticator.identify(secret)
+        limits = request.state.limits = self._settings.limits_of(caller.project)
+        self._rate_limit.count(caller.project, limits.max_requests_per_minute)
+        if caller.read_only and request.method not in _READING and request.scope["path"] != SIGN_IN:
+            hint = "Use a read-write key."
+            raise ProblemError(403, "read_only_key", "This API key may only read.", hint=hint)
+
+    async def _admit_monitor(self, authenticator: Authenticator, secret: str | None) -> None:
+        """The figures cover all projects, so no project's key shows them."""
+        if token := self._settings.metrics_token:
+            admitted = secrets.compare_digest(token.encode(), (secret or "").encode())
+        else:
+            admitted = await authenticator.is_keyless()
+        if not admitted:
+            hint = "Set FAIRHEAD_METRICS_TOKEN, and send it as 'Authorization: Bearer TOKEN'."
+            raise unauthorized("metrics_token_needed", "The metrics are the operator's.", hint)
+
+
+def _secret(request: Request) -> str | None:
+    scheme, _, secret = request.headers.get("authorization", "").partition(" ")
+    return secret.strip() if scheme.lower() == "bearer" else None
+
+
+def _cookie(request: Request) -> str:
+    """Another site can make a browser send the cookie, but no header of its own choosing."""
+    if request.method not in _READING and request.headers.get("x-requested-with") != "fairhead":
+        hint = "Use the console, or send 'Authorization: Bearer KEY'."
+        raise ProblemError(403, "cross_site_request", "The cookie alone cannot do this.", hint=hint)
+    return request.cookies[COOKIE]
+
+
+def describe_security(document: dict[str, Any]) -> None:
+    """Tells an OpenAPI document what the gate does."""
+    bearer = {"type": "http", "scheme": "bearer"}
+    document["components"]["securitySchemes"] = {
+        "key": bearer | {"description": "From `fairhead keys create`. None before the first."},
+        "metrics_token": bearer | {"description": "FAIRHEAD_METRICS_TOKEN"},
+    }
+    for path, operations in document["paths"].items():
+        scheme = "metrics_token" if path == _METRICS else "key"
+        for operation in operations.values():
+            operation["security"] = [] if path in _OPEN_PATHS else [{scheme: []}]
+
+
+def check_local_request(request: Request) -> ProblemError | None:
+    """A page can send its own name here through DNS, and can post here from anywhere."""
+    host, port = _split(request.headers.get("host", ""))
+    # Behind a proxy on this machine, the client is the one that X-Forwarded-For names.
+    if not (_is_loopback(host) and request.client and _is_loopback(request.client.host)):
+        detail = "With no API keys, this service answers only its own machine."
+        return ProblemError(403, "foreign_host", detail, hint=_HINT)
+    if (origin := request.headers.get("origin")) is not None:
+        origin_host, origin_port = _split(origin.removeprefix("http://"))
+        if not _is_loopback(origin_host) or origin_port != port:
+            detail = "With no API keys, this service answers only its own pages."
+            return ProblemError(403, "foreign_origin", detail, hint=_HINT)
+    return None
+
+
+def _split(authority: str) -> tuple[str, str | None]:
+    parts = _AUTHORITY.fullmatch(authority)
+    return (parts["ipv6"] or parts["name"], parts["port"]) if parts else ("", None)
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return host.lower() == "localhost" or ip_address(host).is_loopback
+    except ValueError:
+        return False

@@ -1,0 +1,1 @@
+"""HTTP plumbing that all routes share: error responses, body checks and the request log."""

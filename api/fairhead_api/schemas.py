@@ -1,0 +1,194 @@
+"""Records as the API shows them."""
+
+from datetime import datetime
+from typing import Any, Literal, Self, cast, get_args
+
+from pydantic import BaseModel, ConfigDict
+
+from fairhead.data.dataset import DatasetProfile
+from fairhead.export import ExportFormat
+from fairhead.notices import Notice
+from fairhead.population import LabelValue
+from fairhead.report.preview import Preview
+from fairhead_store.database.tables import (
+    DatasetRecord,
+    EventRecord,
+    JobRecord,
+    ModelRecord,
+    Status,
+)
+from fairhead_store.jobs.workers import QueueDiagnosis
+
+VerdictStatus = Literal["met", "missed", "inconclusive"]
+
+
+class View(BaseModel):
+    model_config = ConfigDict(
+        use_attribute_docstrings=True, json_schema_serialization_defaults_required=True
+    )
+
+
+class Dataset(DatasetProfile):
+    id: str
+    status: Literal["ready"]
+    filename: str
+    size_bytes: int
+    created_at: datetime
+
+    @classmethod
+    def of(cls, dataset: DatasetRecord) -> Self:
+        return cls(
+            id=dataset.id,
+            status="ready",
+            filename=dataset.filename,
+            size_bytes=dataset.size_bytes,
+            created_at=dataset.created_at,
+            **dataset.profile,
+        )
+
+
+class JobProgress(View):
+    stage: str | None
+    fraction: float
+    """Of the whole job. It starts again with each attempt."""
+    seconds_left: float | None
+    """Of this stage."""
+
+
+class JobError(View):
+    code: str
+    detail: str
+    field: str | None = None
+    hint: str | None = None
+
+
+class Job(View):
+    id: str
+    status: Status
+    waiting: Notice | None
+    """Why a queued job does not start, unless it only waits its turn."""
+    progress: JobProgress
+    error: JobError | None
+    verdict: VerdictStatus | None
+    """The report's, if the job has succeeded and had something to check."""
+    model: str | None
+    """The id of the model that the job made."""
+    warnings: list[Notice]
+    """Those known before training. The report has them all."""
+    spec: dict[str, Any]
+    """With every default filled in."""
+    submitted_spec: dict[str, Any]
+    attempt: int
+    cancel_requested: bool
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+    links: dict[str, str]
+    """The paths of what the job has to offer now."""
+
+    @classmethod
+    def of(cls, job: JobRecord, capacity: QueueDiagnosis) -> Self:
+        return cls(
+            id=job.id,
+            status=job.status,
+            waiting=capacity.why_waiting(job),
+            progress=JobProgress.model_validate(job, from_attributes=True),
+            error=JobError(**job.error) if job.error else None,
+            verdict=cast(VerdictStatus | None, job.verdict),
+            model=job.model_id,
+            warnings=[Notice(**warning) for warning in job.warnings],
+            spec=job.resolved_spec,
+            submitted_spec=job.submitted_spec,
+            attempt=job.attempt,
+            cancel_requested=job.cancel_requested,
+            created_at=job.created_at,
+            started_at=job.started_at,
+            finished_at=job.finished_at,
+            links=_job_links(job),
+        )
+
+
+class CheckedSpec(View):
+    """The dry run of a job that compares no groups."""
+
+    spec: dict[str, Any]
+    """With every default filled in."""
+    warnings: list[Notice]
+
+
+class DryRun(CheckedSpec, Preview):
+    pass
+
+
+class Event(View):
+    id: int
+    type: Literal["status", "stage", "figures"]
+    created_at: datetime
+    attempt: int
+    status: Status | None = None
+    reason: str | None = None
+    """Why the job failed, or went back to the queue."""
+    stage: str | None = None
+    fraction: float | None = None
+    figures: dict[str, float] | None = None
+    """Such as an epoch's losses."""
+
+    @classmethod
+    def of(cls, event: EventRecord) -> Self:
+        return cls.model_validate(
+            {
+                "id": event.id,
+                "type": event.type,
+                "created_at": event.created_at,
+                "attempt": event.attempt,
+                **event.details,
+            }
+        )
+
+
+class Model(View):
+    id: str
+    job: str | None
+    """The id of the job that made it, which may since have been deleted. None if uploaded."""
+    kind: str
+    label: str | None
+    classes: list[LabelValue]
+    backbone: dict[str, Any]
+    provenance: dict[str, Any]
+    size_bytes: int
+    created_at: datetime
+    links: dict[str, str]
+
+    @classmethod
+    def of(cls, model: ModelRecord) -> Self:
+        path = f"/v1/models/{model.id}"
+        exports = {name: f"{path}/download?format={name}" for name in get_args(ExportFormat)}
+        return cls(
+            id=model.id,
+            job=model.job_id,
+            size_bytes=model.size_bytes,
+            created_at=model.created_at,
+            links={"self": path, "download": f"{path}/download", **exports},
+            **model.summary,
+        )
+
+
+def _job_links(job: JobRecord) -> dict[str, str]:
+    path = f"/v1/jobs/{job.id}"
+    links = {"self": path, "events": f"{path}/events"}
+    if job.status == Status.SUCCEEDED:
+        links["report"] = f"{path}/report"
+        if job.kind != "predict":
+            links["report_html"] = f"{path}/report.html"
+        if job.kind in ("finetune", "audit"):
+            links["report_csv"] = f"{path}/report.csv"
+        if job.kind == "compare":
+            links["report_markdown"] = f"{path}/report.md"
+    if job.resolved_spec.get("webhook"):
+        links["webhook"] = f"{path}/webhook"
+    if job.predictions_key:
+        links["predictions"] = f"{path}/predictions"
+    if job.model_id:
+        links["model"] = f"/v1/models/{job.model_id}"
+        links["download"] = f"/v1/models/{job.model_id}/download"
+    return links

@@ -1,0 +1,1 @@
+"""Receiving a dataset or a model file, and the options that come with it."""

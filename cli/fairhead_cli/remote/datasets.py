@@ -1,0 +1,105 @@
+"""`fairhead datasets`."""
+
+from dataclasses import asdict
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fairhead_cli.remote.base import Limit, Service, command
+from fairhead_cli.remote.flags import ReadFlags
+from fairhead_cli.remote.terminal import moment, say, sending, show_table
+
+if TYPE_CHECKING:
+    from fairhead_client import Dataset
+
+app = typer.Typer(help="Upload, list and erase datasets.", no_args_is_help=True)
+
+DatasetId = Annotated[str, typer.Argument(metavar="ID")]
+Images = Annotated[
+    str | None,
+    typer.Option(metavar="ID", help="The file is a new metadata table for this one's images."),
+]
+
+_SHOWN_VALUES = 3
+_SHOWN_LENGTH = 30
+
+
+@app.command()
+@command
+def upload(
+    *,
+    file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, metavar="FILE")],
+    images: Images = None,
+    read: ReadFlags,
+    service: Service,
+) -> None:
+    """Upload a table or an archive of images."""
+    with service.connect() as client, sending(file.name) as on_progress:
+        dataset = client.upload(file, images=images, on_progress=on_progress, **asdict(read))
+    service.show(dataset, _show)
+
+
+@app.command()
+@command
+def register(
+    *,
+    location: Annotated[str, typer.Argument(metavar="URL", help="Such as s3://bucket/rows.csv.")],
+    images: Images = None,
+    read: ReadFlags,
+    service: Service,
+) -> None:
+    """Have the service read a file from storage itself."""
+    with service.connect() as client:
+        service.show(client.register(location, images=images, **asdict(read)), _show)
+
+
+@app.command("list")
+@command
+def list_datasets(*, limit: Limit = None, service: Service) -> None:
+    """List the datasets, newest first."""
+    with service.connect() as client:
+        service.show_all(list(islice(client.datasets(), limit)), _show_all)
+
+
+@app.command()
+@command
+def get(dataset: DatasetId, service: Service) -> None:
+    """Show a dataset's columns."""
+    with service.connect() as client:
+        service.show(client.dataset(dataset), _show)
+
+
+@app.command()
+@command
+def delete(dataset: DatasetId, service: Service) -> None:
+    """Erase its rows, cached features and predictions. Reports and models stay."""
+    with service.connect() as client:
+        client.delete_dataset(dataset)
+    service.confirm("deleted", dataset)
+
+
+def _show_all(datasets: "list[Dataset]") -> None:
+    rows = ([d.id, d.filename, d.kind, f"{d.rows:,}", moment(d.created_at)] for d in datasets)
+    show_table(["Id", "File", "Kind", "Rows", "Uploaded"], rows)
+
+
+def _show(dataset: "Dataset") -> None:
+    say(f"{dataset.id}: {dataset.filename}, {dataset.rows:,} rows", style="bold")
+    rows = (
+        [
+            column.name,
+            f"{column.type} of {column.width}" if column.width else column.type,
+            f"{column.missing:,}",
+            f"{column.distinct:,}",
+            ", ".join(str(each.value)[:_SHOWN_LENGTH] for each in column.frequent[:_SHOWN_VALUES]),
+        ]
+        for column in dataset.columns
+    )
+    show_table(["Column", "Type", "Missing", "Distinct", "Commonest"], rows)
+    for column in dataset.columns:
+        if column.flaw:
+            say(f"Warning: {column.name}: {column.flaw}")
+    if missing := dataset.missing_images:
+        say(f"Warning: {missing.count:,} images are missing, such as {', '.join(missing.first)}.")

@@ -1,0 +1,184 @@
+"""The options that describe a file and a job, and the spec that they add up to."""
+
+import csv
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from fairhead_cli.remote.base import UsageError, option_in
+
+Spec = dict[str, Any]
+
+_read = option_in("Reading the files")
+_job = option_in("The job")
+
+
+@dataclass(frozen=True)
+class ReadFlags:
+    columns: Annotated[
+        str | None, _read("Names for a file without a header.", metavar="A,B,...")
+    ] = None
+    header: Annotated[
+        bool | None, _read("Whether it has one.", "--header/--no-header", show_default=False)
+    ] = None
+    delimiter: Annotated[str | None, _read("One character, or tab.")] = None
+    encoding: Annotated[str | None, _read("By default utf-8.")] = None
+    decimal: Annotated[Literal[".", ","] | None, _read("The decimal mark.")] = None
+    types: Annotated[str | None, _read("Columns' types.", metavar="A:text,B:number")] = None
+    sheet: Annotated[str | None, _read("The name of a workbook's sheet.")] = None
+
+
+@dataclass(frozen=True)
+class JobFlags:
+    spec: Annotated[
+        Path | None,
+        _job("A spec in JSON. Flags override it.", exists=True, dir_okay=False, metavar="FILE"),
+    ] = None
+    kind: Annotated[str | None, _job("finetune, compare, audit or predict.")] = None
+    label: Annotated[str | None, _job("The column to predict.")] = None
+    positive: Annotated[str | None, _job("The label value that counts as positive.")] = None
+    label_map: Annotated[
+        str | None, _job("Label values to read as others, as a JSON object.", metavar="JSON")
+    ] = None
+    label_threshold: Annotated[float | None, _job("Cuts a numeric label in two.")] = None
+    sensitive: Annotated[list[str] | None, _job("Columns that make the groups.")] = None
+    exclude: Annotated[list[str] | None, _job("Columns that the model must not see.")] = None
+    categorical: Annotated[list[str] | None, _job("Numeric columns that hold codes.")] = None
+    id_column: Annotated[str | None, _job("Names each row in the predictions.")] = None
+    sample_weight: Annotated[str | None, _job("A column of the rows' weights.")] = None
+    notion: Annotated[str | None, _job("By default equalized_odds.")] = None
+    max_gap: Annotated[float | None, _job("The budget.")] = None
+    min_accuracy: Annotated[float | None, _job("The budget of max_min.")] = None
+    require: Annotated[
+        list[str] | None, _job("A further check, such as 'auc>=0.85'.", metavar="CHECK")
+    ] = None
+    method: Annotated[str | None, _job("By default auto.")] = None
+    backbone: Annotated[str | None, _job("mlp, none, or a timm name.")] = None
+    model: Annotated[
+        str | None, _job("The model to start from, audit or predict with.", metavar="FILE|ID")
+    ] = None
+    description: Annotated[
+        Path | None,
+        _job(
+            "Describes a model's safetensors file, in JSON.",
+            exists=True,
+            dir_okay=False,
+            metavar="FILE",
+        ),
+    ] = None
+    prediction_column: Annotated[str | None, _job("The decisions or scores to audit.")] = None
+    threshold: Annotated[float | None, _job("Turns those scores into decisions.")] = None
+    validation: Annotated[str | None, _job("Validation rows.", metavar="FILE|ID|SHARE")] = None
+    test: Annotated[str | None, _job("Test rows.", metavar="FILE|ID|SHARE")] = None
+    seed: Annotated[int | None, _job("Of the split and all training.")] = None
+    settings: Annotated[
+        list[str] | None,
+        _job("Any other field, such as backbone.epochs=5.", "--set", metavar="FIELD=VALUE"),
+    ] = None
+
+    def build(self, dataset: str | None) -> Spec:
+        """Where the spec wants an id, it may still hold a file's path."""
+        spec = read_object(self.spec)
+        _rename(spec, "method", self.method)
+        _rename(spec, "backbone", self.backbone)
+        for field, value in self._fields(dataset).items():
+            if value is not None:
+                put(spec, field, value)
+        for setting in self.settings or ():
+            put(spec, *_setting(setting))
+        if self.model is not None:
+            scores = spec.get("kind") in ("audit", "predict")
+            put(spec, "model" if scores else "backbone.model", self.model)
+        return spec
+
+    def _fields(self, dataset: str | None) -> dict[str, Any]:
+        return {
+            "dataset": dataset,
+            "kind": self.kind,
+            "label": self.label,
+            "positive": self.positive,
+            "label_map": self.label_map and _parse(self.label_map, "--label-map"),
+            "label_threshold": self.label_threshold,
+            "sensitive": _names(self.sensitive),
+            "exclude": _names(self.exclude),
+            "categorical": _names(self.categorical),
+            "id_column": self.id_column,
+            "sample_weight": self.sample_weight,
+            "fairness.notion": self.notion,
+            "fairness.max_gap": self.max_gap,
+            "fairness.min_accuracy": self.min_accuracy,
+            **dict(map(_requirement, self.require or ())),
+            "prediction_column": self.prediction_column,
+            "threshold": self.threshold,
+            "split.validation": _part(self.validation),
+            "split.test": _part(self.test),
+            "seed": self.seed,
+        }
+
+
+def put(spec: Spec, field: str, value: Any) -> None:
+    *parents, last = field.split(".")
+    for name in parents:
+        if name == "method" and isinstance(spec.get(name), str):
+            spec[name] = {"name": spec[name]}
+        spec = spec.setdefault(name, {})
+        if not isinstance(spec, dict):
+            raise UsageError(f"Cannot set {field}, because {name} is not an object.")
+    spec[last] = value
+
+
+def _rename(spec: Spec, field: str, name: str | None) -> None:
+    """The file's settings stay only if they are for the method or backbone of this name."""
+    if name is not None:
+        known = spec.get(field)
+        fits = isinstance(known, dict) and known.get("name", name) == name
+        spec[field] = (spec[field] if fits else {}) | {"name": name}
+
+
+def read_object(path: Path | None) -> dict[str, Any]:
+    found = _parse(path.read_bytes(), str(path)) if path else {}
+    if not isinstance(found, dict):
+        raise UsageError(f"{path} must hold one JSON object.")
+    return found
+
+
+def _parse(text: str | bytes, source: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError as error:
+        raise UsageError(f"{source} is not valid JSON: {error}.") from error
+
+
+def _names(lists: list[str] | None) -> list[str] | None:
+    if not lists:
+        return None
+    try:
+        rows = csv.reader(lists, skipinitialspace=True, strict=True)
+        return [name.strip() for row in rows for name in row]
+    except csv.Error as error:
+        raise UsageError(f"{' '.join(lists)} is not a list of columns: {error}.") from error
+
+
+def _part(text: str | None) -> str | float | None:
+    return float(text) if text and re.fullmatch(r"\d*\.\d+", text) else text
+
+
+def _requirement(text: str) -> tuple[str, float]:
+    found = re.fullmatch(r"\s*(\w+)\s*([<>])=\s*(-?\d*\.?\d+)\s*", text)
+    if not found:
+        raise UsageError(f"--require takes 'METRIC>=0.8' or 'METRIC<=0.1', not {text!r}.")
+    return f"require.{found[1]}.{'min' if found[2] == '>' else 'max'}", float(found[3])
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    field, equals, value = text.partition("=")
+    if not (field and equals):
+        raise UsageError(f"--set takes FIELD=VALUE, not {text!r}.")
+    try:
+        return field, json.loads(value)
+    except ValueError:
+        if value.startswith(("[", "{")):
+            return field, _parse(value, f"--set {field}")
+        return field, value

@@ -1,0 +1,185 @@
+"""`fairhead jobs`."""
+
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fairhead_cli.remote.base import Limit, Overwrite, Service, command
+from fairhead_cli.remote.flags import JobFlags, ReadFlags
+from fairhead_cli.remote.report_display import show_dry_run, show_report, show_warnings
+from fairhead_cli.remote.run import Data, DryRunFlag, Gate, exit_status, require_verdict
+from fairhead_cli.remote.saving import check_free
+from fairhead_cli.remote.terminal import follow, moment, say, show_json, show_table
+
+if TYPE_CHECKING:
+    from fairhead_client import Event, Job
+
+app = typer.Typer(help="Start and follow jobs, and fetch their results.", no_args_is_help=True)
+
+JobId = Annotated[str, typer.Argument(metavar="ID")]
+
+
+@app.command()
+@command
+def create(
+    *,
+    data: Data = None,
+    dry_run: DryRunFlag = False,
+    flags: JobFlags,
+    read: ReadFlags,
+    service: Service,
+) -> None:
+    """Queue a job, and return at once."""
+    from fairhead_cli.remote.submission import Submission
+
+    submission = Submission(data, flags, read)
+    with service.connect() as client:
+        if dry_run:
+            service.show(submission.dry_run(client), show_dry_run)
+        else:
+            service.show(submission.create(client), _show)
+
+
+@app.command("list")
+@command
+def list_jobs(
+    *,
+    status: Annotated[str | None, typer.Option(help="Such as running or failed.")] = None,
+    limit: Limit = None,
+    service: Service,
+) -> None:
+    """List the jobs, newest first."""
+    with service.connect() as client:
+        service.show_all(list(islice(client.jobs(status), limit)), _show_all)
+
+
+@app.command()
+@command
+def get(job: JobId, service: Service) -> None:
+    """Show how a job stands."""
+    with service.connect() as client:
+        service.show(client.job(job), _show)
+
+
+@app.command()
+@command
+def wait(
+    *,
+    job: JobId,
+    timeout: Annotated[float | None, typer.Option(min=0, help="In seconds.")] = None,
+    gate: Gate = False,
+    service: Service,
+) -> None:
+    """Wait until a job has succeeded. Ctrl-C leaves it running."""
+    with service.connect() as client:
+        if gate:
+            require_verdict(client.job(job).spec)
+        done = follow(client, job, timeout)
+        status = exit_status(client.report(job)) if gate else 0
+    service.show(done, _show)
+    raise typer.Exit(status)
+
+
+@app.command()
+@command
+def events(
+    *,
+    job: JobId,
+    follow: Annotated[bool, typer.Option(help="Go on until the job ends.")] = True,
+    service: Service,
+) -> None:
+    """Print a job's stages and losses. With --json, each is a line of JSON."""
+    with service.connect() as client:
+        for event in client.events(job, follow=follow):
+            if service.json:
+                show_json(event.as_dict(), indent=None)
+            else:
+                say(_describe(event))
+
+
+@app.command()
+@command
+def cancel(job: JobId, service: Service) -> None:
+    """Stop a queued or running job."""
+    with service.connect() as client:
+        service.show(client.cancel(job), _show)
+
+
+@app.command()
+@command
+def report(
+    *,
+    job: JobId,
+    gate: Gate = False,
+    html: Annotated[Path | None, typer.Option(help="Save it to this file too, as a page.")] = None,
+    overwrite: Overwrite = False,
+    service: Service,
+) -> None:
+    """Print a job's report."""
+    if html:
+        check_free(html, overwrite)
+    with service.connect() as client:
+        if gate:
+            require_verdict(client.job(job).spec)
+        found = client.report(job)
+        if html:
+            say(f"Saved {client.download_report(job, html)}", stderr=True)
+    service.show(found, show_report)
+    raise typer.Exit(exit_status(found) if gate else 0)
+
+
+@app.command()
+@command
+def predictions(
+    *,
+    job: JobId,
+    out: Annotated[Path | None, typer.Option(help="A file. By default <ID>.csv.")] = None,
+    overwrite: Overwrite = False,
+    service: Service,
+) -> None:
+    """Save a job's predictions as CSV."""
+    path = out or Path(f"{job}.csv")
+    check_free(path, overwrite)
+    with service.connect() as client:
+        service.confirm("saved", client.download_predictions(job, path))
+
+
+@app.command()
+@command
+def delete(job: JobId, service: Service) -> None:
+    """Erase a finished job with its events, report and predictions. Its model stays."""
+    with service.connect() as client:
+        client.delete_job(job)
+    service.confirm("deleted", job)
+
+
+def _show_all(jobs: "list[Job]") -> None:
+    rows = ([j.id, j.spec["kind"], _standing(j), moment(j.created_at)] for j in jobs)
+    show_table(["Id", "Kind", "Status", "Created"], rows)
+
+
+def _show(job: "Job") -> None:
+    say(f"{job.id}: {_standing(job)}", style="bold")
+    say(f"Dataset: {job.spec['dataset']}")
+    if job.model:
+        say(f"Model: {job.model}")
+    if job.waiting:
+        say(job.waiting.message)
+    if job.error:
+        say(f"Cause: {job.error.detail} {job.error.hint or ''}".rstrip())
+    show_warnings(job.warnings)
+
+
+def _standing(job: "Job") -> str:
+    if job.status != "running":
+        return job.status
+    stage = "cancelling" if job.cancel_requested else job.progress.stage or "starting"
+    return f"running ({stage}, {job.progress.fraction:.0%})"
+
+
+def _describe(event: "Event") -> str:
+    figures = (f"{name}={value:.4g}" for name, value in (event.figures or {}).items())
+    words = [event.status or event.stage or event.type, event.reason, *figures]
+    return " ".join([f"{event.created_at.astimezone():%H:%M:%S}", *filter(None, words)])

@@ -1,0 +1,117 @@
+"""`fairhead models`."""
+
+from dataclasses import asdict, dataclass
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fairhead_cli.remote.base import Limit, Overwrite, Service, command, option_in
+from fairhead_cli.remote.flags import read_object
+from fairhead_cli.remote.saving import Format, check_free
+from fairhead_cli.remote.terminal import moment, say, sending, show_table
+
+if TYPE_CHECKING:
+    from fairhead_client import Model
+
+app = typer.Typer(help="Import, list, download and erase models.", no_args_is_help=True)
+
+ModelId = Annotated[str, typer.Argument(metavar="ID")]
+ModelOrJobId = Annotated[str, typer.Argument(metavar="ID", help="Of a model, or of its job.")]
+
+
+_option = option_in("The network that safetensors weights came from")
+
+
+@dataclass(frozen=True)
+class NetworkFlags:
+    library: Annotated[str | None, _option("timm or torchvision.")] = None
+    architecture: Annotated[str | None, _option("Its name there, such as resnet18.")] = None
+    classes: Annotated[str | None, _option("In the order of its outputs.", metavar="A,B,...")] = (
+        None
+    )
+    resize: Annotated[str | None, _option("The shorter side, or height,width.")] = None
+    interpolation: Annotated[str | None, _option("Such as bilinear or bicubic.")] = None
+    image_size: Annotated[int | None, _option("The side of the centre crop.")] = None
+    mean: Annotated[str | None, _option("For pixels from 0 to 1.", metavar="R,G,B")] = None
+    std: Annotated[str | None, _option("Likewise.", metavar="R,G,B")] = None
+    label: Annotated[str | None, _option("The column that it predicts.")] = None
+    positive: Annotated[str | None, _option("The class that scores are for.")] = None
+    last_layer: Annotated[str | None, _option("Where its last Linear is, if moved.")] = None
+    transform_input: Annotated[bool | None, _option("For googlenet and inception_v3.")] = None
+
+
+@app.command("import")
+@command
+def import_model(
+    *,
+    file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, metavar="FILE")],
+    description: Annotated[
+        Path | None,
+        _option("The fields below as JSON. Flags override it.", exists=True, dir_okay=False),
+    ] = None,
+    network: NetworkFlags,
+    service: Service,
+) -> None:
+    """Upload a bundle, or a network's weights as safetensors."""
+    given = {name: value for name, value in asdict(network).items() if value is not None}
+    fields = read_object(description) | given
+    with service.connect() as client, sending(file.name) as on_progress:
+        model = client.import_model(file, fields, on_progress=on_progress)
+    service.show(model, _show)
+
+
+@app.command("list")
+@command
+def list_models(*, limit: Limit = None, service: Service) -> None:
+    """List the models, newest first."""
+    with service.connect() as client:
+        service.show_all(list(islice(client.models(), limit)), _show_all)
+
+
+@app.command()
+@command
+def get(model: ModelOrJobId, service: Service) -> None:
+    """Show what a model predicts, and where it came from."""
+    with service.connect() as client:
+        service.show(client.model(model), _show)
+
+
+@app.command()
+@command
+def download(
+    *,
+    model: ModelOrJobId,
+    format: Annotated[Format, typer.Option()] = Format.BUNDLE,
+    out: Annotated[Path | None, typer.Option(help="A file. By default named by the ID.")] = None,
+    overwrite: Overwrite = False,
+    service: Service,
+) -> None:
+    """Save a model."""
+    path = out or Path(f"{model}{format.suffix}")
+    check_free(path, overwrite)
+    with service.connect() as client:
+        service.confirm("saved", client.download(model, path, format.value))
+
+
+@app.command()
+@command
+def delete(model: ModelId, service: Service) -> None:
+    """Erase a model."""
+    with service.connect() as client:
+        client.delete_model(model)
+    service.confirm("deleted", model)
+
+
+def _show_all(models: "list[Model]") -> None:
+    rows = ([m.id, m.label, m.backbone.get("name"), moment(m.created_at)] for m in models)
+    show_table(["Id", "Label", "Backbone", "Created"], rows)
+
+
+def _show(model: "Model") -> None:
+    say(f"{model.id}: {model.backbone.get('name')}, for {model.kind}", style="bold")
+    if model.label:
+        say(f"Label: {model.label}")
+    say(f"Classes: {', '.join(map(str, model.classes))}")
+    say(f"Job: {model.job}" if model.job else "Imported")

@@ -1,0 +1,94 @@
+"""Where a job's results go on this machine. Nothing is replaced unasked."""
+
+import json
+import os
+from collections.abc import Iterable
+from enum import StrEnum
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import TYPE_CHECKING
+
+from fairhead_cli.remote.base import UsageError
+from fairhead_cli.remote.terminal import say
+
+if TYPE_CHECKING:
+    from fairhead_client import Client, Job, Report
+
+_DEFAULT_FOLDER = Path("fairhead-results")
+
+
+class Format(StrEnum):
+    BUNDLE = "bundle"
+    ONNX = "onnx"
+    SAFETENSORS = "safetensors"
+
+    @property
+    def suffix(self) -> str:
+        return ".zip" if self is Format.BUNDLE else f".{self}"
+
+
+def check_free(path: Path, overwrite: bool) -> None:
+    if path.is_dir():
+        raise UsageError(f"{path} is a folder. Name a file.")
+    if os.path.lexists(path) and not overwrite:
+        raise UsageError(f"{path} exists. Give --overwrite, or another --out.")
+
+
+class Destination:
+    """Making one checks it, so that no training is lost to a folder that cannot take it."""
+
+    def __init__(
+        self, folder: Path | None, kind: str, formats: Iterable[Format], overwrite: bool
+    ) -> None:
+        self._folder = folder
+        self._overwrite = overwrite
+        self._names = {"report": "report.json"}
+        if kind != "predict":
+            self._names["report_html"] = "report.html"
+        if kind != "compare":
+            self._names["predictions"] = "predictions.csv"
+        if kind == "finetune":
+            self._names |= {each: f"model{each.suffix}" for each in (Format.BUNDLE, *formats)}
+        elif formats:
+            raise UsageError(f"--format is for a model, and a {kind} job makes none.")
+        _check_writable(folder or _DEFAULT_FOLDER)
+        for name in self._names.values() if folder else ():
+            check_free(Path(folder or "", name), overwrite)
+
+    def save(self, client: "Client", job: "Job", report: "Report") -> dict[str, str]:
+        from fairhead_client.transfers import replacing
+
+        folder, saved = self._settle(job), {}
+        for what, name in self._names.items():
+            path = folder / name
+            if what == "report":
+                with replacing(path) as file:
+                    file.write(json.dumps(report.as_dict(), indent=2).encode() + b"\n")
+            elif what == "report_html":
+                client.download_report(job, path)
+            elif what != "predictions":
+                client.download(job, path, what)
+            elif "predictions" in job.links:
+                client.download_predictions(job, path)
+            else:
+                continue
+            say(f"Saved {path}", stderr=True)
+            saved[str(what)] = str(path)
+        return saved
+
+    def _settle(self, job: "Job") -> Path:
+        from fairhead_client.arguments import id_of
+
+        if self._folder is None:
+            return _DEFAULT_FOLDER / id_of(job)
+        # Another run may have finished meanwhile.
+        taken = any(os.path.lexists(self._folder / name) for name in self._names.values())
+        return self._folder / id_of(job) if taken and not self._overwrite else self._folder
+
+
+def _check_writable(folder: Path) -> None:
+    nearest = next(each for each in (folder, *folder.absolute().parents) if each.exists())
+    try:
+        TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise UsageError(f"Cannot write to {folder}: {error.strerror}.") from error

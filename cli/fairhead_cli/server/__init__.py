@@ -1,0 +1,1 @@
+"""The commands that run a service: `serve`, `api`, `worker`, `migrate` and `keys`."""

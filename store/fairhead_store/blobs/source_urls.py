@@ -1,0 +1,69 @@
+"""Copying a file in from storage that is not the service's own."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+from urllib.parse import unquote
+
+from fairhead.errors import InputError
+from fairhead_store.blobs.base import Download
+from fairhead_store.blobs.folder import FolderBlobs
+from fairhead_store.blobs.s3_client import Bucket
+
+_FILE, _S3 = "file://", "s3://"
+
+
+def copy_from_url(
+    url: str, target: Path, *, allowed: Sequence[str], forbidden: Sequence[str] = (), max_bytes: int
+) -> str:
+    """Copies a file that lies under one of the `allowed` URLs, and returns its name."""
+    source = _locate(url)
+    if not source or not _is_under(source, allowed) or _is_under(source, forbidden):
+        raise InputError(
+            "source_not_allowed",
+            "The service may not read from this URL.",
+            field="url",
+            hint="Ask its operator which prefixes are allowed, or upload the file.",
+        )
+    try:
+        download = _open(*source)
+    except (OSError, ValueError):
+        message = "There is no file that the service can read at this URL."
+        raise InputError("source_not_found", message, field="url") from None
+    _check_size(download.size, max_bytes)
+    with target.open("wb") as file:
+        for chunk in download.chunks:
+            # A file may grow while it is read.
+            _check_size(file.tell() + len(chunk), max_bytes)
+            file.write(chunk)
+    return PurePosixPath(unquote(url) if url.startswith(_FILE) else url).name
+
+
+def _locate(url: str) -> tuple[str, PurePosixPath] | None:
+    """The scheme, and the path that would really be read. A bucket is its path's first part."""
+    if url.startswith(f"{_FILE}/") and unquote(url).isprintable():
+        return _FILE, PurePosixPath(os.path.realpath(unquote(url.removeprefix(_FILE))))
+    parts = url.removeprefix(_S3).removesuffix("/").split("/")
+    if url.startswith(_S3) and url.isprintable() and not {"", ".", ".."} & set(parts):
+        return _S3, PurePosixPath(*parts)
+    return None
+
+
+def _is_under(source: tuple[str, PurePosixPath], urls: Sequence[str]) -> bool:
+    prefixes = filter(None, map(_locate, urls))
+    return any(source[0] == scheme and source[1].is_relative_to(path) for scheme, path in prefixes)
+
+
+def _open(scheme: str, path: PurePosixPath) -> Download:
+    if scheme == _S3 and len(path.parts) > 1:
+        return Bucket(_S3 + path.parts[0]).download("/".join(path.parts[1:]))
+    # Opening a pipe or a device could wait for ever.
+    if scheme == _FILE and Path(path).is_file():
+        return FolderBlobs(Path(path.parent)).stream(path.name)
+    raise FileNotFoundError
+
+
+def _check_size(size: int, max_bytes: int) -> None:
+    if size > max_bytes:
+        message = f"The file is larger than the limit of {max_bytes:,} bytes."
+        raise InputError("upload_too_large", message, field="url")

@@ -1,0 +1,73 @@
+"""Record ids, and looking a record up by an id that came from a request."""
+
+import re
+import secrets
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Literal, TypeVar
+
+from sqlalchemy.orm import Session
+
+from fairhead.errors import InputError
+from fairhead_store.database import Database
+from fairhead_store.database.tables import Erasure, Resource
+from fairhead_store.errors import NotFoundError
+
+ID_PATTERN = r"^[a-z]{2,3}_[0-9a-f]{26}$"
+R = TypeVar("R", bound=Resource)
+
+
+def new_id(prefix: str) -> str:
+    return f"{prefix}_{time.time_ns() // 1000:014x}{secrets.token_hex(6)}"
+
+
+def is_id(text: str) -> bool:
+    return re.fullmatch(ID_PATTERN, text) is not None
+
+
+def find(
+    session: Session, table: type[R], record_id: str, lock: Literal["keep", "change"] | None = None
+) -> R:
+    """Any number of transactions can `keep` a record, and none can `change` it meanwhile."""
+    locking = {"read": lock == "keep"} if lock else None
+    # Other text is not worth a query, and may hold a NUL, which Postgres refuses.
+    record = session.get(table, record_id, with_for_update=locking) if is_id(record_id) else None
+    if record is None:
+        raise NotFoundError(table.noun, record_id)
+    return record
+
+
+def find_own(session: Session, project: str, table: type[R], record_id: str) -> R:
+    """To a project, another's record is one that does not exist."""
+    record = find(session, table, record_id)
+    if record.project != project:
+        raise NotFoundError(table.noun, record_id)
+    return record
+
+
+@contextmanager
+def reading_files_of(database: Database, records: Sequence[Resource]) -> Iterator[None]:
+    """If the block fails because one of these was deleted under it, says that instead."""
+    try:
+        yield
+    except Exception:
+        for record in records:
+            with database.read() as session:
+                find(session, type(record), record.id)
+        raise
+
+
+def find_named(session: Session, project: str, table: type[R], record_id: str, field: str) -> R:
+    """The record whose id a request gives in `field`."""
+    try:
+        return find_own(session, project, table, record_id)
+    except NotFoundError as error:
+        raise InputError(error.code, str(error), field=field, hint=error.hint) from None
+
+
+def schedule_erasures(session: Session, *prefixes: str) -> list[Erasure]:
+    """Once the transaction commits, whatever lies there and no record names will be erased."""
+    erasures = [Erasure(prefix=prefix) for prefix in prefixes]
+    session.add_all(erasures)
+    return erasures

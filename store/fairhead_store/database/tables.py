@@ -1,0 +1,284 @@
+"""The database's tables. Every change here needs a revision in `fairhead_migrations`."""
+
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import Annotated, Any, ClassVar
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    DateTime,
+    Dialect,
+    Enum,
+    ForeignKey,
+    Index,
+    Integer,
+    MetaData,
+    Text,
+    TypeDecorator,
+)
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+
+DEFAULT_PROJECT = "default"
+"""Owns all that is made while the service has no keys."""
+
+Json = dict[str, Any]
+OwningJob = Annotated[str, mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"))]
+
+
+class Status(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+LIVE = (Status.QUEUED, Status.RUNNING)
+
+
+class UtcDateTime(TypeDecorator[datetime]):
+    """SQLite drops time zones, so both databases are given UTC and read as UTC."""
+
+    impl = DateTime(timezone=True)
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.astimezone(UTC)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.replace(tzinfo=value.tzinfo or UTC).astimezone(UTC)
+
+
+class Base(DeclarativeBase):
+    metadata = MetaData(
+        naming_convention={
+            "pk": "pk_%(table_name)s",
+            "fk": "fk_%(table_name)s_%(column_0_name)s",
+            "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+            "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+        }
+    )
+    type_annotation_map: ClassVar = {
+        str: Text,
+        datetime: UtcDateTime,
+        # Not JSONB, which reorders keys and refuses the NUL that a dataset's values may hold.
+        Json: JSON(none_as_null=True),
+        Status: Enum(
+            Status,
+            native_enum=False,
+            length=16,
+            values_callable=lambda members: [m.value for m in members],
+        ),
+    }
+
+
+class Resource(Base):
+    """What the API lists, reads and deletes by id."""
+
+    __abstract__ = True
+    noun: ClassVar[str]
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    created_at: Mapped[datetime]
+    project: Mapped[str] = mapped_column(default=DEFAULT_PROJECT, index=True)
+
+
+class DatasetRecord(Resource):
+    __tablename__ = "datasets"
+    noun = "dataset"
+
+    filename: Mapped[str]
+    size_bytes: Mapped[int] = mapped_column(BigInteger)
+    digest: Mapped[str] = mapped_column(index=True)
+    profile: Mapped[Json]
+    table_key: Mapped[str] = mapped_column(index=True)
+    table_bytes: Mapped[int] = mapped_column(BigInteger, default=0)
+    archive_key: Mapped[str | None] = mapped_column(index=True)
+    """Several datasets of one project may share an archive."""
+    archive_bytes: Mapped[int] = mapped_column(BigInteger, default=0)
+
+
+class ModelRecord(Resource):
+    __tablename__ = "models"
+    noun = "model"
+
+    job_id: Mapped[str | None] = mapped_column(unique=True)
+    """No foreign key: a model outlives the job that made it."""
+    size_bytes: Mapped[int] = mapped_column(BigInteger)
+    summary: Mapped[Json]
+    bundle_key: Mapped[str] = mapped_column(index=True)
+
+
+class JobRecord(Resource):
+    """Only `fairhead_store.transitions` writes `status`."""
+
+    __tablename__ = "jobs"
+    noun = "job"
+
+    status: Mapped[Status] = mapped_column(index=True)
+    kind: Mapped[str] = mapped_column(default="finetune")
+    submitted_spec: Mapped[Json]
+    resolved_spec: Mapped[Json]
+    warnings: Mapped[list[Json]] = mapped_column(JSON)
+    priority: Mapped[int] = mapped_column(default=0)
+    queue: Mapped[str] = mapped_column(default="any")
+    time_limit_seconds: Mapped[float | None]
+    """As the spec asks. The operator's limit holds too."""
+    started_at: Mapped[datetime | None]
+    finished_at: Mapped[datetime | None]
+
+    available_at: Mapped[datetime]
+    """No worker takes it before then."""
+    requeue_reason: Mapped[str | None]
+    postponements: Mapped[int] = mapped_column(default=0)
+    seconds_run: Mapped[float] = mapped_column(default=0.0)
+    """Of all attempts together."""
+    attempt: Mapped[int] = mapped_column(default=0)
+    crashes: Mapped[int] = mapped_column(default=0)
+    worker: Mapped[str | None]
+    lease_expires_at: Mapped[datetime | None]
+    cancel_requested: Mapped[bool] = mapped_column(default=False)
+
+    stage: Mapped[str | None]
+    fraction: Mapped[float] = mapped_column(default=0.0)
+    seconds_left: Mapped[float | None]
+
+    error: Mapped[Json | None]
+    verdict: Mapped[str | None]
+    report: Mapped[Json | None] = mapped_column(deferred=True)
+    predictions_key: Mapped[str | None] = mapped_column(index=True)
+    model_id: Mapped[str | None] = mapped_column(
+        ForeignKey("models.id", ondelete="SET NULL"), index=True
+    )
+
+
+Index("ix_jobs_newest", JobRecord.project, JobRecord.id)
+Index("ix_jobs_backlog", JobRecord.status, JobRecord.priority.desc(), JobRecord.id)
+
+
+class JobInput(Base):
+    """A dataset or a model that a job reads."""
+
+    __tablename__ = "job_inputs"
+
+    job_id: Mapped[OwningJob] = mapped_column(primary_key=True)
+    input_id: Mapped[str] = mapped_column(primary_key=True, index=True)
+
+
+class EventRecord(Base):
+    """Written only under its job's row lock, so one job's events commit in the order of `id`."""
+
+    __tablename__ = "events"
+    __table_args__ = (Index(None, "job_id", "id"),)
+
+    id: Mapped[int] = mapped_column(BigInteger().with_variant(Integer, "sqlite"), primary_key=True)
+    job_id: Mapped[OwningJob]
+    created_at: Mapped[datetime]
+    attempt: Mapped[int]
+    type: Mapped[str]
+    details: Mapped[Json]
+
+
+class KeyRecord(Base):
+    """Never deleted: that one has ever existed keeps the service closed."""
+
+    __tablename__ = "api_keys"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    digest: Mapped[str] = mapped_column(unique=True)
+    project: Mapped[str]
+    name: Mapped[str]
+    read_only: Mapped[bool]
+    created_at: Mapped[datetime]
+    revoked_at: Mapped[datetime | None]
+
+
+class ReceiptRecord(Base):
+    """What a request with an `Idempotency-Key` created."""
+
+    __tablename__ = "receipts"
+
+    project: Mapped[str] = mapped_column(primary_key=True)
+    key: Mapped[str] = mapped_column(primary_key=True)
+    fingerprint: Mapped[str]
+    record_id: Mapped[str]
+    expires_at: Mapped[datetime] = mapped_column(index=True)
+
+
+class SignInRecord(Base):
+    """A browser that has shown a key. Its cookie holds a token of its own, never the key."""
+
+    __tablename__ = "sign_ins"
+
+    digest: Mapped[str] = mapped_column(primary_key=True)
+    key_id: Mapped[str] = mapped_column(ForeignKey("api_keys.id"))
+    expires_at: Mapped[datetime]
+
+
+class DeliveryRecord(Base):
+    """Added by the transaction that ends its job."""
+
+    __tablename__ = "deliveries"
+
+    job_id: Mapped[OwningJob] = mapped_column(primary_key=True)
+    project: Mapped[str]
+    url: Mapped[str]
+    body: Mapped[str]
+    attempts: Mapped[int] = mapped_column(default=0)
+    next_attempt_at: Mapped[datetime | None] = mapped_column(index=True)
+    """None once it has been delivered, or given up."""
+    delivered_at: Mapped[datetime | None]
+    last_error: Mapped[str | None]
+
+
+class SecretRecord(Base):
+    """Signing needs the secret itself, so unlike a key it cannot be kept as a hash."""
+
+    __tablename__ = "webhook_secrets"
+
+    project: Mapped[str] = mapped_column(primary_key=True)
+    secret: Mapped[str]
+
+
+class WorkerRecord(Base):
+    __tablename__ = "workers"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    host: Mapped[str]
+    version: Mapped[str]
+    queue: Mapped[str]
+    """`cpu` or `gpu`. It also takes the jobs that ask for `any`."""
+    device: Mapped[Json]
+    started_at: Mapped[datetime]
+    expires_at: Mapped[datetime]
+    """It counts as alive until then."""
+
+
+class Erasure(Base):
+    """A prefix with blobs that no record names any more."""
+
+    __tablename__ = "erasures"
+    # SQLite would otherwise use an id again, while a slow process is about to delete it.
+    __table_args__ = ({"sqlite_autoincrement": True},)
+
+    id: Mapped[int] = mapped_column(BigInteger().with_variant(Integer, "sqlite"), primary_key=True)
+    prefix: Mapped[str]
+
+
+class Installation(Base):
+    """One row, whose id the storage holds too."""
+
+    __tablename__ = "installation"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+
+
+class CounterRecord(Base):
+    """A sum that only grows, whatever is deleted, as Prometheus expects of a counter."""
+
+    __tablename__ = "tallies"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    label: Mapped[str] = mapped_column(primary_key=True)
+    value: Mapped[float]

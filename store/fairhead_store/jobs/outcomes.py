@@ -1,0 +1,56 @@
+"""The ways in which an attempt at a job can end."""
+
+from typing import Literal, Self
+
+from pydantic import BaseModel
+
+from fairhead.errors import InputError
+from fairhead_store.database.tables import Json
+
+
+class StoredModel(BaseModel):
+    bundle_key: str
+    size_bytes: int
+    summary: Json
+
+
+class Succeeded(BaseModel):
+    type: Literal["succeeded"] = "succeeded"
+    report: Json
+    predictions_key: str | None = None
+    model: StoredModel | None = None
+
+
+class Refused(BaseModel):
+    """The job's input is at fault, so another attempt would fail too."""
+
+    type: Literal["refused"] = "refused"
+    code: str
+    detail: str
+    field: str | None = None
+    hint: str | None = None
+
+    @classmethod
+    def by(cls, error: InputError) -> Self:
+        return cls(code=error.code, detail=error.message, field=error.field, hint=error.hint)
+
+
+class Crashed(BaseModel):
+    type: Literal["crashed"] = "crashed"
+    cause: str
+
+
+class Postponed(BaseModel):
+    """The storage is down or full. That is no fault of the job's, so it counts as no crash."""
+
+    type: Literal["postponed"] = "postponed"
+    reason: str
+
+
+class Interrupted(BaseModel):
+    """The worker stopped it: to cancel, to shut down, or for want of a lease."""
+
+    type: Literal["interrupted"] = "interrupted"
+
+
+Outcome = Succeeded | Refused | Crashed | Postponed | Interrupted

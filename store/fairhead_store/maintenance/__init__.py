@@ -1,0 +1,1 @@
+"""Deleting data, and the background tasks that keep the database and the storage tidy."""
