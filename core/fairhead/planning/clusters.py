@@ -1,4 +1,4 @@
-"""Finds the rows that are not independent: one person's, or identical images."""
+"""Joins rows that are not independent, such as one person's or copies, into clusters."""
 
 from collections.abc import Sequence
 
@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairhead.arrays import Ints
+from fairhead.data.hashing import Hashes
 from fairhead.population import UNKNOWN
 
 
@@ -17,8 +18,8 @@ def link(ties: Sequence[Ints]) -> Ints | None:
     """
     if not ties:
         return None
-    codes = [_by_first_row(_apart(tie)) for tie in ties]
-    clusters = codes[0] if len(codes) == 1 else _by_first_row(_components(codes))
+    codes = [by_first_row(_apart(tie)) for tie in ties]
+    clusters = codes[0] if len(codes) == 1 else by_first_row(_components(codes))
     return clusters if clusters.max(initial=-1) + 1 < len(clusters) else None
 
 
@@ -27,7 +28,8 @@ def _apart(tie: Ints) -> Ints:
     return np.where(tie == UNKNOWN, -1 - np.arange(len(tie)), tie)
 
 
-def _by_first_row(codes: Ints) -> Ints:
+def by_first_row(codes: Ints | Hashes) -> Ints:
+    """Renumbers the values from 0, in the order in which they first occur."""
     return np.asarray(pc.dictionary_encode(pa.array(codes)).indices, dtype=np.int64)
 
 

@@ -10,12 +10,14 @@ from fairhead.data.values import Categories, show, show_some
 from fairhead.errors import InputError
 from fairhead.notices import Notice
 from fairhead.planning.clusters import link
+from fairhead.planning.copies import find_copies
 from fairhead.planning.drawing import draw_hashed, draw_stratified
 from fairhead.planning.labels import Labels
 from fairhead.planning.layout import Layout, check_assigned
+from fairhead.planning.repeats import check_given_test, copies_warnings, person_id_warnings
 from fairhead.planning.rows import Rows
 from fairhead.population import UNKNOWN, Part
-from fairhead.spec import JobSpec
+from fairhead.spec import AuditSpec, JobSpec
 
 _SCARCE_BELOW = 0.5
 _MOST_HELD_OUT = 2 / 3
@@ -39,8 +41,12 @@ def assign_parts(spec: JobSpec, rows: Rows, layout: Layout, labels: Labels, grou
     if spec.split.group_by is not None:
         owners = rows.categories(spec.split.group_by, "split.group_by")
     ties = ties_between(rows, owners)
+    # Test rows that the user chose must not affect how the others are split and trained on.
+    copies = find_copies(spec, rows.without_test_dataset(), layout.open_rows, labels.codes + 1)
+    codes, warnings = layout.given.copy(), copies_warnings(copies, ties)
+    if copies is not None:
+        ties.append(copies.codes)
 
-    codes, warnings = layout.given.copy(), []
     # A hash places unlabelled rows too, so that labelling one later moves no other.
     pool = np.flatnonzero((layout.given == Part.TRAIN) & (labelled | (ids is not None)))
     if layout.shares[Part.TRAIN] < 1 and len(pool):
@@ -60,12 +66,32 @@ def assign_parts(spec: JobSpec, rows: Rows, layout: Layout, labels: Labels, grou
     outside_test = float(np.mean(codes != Part.TEST))
     codes[~labelled] = Part.UNLABELLED
     _check_parts(codes, labels)
+    if not layout.draws_test:
+        among_test, about_test = check_given_test(spec, rows, codes, labels.codes)
+        ties += among_test
+        warnings += about_test
     clusters = link(ties)
-    return Parts(codes, clusters, outside_test, warnings + _straddling(codes, clusters))
+    warnings += _straddling(codes, clusters)
+    copied = link(ties if owners is None else ties[1:])
+    warnings += person_id_warnings(spec, rows, groups, codes, copied, clusters)
+    return Parts(codes, clusters, outside_test, warnings)
+
+
+def audit_parts(spec: AuditSpec, rows: Rows, labels: Labels, groups: Ints, codes: Ints) -> Parts:
+    """An audit splits nothing, but its intervals must allow for rows that belong together."""
+    owners = None if spec.group_by is None else rows.categories(spec.group_by, "group_by")
+    ties = ties_between(rows, owners)
+    copies = find_copies(spec, rows, codes != Part.SKIPPED, labels.codes + 1)
+    warnings = copies_warnings(copies, ties)
+    if copies is not None:
+        ties.append(copies.codes)
+    clusters, copied = link(ties), link(ties if owners is None else ties[1:])
+    warnings += person_id_warnings(spec, rows, groups, codes, copied, clusters)
+    return Parts(codes, clusters, 0.0, warnings)
 
 
 def ties_between(rows: Rows, owners: Categories | None) -> list[Ints]:
-    """Codes that rows share if they have one owner, or the same image."""
+    """Codes that rows share if they have the same `group_by` value (first), or the same image."""
     ties = [] if owners is None else [owners.codes]
     if rows.kind == "images":
         ties.append(np.unique(rows.images.fingerprints, return_inverse=True)[1])
@@ -148,8 +174,8 @@ def _straddling(codes: Ints, clusters: Ints | None) -> list[Notice]:
     return [
         Notice(
             "split_shares_rows",
-            f"The given split puts rows that belong together (one `group_by` value, or identical "
-            f"images) in different parts, in {count:,} cases. Held-out figures may flatter the "
-            "model.",
+            "The given split puts rows that belong together (one `group_by` value, copies of a row "
+            f"or identical images) in different parts, in {count:,} cases. The model may look "
+            "better on held-out rows than it is.",
         )
     ]
