@@ -16,6 +16,7 @@ from fairhead.frontier import score_candidates
 from fairhead.heads.logistic import logits_of, with_first_class
 from fairhead.notices import Notice
 from fairhead.population import Part
+from fairhead.report.wording import name_of, written, written_limit
 from fairhead.workbench import Classifier, Fitted, Trial
 
 TRADE_OFFS = [Aim(fairness_weight=weight) for weight in (0.0, 0.2, 0.4, 0.7, 1.0, 2.0)]
@@ -93,8 +94,9 @@ def _out_of_reach(reading: Reading, best: int, trial: Trial) -> tuple[Notice, ..
     if trial.budget is None or notion.sign * (reached - trial.budget) >= 0:
         return ()
     message = (
-        f"The budget of {trial.budget:g} is out of reach. With these features and this many rows, "
-        f"the {notion.metric} could be brought only to about {reached:.3f}. This model is the "
-        "nearest; a looser budget may buy back accuracy."
+        f"The budget of {written_limit(notion.metric, trial.budget)} is out of reach. With these "
+        f"features and this many rows, the {name_of(notion.metric)} could be brought only to about "
+        f"{written(notion.metric, reached, against=trial.budget)}. This model is the nearest; a "
+        "looser budget may buy back accuracy."
     )
     return (Notice("budget_out_of_reach", message),)

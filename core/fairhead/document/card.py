@@ -1,13 +1,13 @@
 """A model card, in the layout of the Hugging Face hub."""
 
-import re
-
 import yaml
 
 from fairhead.document.glossary import METRICS
 from fairhead.document.reading import Json, Reading, printable
+from fairhead.document.subject import counting, subject
 from fairhead.document.summary import opening
-from fairhead.report.wording import amount, interval
+from fairhead.report.markdown import escaped, fact_list
+from fairhead.report.wording import INTERVAL, amount, interval
 
 _LIMITS = (
     "The figures hold for people like those in the test rows, and take the labels as true. They "
@@ -16,7 +16,9 @@ _LIMITS = (
 
 
 def model_card(report: Json, data_kind: str) -> str:
-    reading, provenance, rows = Reading(report), report["provenance"], report["rows"]
+    # Without the date, the same call to the library makes the same bundle on any day.
+    provenance = {name: value for name, value in report["provenance"].items() if name != "date"}
+    reading, rows = Reading(report | {"provenance": provenance}), report["rows"]
     spec, figures = reading.spec, report["test"]["model"]["metrics"]
     measured = {name: figures[name] for name in METRICS if figures[name]["value"] is not None}
     task = "image-classification" if data_kind == "images" else "tabular-classification"
@@ -39,26 +41,23 @@ def model_card(report: Json, data_kind: str) -> str:
     inputs = ", ".join(provenance["features"]) or "an image's pixels"
     blocks = [
         f"---\n{yaml.safe_dump(header, sort_keys=False)}---",
-        f"# Model card for {_text(spec['label'])}",
-        _text(" ".join(opening(reading))),
+        f"# Model card for {escaped(spec['label'])}",
+        escaped(" ".join(opening(reading))),
         "## Model details",
-        _text(f"Backbone: {spec['backbone']['name']}. Method: {report['method']['name']}."),
-        _text(f"Classes: {', '.join(map(printable, report['classes']))}. Inputs: {inputs}."),
+        fact_list(subject(reading)),
+        escaped(f"Backbone: {spec['backbone']['name']}."),
+        escaped(f"Classes: {', '.join(map(printable, report['classes']))}. Inputs: {inputs}."),
         "## Uses",
         '```python\nimport fairhead\n\nfairhead.load("model.zip").predict(rows)\n```',
         "## Bias, risks, and limitations",
         _LIMITS,
-        "\n".join(f"- {_text(warning['message'])}" for warning in report["warnings"]),
+        "\n".join(f"- {escaped(warning['message'])}" for warning in report["warnings"]),
         "## Training details",
-        f"{rows['train']:,} train and {rows['validation']:,} validation rows of "
-        f"the dataset `{provenance['dataset_hash']}`, with the seed {provenance['seed']}, on "
-        f"{provenance['device']} ({versions}). `manifest.json` has the whole spec.",
+        f"{rows['train']:,} train and {rows['validation']:,} validation rows, with the seed "
+        f"{provenance['seed']}, on {provenance['device']} ({versions}). `manifest.json` has the "
+        "whole spec.",
         "## Evaluation",
-        "\n".join(["| On test rows | Value | 95% interval |", "|---|---|---|", *table]),
+        fact_list(counting(reading)),
+        "\n".join([f"| On test rows | Value | {INTERVAL} |", "|---|---|---|", *table]),
     ]
     return "\n\n".join(filter(None, blocks)) + "\n"
-
-
-def _text(value: object) -> str:
-    """Nothing in it is read as Markdown, HTML or mathematics."""
-    return re.sub(r"[\\`*_\[\]<>|$&#~]", r"\\\g<0>", printable(value))

@@ -30,8 +30,8 @@ _MEANINGS = {
         "the groups truly differ: a perfect model then has a gap.",
     ),
     "impact_ratio": (
-        "The lowest group's share predicted positive, divided by the highest group's.",
-        "few are selected, or positive is the outcome that people do not want.",
+        "The lowest group's share of favourable predictions, divided by the highest group's.",
+        "few are selected: a handful of rows then moves it far.",
     ),
     "accuracy_gap": (
         "The largest difference between groups in the share of right predictions.",

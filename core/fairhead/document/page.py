@@ -9,13 +9,19 @@ from markupsafe import Markup
 from fairhead.document import POLICY
 from fairhead.document.charts import fitting, groups
 from fairhead.document.charts.canvas import drawing
+from fairhead.document.gaps import extremes, small_groups
 from fairhead.document.glossary import METRICS
-from fairhead.document.reading import Json, Reading, group_name, printable
+from fairhead.document.reading import Json, Reading, budget_mark, group_name, notes_on, printable
 from fairhead.document.selection import flag
+from fairhead.document.subject import counting, subject
 from fairhead.document.summary import attributes, opening
 from fairhead.errors import InputError
-from fairhead.notions import NOTIONS
 from fairhead.report import wording
+
+_WORDING = (
+    *("BOUND", "INTERVAL", "heading_of", "name_of", "unit_of_change"),
+    *("amount", "interval", "limit", "number", "round_outward"),
+)
 
 
 def render(report: Json) -> str:
@@ -32,15 +38,28 @@ def render(report: Json) -> str:
         spec=reading.spec,
         spec_lines=json.dumps(reading.spec, indent=1, ensure_ascii=False).splitlines(),
         opening=opening(reading),
+        subject=list(subject(reading)),
+        counting=list(counting(reading)),
         **parts,
     )
 
 
 def _single(reading: Reading) -> Json:
     first = [reading.notion.metric, reading.spec.get("objective", "balanced_accuracy")]
+    names = list(dict.fromkeys([*first, *METRICS]))
+    unmeasured: dict[str, list[str]] = {}
+    for name in names:
+        if all(reading.metric(name, side)["value"] is None for side in reading.sides):
+            unmeasured.setdefault(reading.metric(name)["reason"], []).append(name)
     return {
-        "metric_names": list(dict.fromkeys([*first, *METRICS])),
-        "group_charts": [*groups.rate_charts(reading), *groups.score_chart(reading)],
+        "metric_names": [n for n in names if not any(n in each for each in unmeasured.values())],
+        "unmeasured": unmeasured,
+        "small_groups": list(small_groups(reading)),
+        "group_charts": [
+            *groups.gap_chart(reading),
+            *groups.rate_charts(reading),
+            *groups.score_chart(reading),
+        ],
         "fitting_charts": [
             *fitting.frontier_chart(reading),
             *fitting.overfitting_chart(reading),
@@ -50,15 +69,12 @@ def _single(reading: Reading) -> Json:
 
 
 def _comparison(reading: Reading) -> Json:
-    by_notion: dict[str, list[Json]] = {}
-    for entry in reading.report["comparison"]:
-        by_notion.setdefault(entry["notion"], []).append(entry)
-    common = ["balanced_accuracy", "auc", "af"]
+    common = [reading.spec["objective"], "auc", "af"]
     return {
-        "metric_names": [*(NOTIONS[name].metric for name in by_notion), *common],
+        "metric_names": [*(each["metric"] for each, _ in reading.comparisons), *common],
         "comparisons": [
-            (fitting.comparison_chart(name, entries), [NOTIONS[name].metric, *common], entries)
-            for name, entries in by_notion.items()
+            (each, fitting.comparison_chart(each, entries), [each["metric"], *common], entries)
+            for each, entries in reading.comparisons
         ],
         "fitting_charts": list(fitting.training_charts(reading)),
     }
@@ -74,9 +90,9 @@ def _templates() -> Environment:
         lstrip_blocks=True,
         finalize=lambda value: value if isinstance(value, Markup) else printable(value),
     )
-    helpers = ("number", "amount", "limit", "interval", "unit_of_change", "round_outward")
-    templates.globals.update({name: getattr(wording, name) for name in helpers})
-    templates.globals.update(METRICS=METRICS, POLICY=POLICY, flag=flag, attributes=attributes)
-    templates.globals.update(group_name=group_name)
+    helpers = (attributes, budget_mark, extremes, flag, group_name, notes_on)
+    templates.globals.update({helper.__name__: helper for helper in helpers})
+    templates.globals.update({name: getattr(wording, name) for name in _WORDING})
+    templates.globals.update(METRICS=METRICS, POLICY=POLICY)
     templates.filters["thousands"] = "{:,}".format
     return templates

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fairhead.notions import NOTIONS, Notion
+from fairhead.report.recommendation import RULED_OUT, recommend
 
 Json = dict[str, Any]
 
@@ -30,6 +31,27 @@ class Reading:
     def budget(self) -> float | None:
         budget: float | None = self.spec["fairness"][self.notion.budget]
         return budget
+
+    @property
+    def positive(self) -> int | None:
+        """An index into the classes."""
+        value = self.spec["positive"]
+        return None if value is None else int(self.report["classes"].index(value))
+
+    @property
+    def labelled_rows(self) -> int:
+        return labelled_rows(self.report["test"])
+
+    @property
+    def comparisons(self) -> list[tuple[Json, list[Json]]]:
+        """Each notion's recommendation and entries. Older reports stored no recommendations."""
+        found = self.report
+        if "recommendations" not in found:
+            found = recommend(found["comparison"], self.spec)
+        return [
+            (each, [entry for entry in found["comparison"] if entry["notion"] == each["notion"]])
+            for each in found["recommendations"]
+        ]
 
     @property
     def sides(self) -> dict[str, str]:
@@ -59,11 +81,36 @@ class Reading:
         return figure
 
 
+def labelled_rows(counted: Json) -> int:
+    """Of a section or a group. Older reports counted only rows with a label."""
+    return int(counted.get("labelled_rows", counted["rows"]))
+
+
+def budget_mark(entry: Json) -> str:
+    if entry["keeps_budget"] is None:
+        return "not measured"
+    mark, kept = "kept" if entry["keeps_budget"] else "missed", entry["runs_within_budget"]
+    runs = len(entry["runs"])
+    return f"{mark} ({kept} of {runs} runs within)" if 0 < kept < runs else mark
+
+
+def notes_on(entry: Json, recommendation: Json) -> list[str]:
+    """Whether a compared method is the best, why not, and its warnings. The budget has a column."""
+    notes = ["best"] if entry["label"] == recommendation["best"] else []
+    if entry["ruled_out"] not in (None, "misses_budget"):
+        notes.append(RULED_OUT[entry["ruled_out"]])
+    return list(dict.fromkeys([*notes, *(code.replace("_", " ") for code in entry["warnings"])]))
+
+
+def quoted(value: object) -> str:
+    return f"“{printable(value)}”"
+
+
 def printable(value: object) -> str:
-    """Controls would break a chart's XML, and could reorder the text around them."""
+    """Escapes control characters, which would break a chart's XML or reorder nearby text."""
     text = str(value).lower() if isinstance(value, bool) else str(value)
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def group_name(key: dict[str, str] | None) -> str:
-    return "Unknown" if key is None else ", ".join(f"{name} = {key[name]}" for name in key)
+    return "Unknown" if key is None else ", ".join(f"{name}={key[name]}" for name in key)

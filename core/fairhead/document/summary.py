@@ -2,119 +2,145 @@
 
 from collections.abc import Iterator
 
-from fairhead.document.glossary import METRICS, NOTION_TERMS
-from fairhead.document.reading import Json, Reading
+from fairhead.document.gaps import extremes
+from fairhead.document.glossary import NOTION_TERMS
+from fairhead.document.reading import Json, Reading, quoted
+from fairhead.document.subject import decision_rule, weighting
 from fairhead.notions import NOTIONS
-from fairhead.report.wording import amount, interval, limit, unit_of_change
+from fairhead.report.wording import (
+    INTERVAL,
+    amount,
+    interval,
+    name_of,
+    title_of,
+    unit_of,
+    unit_of_change,
+    written,
+    written_limit,
+)
 
 _VERDICTS = {
-    "met": "The test rows confirm every check, each with 95% confidence.",
-    "missed": "The model misses at least one check.",
+    "met": "The test rows confirm every check.",
+    "missed": "At least one check is missed.",
     "inconclusive": "The test rows can neither confirm nor refute at least one check.",
 }
 
 
 def opening(reading: Reading) -> list[str]:
+    """One string for each paragraph."""
     if reading.report["kind"] == "compare":
         return list(_comparison(reading))
-    return [_request(reading), _fairness(reading), _accuracy(reading), _certainty(reading)]
+    cost = _accuracy if reading.labelled_rows else _impact_ratio
+    return [_joined(part(reading)) for part in (_request, _fairness, cost, _certainty)]
 
 
 def attributes(spec: Json) -> str:
     columns = [{"column": each} if isinstance(each, str) else each for each in spec["sensitive"]]
-    return " and ".join(f"“{c['column']}”" for c in columns if c.get("constrain", True))
+    return " and ".join(quoted(c["column"]) for c in columns if c.get("constrain", True))
 
 
-def _request(reading: Reading) -> str:
-    spec, term = reading.spec, NOTION_TERMS[reading.notion.name]
+def _joined(sentences: Iterator[str]) -> str:
+    return " ".join(filter(None, sentences))
+
+
+def _request(reading: Reading) -> Iterator[str]:
+    spec, notion = reading.spec, reading.notion
+    label = spec["label"] and quoted(spec["label"])
     if reading.report["kind"] == "finetune":
-        task = f"A model was trained to predict “{spec['label']}”."
-    elif spec["prediction_column"] is None:
-        task = f"A stored model's predictions of “{spec['label']}” were audited."
+        yield f"A model was trained to predict {label}."
     else:
-        task = f"The column “{spec['prediction_column']}” was audited against “{spec['label']}”."
-    demand = f"The groups by {attributes(spec)} should have {term.demand} ({term.title.lower()})"
+        column = spec["prediction_column"]
+        audited = f"The column {quoted(column)} was" if column else "A model's predictions were"
+        yield f"{audited} audited{f' against {label}' if label else ', with no true label'}."
+        yield decision_rule(reading)
+    demand = NOTION_TERMS[notion.name].demand
+    demand = f"The groups by {attributes(spec)} should have {demand} ({notion.title.lower()})"
     if reading.budget is None:
-        return f"{task} {demand}. No budget was set."
-    budget = limit(reading.budget, METRICS[reading.notion.metric].unit)
-    bound = "at least" if reading.notion.sign > 0 else "a gap of at most"
-    return f"{task} {demand}: {bound} {budget}."
+        yield f"{demand}. No budget was set."
+    else:
+        bound = "at least" if notion.sign > 0 else "a gap of at most"
+        yield f"{demand}: {bound} {written_limit(notion.metric, reading.budget)}."
+    yield weighting(reading)
 
 
-def _fairness(reading: Reading) -> str:
+def _fairness(reading: Reading) -> Iterator[str]:
     name, rows = reading.notion.metric, reading.report["test"]["rows"]
-    term, now = METRICS[name], reading.metric(name)
-    subject = f"On {rows:,} test rows, the {term.title.lower()}"
+    now, side, labelled = reading.metric(name), next(iter(reading.sides)), reading.labelled_rows
+    subject = f"On {rows:,} test rows, the {name_of(name)}"
+    if 0 < labelled < rows:
+        yield (
+            f"{labelled:,} of {rows:,} test rows had a label. Selection rates and the figures made "
+            "from them describe all rows; accuracy and error rates describe only the labelled ones."
+        )
+        subject = f"The {name_of(name)}"
     if now["value"] is None:
-        return f"{subject} cannot be measured. {now['reason']}"
-    result = f"{amount(now['value'], term.unit)} (95% interval: {interval(now, term.unit)})"
-    side = next(iter(reading.sides))
+        yield f"{subject} cannot be measured. {now['reason']}"
+        return
+    result = _with_interval(name, now, reading.budget)
     if side == "model" or (before := reading.metric(name, side)["value"]) is None:
-        return f"{subject} is {result}."
-    when = "in the network as it came" if side == "original" else "with no fairness constraint"
-    return f"{subject} was {amount(before, term.unit)} {when}, and is now {result}."
+        yield f"{subject} is {result}."
+    else:
+        when = "in the network as it came" if side == "original" else "with no fairness constraint"
+        yield f"{subject} was {written(name, before)} {when}, and is now {result}."
+    if found := extremes(reading, name):
+        yield found.sentence
 
 
-def _accuracy(reading: Reading) -> str:
+def _with_interval(name: str, figure: Json, against: float | None = None) -> str:
+    value = written(name, figure["value"], against=against)
+    return f"{value} ({INTERVAL}: {interval(figure, unit_of(name))})"
+
+
+def _accuracy(reading: Reading) -> Iterator[str]:
     name = reading.spec.get("objective", "balanced_accuracy")
-    term, now = METRICS[name], reading.metric(name)
+    title, now = title_of(name), reading.metric(name)
     if now["value"] is None:
-        return f"{term.title} cannot be measured. {now['reason']}"
-    result = amount(now["value"], term.unit)
-    if reading.change is None:
-        return f"{term.title} is {result} ({interval(now, term.unit)})."
-    before = amount(reading.metric(name, next(iter(reading.sides)))["value"], term.unit)
-    change, unit = reading.change["metrics"][name], unit_of_change(term.unit)
-    return (
-        f"{term.title} went from {before} to {result}, a change of "
-        f"{amount(change['value'], unit, signed=True)} ({interval(change, unit, signed=True)})."
-    )
+        yield f"{title} cannot be measured. {now['reason']}"
+    elif reading.change is None:
+        yield f"{title} is {_with_interval(name, now)}."
+    else:
+        before = reading.metric(name, next(iter(reading.sides)))["value"]
+        change, unit = reading.change["metrics"][name], unit_of_change(unit_of(name))
+        yield (
+            f"{title} went from {written(name, before)} to {written(name, now['value'])}, a change "
+            f"of {amount(change['value'], unit, signed=True)} "
+            f"({INTERVAL}: {interval(change, unit, signed=True)})."
+        )
 
 
-def _certainty(reading: Reading) -> str:
-    sentences, verdict = [], reading.report["verdict"]
+def _impact_ratio(reading: Reading) -> Iterator[str]:
+    ratio = reading.metric("impact_ratio")
+    if ratio["value"] is not None:
+        yield f"The lowest impact ratio is {_with_interval('impact_ratio', ratio, 0.8)}."
+    yield "Without labels, this report shows who was selected, but not whether that was right."
+
+
+def _certainty(reading: Reading) -> Iterator[str]:
+    verdict = reading.report["verdict"]
     change = reading.change and reading.change["metrics"][reading.notion.metric]
     if change and change["value"] is not None:
         least, most = sorted(reading.notion.sign * change[end] for end in ("low", "high"))
         if least > 0 or most < 0:
             outcome = "gain" if least > 0 else "loss"
-            sentences.append(f"The {outcome} in fairness is larger than chance would explain.")
+            yield f"The {outcome} in fairness is larger than chance would explain."
         else:
-            sentences.append("These rows cannot tell the change in fairness from chance.")
-    sentences.append(_VERDICTS[verdict["status"]] if verdict else "There was no check to pass.")
-    return " ".join(sentences)
+            yield "These rows cannot tell the change in fairness from chance."
+    yield _VERDICTS[verdict["status"]] if verdict else "There was no check to pass."
 
 
 def _comparison(reading: Reading) -> Iterator[str]:
-    spec, entries = reading.spec, reading.report["comparison"]
+    spec = reading.spec
     yield (
-        f"Methods were compared at predicting “{spec['label']}” fairly between the groups by "
-        f"{attributes(spec)}, on {reading.report['rows']['test']:,} test rows."
-    )
-    for name in dict.fromkeys(entry["notion"] for entry in entries):
-        plain, *methods = [entry for entry in entries if entry["notion"] == name]
-        usable = [
-            entry
-            for entry in methods
-            if entry["test"]["af"]["mean"] is not None
-            and "nearly_constant" not in entry["warnings"]
-        ]
-        start = f"Under {NOTION_TERMS[name].title.lower()},"
-        if not usable or plain["test"]["af"]["mean"] is None:
-            yield f"{start} no method gave a model that can be ranked."
-            continue
-        best = max(usable, key=lambda entry: entry["test"]["af"]["mean"])
-        moves = [
-            f"{METRICS[metric].title.lower()} from "
-            + " to ".join(
-                amount(e["test"][metric]["mean"], METRICS[metric].unit) for e in (plain, best)
-            )
-            for metric in (NOTIONS[name].metric, "balanced_accuracy")
-        ]
-        yield f"{start} {best['label']} traded best: it took the {moves[0]}, and {moves[1]}."
+        f"Methods were compared at predicting {quoted(spec['label'])} fairly between the groups by "
+        f"{attributes(spec)}, on {reading.report['rows']['test']:,} test rows. The baseline is a "
+        f"last layer with no fairness constraint. {weighting(reading)}"
+    ).strip()
+    for each, _ in reading.comparisons:
+        yield f"{NOTIONS[each['notion']].title}. {each['rule']}"
+        yield each["message"]
     seeds = spec["compare"]["seeds"]
     basis = f"are means over {seeds} seeds" if seeds > 1 else "come from one seed"
     yield (
-        f"The figures {basis}, on one split. They carry no intervals, "
-        "and the best of several looks better than it is: confirm it on new rows."
+        f"The figures {basis}, on one split. They carry no intervals, so none confirms a budget, "
+        "and the best of several looks better than it is. Confirm it on new rows."
     )

@@ -12,6 +12,7 @@ from fairhead.pipeline.result import Result
 from fairhead.population import Part
 from fairhead.progress import Meter, Stages
 from fairhead.report.comparison import Run, comparison_report, method_labels, summarise
+from fairhead.report.warnings import standalone_warnings
 from fairhead.spec import JobSpec
 from fairhead.workbench import Classifier, Fitted, Trial, Workbench
 
@@ -37,9 +38,7 @@ def compare(
             for notion in notions
         ]
         warnings = data_warnings(prepared)
-        report = comparison_report(
-            bench.population, spec.sample_weight, [*baselines, *entries], warnings
-        )
+        report = comparison_report(bench.population, spec, [*baselines, *entries], warnings)
     return Result(report, None, None)
 
 
@@ -60,11 +59,9 @@ def _runs(
 def _run(bench: Workbench, fitted: Fitted, notion: Notion, seed: int) -> Run:
     population, test_rows = bench.population, bench.population.evaluated_rows
     fit_logits, logits = (bench.logits(fitted.classifier, r) for r in (fitted.rows, test_rows))
-    warnings = [notice.code for notice in fitted.warnings]
     on_fit, on_test = (
         evaluate(population, rows, [each], notion, [population.grouping])[0][0]
         for rows, each in ((fitted.rows, fit_logits), (test_rows, logits))
     )
-    if on_test.constant_prediction is not None:
-        warnings.append("nearly_constant")
+    warnings = [notice.code for notice in (*fitted.warnings, *standalone_warnings(on_test))]
     return Run(seed, fitted.settings, on_fit.values, on_test.values, warnings)

@@ -11,6 +11,8 @@ from fairhead.notions import Notion
 from fairhead.population import Population
 from fairhead.report.build import VERSION
 from fairhead.report.counts import rows_by_part
+from fairhead.report.recommendation import recommend
+from fairhead.spec import JobSpec
 
 Metrics = dict[str, float | None]
 
@@ -22,12 +24,12 @@ class Run:
     fit: Metrics
     test: Metrics
     warnings: list[str]
-    """Their codes."""
+    """The warnings' codes."""
 
 
 def comparison_report(
     population: Population,
-    sample_weight: str | None,
+    spec: JobSpec,
     entries: list[dict[str, Any]],
     warnings: Sequence[Notice],
 ) -> dict[str, Any]:
@@ -36,8 +38,8 @@ def comparison_report(
         "kind": "compare",
         "rows": rows_by_part(population),
         "classes": list(population.classes),
-        "sample_weight": sample_weight,
-        "comparison": entries,
+        "sample_weight": spec.sample_weight,
+        **recommend(entries, spec.model_dump(include={"fairness", "objective"})),
         "verdict": None,
         "warnings": [asdict(notice) for notice in warnings],
         "training": {},
@@ -75,7 +77,7 @@ def _spreads(runs: list[Metrics]) -> dict[str, dict[str, Any]]:
     for name in runs[0]:
         values = [value for run in runs if (value := run[name]) is not None]
         if len(values) < len(runs):
-            # A mean of the rest would leave out just the runs that went wrong.
+            # A mean over the other runs would hide exactly those that went wrong.
             reason = f"Undefined in {len(runs) - len(values)} of {len(runs)} runs."
             spreads[name] = {"mean": None, "sd": None, "reason": reason}
         else:

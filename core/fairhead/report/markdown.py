@@ -1,42 +1,78 @@
-"""A `compare` job's report as the tables of Mao et al."""
+"""A `compare` job's report as Markdown, in the layout of Mao et al.'s tables."""
 
-from typing import Any
+import re
+from collections.abc import Iterable, Iterator
 
+from fairhead.document.reading import Json, Reading, budget_mark, notes_on, printable
+from fairhead.document.subject import Fact, subject, weighting
 from fairhead.notions import NOTIONS
+from fairhead.report.wording import heading_of, number, unit_of, unit_of_change
 
 _LEGEND = (
     "Mean ± standard deviation over seeds, all on one split. Fit rows are those that each method "
-    "was fitted on. The spread leaves out the sampling error of the test rows."
+    "was fitted on. The spread leaves out the sampling error of the test rows, so no figure here "
+    "confirms a budget."
 )
 
 
-def comparison_markdown(report: dict[str, Any]) -> str:
-    entries, lines = report["comparison"], []
-    for name in dict.fromkeys(entry["notion"] for entry in entries):
-        metrics = ("balanced_accuracy", "auc", NOTIONS[name].metric)
-        columns = [(metric, part) for metric in metrics for part in ("fit", "test")]
-        columns.append(("af", "test"))
-        lines += [
-            f"## {name}",
-            "",
-            _row("Method", "Seeds", *(f"{metric}, {part}" for metric, part in columns), "Warnings"),
-            _row("---", *["---:"] * (len(columns) + 1), "---"),
+def comparison_markdown(report: Json) -> str:
+    reading = Reading(report)
+    blocks = [fact_list(subject(reading))]
+    for recommendation, entries in reading.comparisons:
+        blocks += [
+            f"## {NOTIONS[recommendation['notion']].title}",
+            escaped(recommendation["rule"]),
+            escaped(recommendation["message"]),
+            "\n".join(_table(recommendation, entries)),
         ]
-        for entry in entries:
-            if entry["notion"] == name:
-                cells = (_cell(entry[part][metric]) for metric, part in columns)
-                label, warnings = f"`{entry['label']}`", ", ".join(entry["warnings"])
-                lines.append(_row(label, str(len(entry["runs"])), *cells, warnings))
-        lines.append("")
-    weighted = " Rows are weighted by `sample_weight`." if report.get("sample_weight") else ""
-    return "\n".join([*lines, _LEGEND + weighted, ""])
+    blocks.append(f"{_LEGEND} {escaped(weighting(reading))}".strip())
+    if warnings := [f"- {escaped(warning['message'])}" for warning in report["warnings"]]:
+        blocks += ["## Warnings", "\n".join(warnings)]
+    return "\n\n".join(blocks) + "\n"
+
+
+def escaped(value: object) -> str:
+    """Nothing in it is read as Markdown, HTML or mathematics.
+
+    An underscore between letters or digits, as in an id, is no emphasis and stays as it is.
+    """
+    special = r"[\\`*\[\]<>|$&#~]|(?<![^\W_])_|_(?![^\W_])"
+    return re.sub(special, r"\\\g<0>", printable(value))
+
+
+def fact_list(facts: Iterable[Fact]) -> str:
+    return "\n".join(
+        f"- {fact.title}: {escaped(fact.text)}"
+        + (f". {fact.hash_name}: `{fact.hash}`" if fact.hash else "")
+        for fact in facts
+    )
+
+
+def _table(recommendation: Json, entries: list[Json]) -> Iterator[str]:
+    metrics = (recommendation["objective"], "auc", recommendation["metric"])
+    columns = [*((metric, part) for metric in metrics for part in ("fit", "test")), ("af", "test")]
+    budget = [] if recommendation["budget"] is None else ["Budget"]
+    headings = (f"{heading_of(metric)}, {part}" for metric, part in columns)
+    yield _row("Method", "Seeds", *headings, *budget, "Notes")
+    yield _row("---", *["---:"] * (len(columns) + 1), *["---"] * (len(budget) + 1))
+    for entry in entries:
+        yield _row(
+            f"`{entry['label']}`",
+            str(len(entry["runs"])),
+            *(_cell(entry, metric, part, recommendation) for metric, part in columns),
+            *(budget_mark(entry) for _ in budget),
+            ", ".join(notes_on(entry, recommendation)),
+        )
 
 
 def _row(*cells: str) -> str:
     return f"| {' | '.join(cells)} |"
 
 
-def _cell(spread: dict[str, Any]) -> str:
+def _cell(entry: Json, metric: str, part: str, recommendation: Json) -> str:
+    spread, unit = entry[part][metric], unit_of(metric)
     if spread["mean"] is None:
-        return "undefined"
-    return f"{spread['mean']:.3f}" + ("" if spread["sd"] is None else f" ± {spread['sd']:.3f}")
+        return "not measured"
+    budget = recommendation["budget"] if metric == recommendation["metric"] else None
+    deviation = "" if spread["sd"] is None else f" ± {number(spread['sd'], unit_of_change(unit))}"
+    return number(spread["mean"], unit, against=budget) + deviation

@@ -100,6 +100,10 @@ def test_every_figure_is_the_jsons(shown):
     rows = {row[0][0].removesuffix(", points"): row for row in rows_of(page.locator("#metrics"))}
     assert METRICS.keys() == sides[0]["metrics"].keys()
     for name, term in METRICS.items():
+        if (figure := report["test"]["model"]["metrics"][name])["value"] is None:
+            (note,) = page.locator(".unmeasured", has_text=figure["reason"]).all_inner_texts()
+            assert term.title.lower() in note.lower()
+            continue
         for side, cell in zip(sides, rows[term.title][1:], strict=True):
             assert_shows(cell, side["metrics"][name], term.unit)
     notion_row = rows_of(page.locator("#metrics"))[1]

@@ -66,7 +66,9 @@ def test_a_check_shows_the_bound_that_settles_it():
     report = fairhead.finetune(hiring(), **TABLE_SPEC, method=QUICK_FDR, require=require).report
     checks = {check["status"]: check for check in report["verdict"]["checks"]}
 
-    shown = dict(re.findall(r"confidence it is at (most|least) ([\d.]+)%", report_html(report)))
+    shown = dict(
+        re.findall(r"one-sided bound it is at (most|least) ([\d.]+)%", report_html(report))
+    )
 
     assert float(shown["most"]) == pytest.approx(100 * checks["missed"]["high"], abs=0.1)
     assert float(shown["least"]) == pytest.approx(100 * checks["met"]["low"], abs=0.1)

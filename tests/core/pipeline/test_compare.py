@@ -60,11 +60,13 @@ def test_the_first_seed_is_the_finetune_job_and_the_others_repeat_its_settings(r
 def test_the_markdown_shows_the_json(report):
     af = entry(report, "fdr", "max_min")["test"]["af"]
 
-    max_min_table = comparison_markdown(report).split("## max_min")[1]
+    max_min_table = comparison_markdown(report).split("## Max-min")[1]
 
     (line,) = (line for line in max_min_table.splitlines() if line.startswith("| `fdr` | 3 |"))
-    assert line.endswith(f"| {af['mean']:.3f} ± {af['sd']:.3f} |  |")
-    assert "worst_group_accuracy, test" in max_min_table
+    worst = entry(report, "fdr", "max_min")["test"]["worst_group_accuracy"]
+    assert f"| {worst['mean']:.1%} ± {100 * worst['sd']:.1f} |" in line
+    assert f"| {af['mean']:.3f} ± {af['sd']:.3f} |" in line
+    assert "Worst-group accuracy, test" in max_min_table
 
 
 def test_a_constant_model_is_flagged_beside_its_perfect_gap(cache):
@@ -74,7 +76,38 @@ def test_a_constant_model_is_flagged_beside_its_perfect_gap(cache):
     report = fairhead.compare(data, **TABLE_SPEC, methods=[stuck], seeds=1, cache=cache / "other")
 
     assert entry(report, "last_ft")["warnings"] == ["nearly_constant"]
-    assert "| nearly_constant |" in comparison_markdown(report)
+    assert "| nearly constant |" in comparison_markdown(report)
+    assert report["recommendations"][0]["best"] is None
+
+
+def test_a_budget_decides_the_best_and_holds_for_its_own_notion_alone(cache):
+    report = fairhead.compare(
+        hiring(),
+        **TABLE_SPEC,
+        methods=["auto", "last_ft"],
+        notions=["equalized_odds", "max_min"],
+        fairness={"max_gap": 0.15},
+        seeds=1,
+        cache=cache,
+    )
+
+    gaps = {e["label"]: e["test"]["equalized_odds_gap"]["mean"] for e in report["comparison"][2:4]}
+    assert gaps["auto"] < 0.15 < gaps["last_ft"]
+    kept = [entry(report, label)["keeps_budget"] for label in ("baseline", "auto", "last_ft")]
+    assert kept == [False, True, False]
+    assert entry(report, "auto", "max_min")["keeps_budget"] is None
+    assert [each["budget"] for each in report["recommendations"]] == [0.15, None]
+    assert report["recommendations"][0]["best"] == "auto"
+    for text in (comparison_markdown(report), fairhead.report_html(report)):
+        assert "gap is at most 15 points, and the objective is balanced accuracy" in text
+        assert "auto is best" in text
+    assert "| kept | best |" in comparison_markdown(report)
+
+    # Earlier releases stored no marks and no recommendations.
+    marks = ("keeps_budget", "runs_within_budget", "ruled_out")
+    entries = [{k: v for k, v in e.items() if k not in marks} for e in report["comparison"]]
+    older = {k: v for k, v in report.items() if k != "recommendations"} | {"comparison": entries}
+    assert comparison_markdown(older) == comparison_markdown(report)
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,8 @@ class Panel:
     figures: Mapping[str, Sequence[Json]]
     """By series, one for each row."""
     faint: Sequence[bool] = ()
+    line: float | None = None
+    """Where to draw a dashed line, such as a budget."""
 
 
 def named_rows(
@@ -46,6 +48,8 @@ def dot_figure(names: Sequence[str], panels: Sequence[Panel], series: Mapping[st
             axes.axhspan(row - 0.5, row + 0.5, color="#f4f4f4", linewidth=0, zorder=0)
         for place, side in enumerate(series):
             _draw(axes, panel, side, (place - (len(series) - 1) / 2) * 0.7 / len(series))
+        if panel.line is not None:
+            axes.axvline(panel.line, color="black", linestyle="--", linewidth=1)
         unit = ", points" if panel.unit == "points" else ""
         axes.set_title(wrapped(panel.title + unit, 60 // len(panels)))
         axes.grid(axis="x")
@@ -59,7 +63,7 @@ def dot_figure(names: Sequence[str], panels: Sequence[Panel], series: Mapping[st
 def _draw(axes: Axes, panel: Panel, side: str, shift: float) -> None:
     for is_faint in (False, True):
         dots = [
-            (row + shift, each["value"], each["low"], each["high"])
+            (row + shift, each["value"], *(each.get(end, each["value"]) for end in ("low", "high")))
             for row, each in enumerate(panel.figures[side])
             if each["value"] is not None and bool(panel.faint and panel.faint[row]) == is_faint
         ]

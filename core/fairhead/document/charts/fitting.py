@@ -15,9 +15,10 @@ from fairhead.document.charts.canvas import (
     new_figure,
 )
 from fairhead.document.charts.dots import Panel, dot_figure
-from fairhead.document.glossary import METRICS, NOTION_TERMS
+from fairhead.document.glossary import METRICS
 from fairhead.document.reading import Json, Reading
 from fairhead.notions import NOTIONS
+from fairhead.report.wording import INTERVAL, heading_of
 
 _PARTS = {"baseline": "fit", "model": "test"}
 _PART_TITLES = {"baseline": "Rows that it was fitted on", "model": "Test rows"}
@@ -43,7 +44,7 @@ def frontier_chart(reading: Reading) -> Iterator[Chart]:
     if reading.budget is not None:
         axes.axvline(reading.budget, color="black", linestyle="--", linewidth=1, label="Budget")
     unit = METRICS[across].unit
-    axes.set_xlabel(METRICS[across].title + (", points" if unit == "points" else ""))
+    axes.set_xlabel(heading_of(across))
     axes.set_ylabel(METRICS[up].title)
     mark_in(unit, axes.xaxis, most=8)
     mark_in(METRICS[up].unit, axes.yaxis, most=6)
@@ -99,11 +100,12 @@ def training_charts(reading: Reading) -> Iterator[Chart]:
         yield finish(figure, titles[stage], caption if "validation_loss" in epochs[0] else "")
 
 
-def comparison_chart(notion: str, entries: list[Json]) -> Chart:
+def comparison_chart(recommendation: Json, entries: list[Json]) -> Chart:
     def spread(figure: Json) -> Json:
         mean, deviation = figure["mean"], figure["sd"] or 0
         return {"value": mean, "low": (mean or 0) - deviation, "high": (mean or 0) + deviation}
 
+    metric, budget = recommendation["metric"], recommendation["budget"]
     panels = [
         Panel(
             METRICS[name].title,
@@ -112,11 +114,13 @@ def comparison_chart(notion: str, entries: list[Json]) -> Chart:
                 mark: [spread(entry[part][name]) for entry in entries]
                 for mark, part in _PARTS.items()
             },
+            line=budget if name == metric else None,
         )
-        for name in (NOTIONS[notion].metric, "balanced_accuracy", "af")
+        for name in (metric, recommendation["objective"], "af")
     ]
+    caption = f"Dots are means over seeds, and lines one standard deviation, not a {INTERVAL}."
     return finish(
         dot_figure([entry["label"] for entry in entries], panels, _PART_TITLES),
-        NOTION_TERMS[notion].title,
-        "Dots are means over seeds, and lines one standard deviation, not a 95% interval.",
+        NOTIONS[recommendation["notion"]].title,
+        caption + ("" if budget is None else " The dashed line is the budget."),
     )

@@ -7,24 +7,50 @@ import numpy as np
 
 from fairhead.document.charts.canvas import GREY, MARKS, MOST_ROWS, Chart, finish
 from fairhead.document.charts.dots import Panel, dot_figure, named_rows
-from fairhead.document.reading import Json, Reading, group_name, printable
-from fairhead.report.wording import Unit
+from fairhead.document.gaps import extremes
+from fairhead.document.reading import Json, Reading, group_name, labelled_rows, quoted
+from fairhead.report.wording import INTERVAL, Unit, name_of
 
 _PANELS_ACROSS = 3
 _MOST_CLASSES = 11
+_MOST_BESIDE_GAP = 8
+
+
+def gap_chart(reading: Reading) -> Iterator[Chart]:
+    """The one rate that makes the job's metric, which the other charts may not show."""
+    if (found := extremes(reading, reading.notion.metric)) is None:
+        return
+    rate, values, test = found.rate, found.values, reading.report["test"]
+    groups = test["model"]["groups"]
+    ends = {found.highest: "Highest: ", found.lowest: "Lowest: "}
+    kept = sorted(values, key=lambda index: (index not in ends, -rate.rows(groups[index])))
+    shown = sorted(kept[: _MOST_BESIDE_GAP + 2], key=lambda index: -values[index])
+    names = [
+        f"{ends.get(index, '')}{group_name(groups[index]['key'])} ({rate.rows(groups[index]):,})"
+        for index in shown
+    ]
+    figures = {
+        side: [rate.figure(test[side]["groups"][index]) for index in shown]
+        for side in reading.sides
+    }
+    caption = f"{found.sentence} Test rows are in brackets."
+    if "low" in figures["model"][0]:
+        caption += f" Lines are {INTERVAL}s."
+    if len(shown) < len(values):
+        caption += f" Of the {len(values)} groups compared, the largest are drawn beside them."
+    figure = dot_figure(names, [Panel(rate.title, rate.unit, figures)], reading.sides)
+    yield finish(figure, f"What makes the {name_of(reading.notion.metric)}", caption)
 
 
 def rate_charts(reading: Reading) -> Iterator[Chart]:
     for grouping in reading.groupings:
         groups, attributes = grouping["model"]["groups"], grouping["model"]["attributes"]
         shown, omitted = _largest(groups)
-        if not shown:
-            continue
         names, panels = [_name(groups[index]) for index in shown], _panels(reading, grouping, shown)
-        caption = "Dots are rates on the test rows, and lines their 95% intervals."
+        caption = f"Dots are rates on the test rows, and lines their {INTERVAL}s."
         if any(any(panel.faint) for panel in panels):
-            caption += " Faint ones rest on too few rows to enter the headline figures."
-        if len(reading.report["classes"]) > _MOST_CLASSES:
+            caption += " Faint ones rest on too few rows for that rate to be compared."
+        if reading.labelled_rows and len(reading.report["classes"]) > _MOST_CLASSES:
             caption += f" The JSON has the labels after the first {_MOST_CLASSES}."
         title = f"{'Intersections of' if attributes[1:] else 'By'} {' and '.join(attributes)}"
         across = 2 if len(panels) == 4 else _PANELS_ACROSS
@@ -61,11 +87,13 @@ def _score_meaning(reading: Reading) -> tuple[str, float | None]:
         return "the audited scores", threshold
     if len(reading.report["classes"]) > 2:
         return "the score of the class that was predicted", None
-    return f"the score for “{printable(reading.spec['positive'])}”", 0.5
+    return f"the score for {quoted(reading.spec['positive'])}", 0.5
 
 
 def _name(group: Json) -> str:
-    return f"{group_name(group['key'])} ({group['rows']:,})"
+    rows, labelled = group["rows"], labelled_rows(group)
+    count = f"{rows:,}; {labelled:,} labelled" if 0 < labelled < rows else f"{rows:,}"
+    return f"{group_name(group['key'])} ({count})"
 
 
 def _largest(groups: list[Json]) -> tuple[list[int], str]:
@@ -82,31 +110,35 @@ def _panels(reading: Reading, grouping: dict[str, Json], shown: list[int]) -> li
     groups: dict[str, list[Any]] = {
         side: [each["groups"][index] for index in shown] for side, each in grouping.items()
     }
-    classes, positive = reading.report["classes"], reading.spec["positive"]
+    classes, positive = reading.report["classes"], reading.positive
 
     def whole(title: str, name: str, unit: Unit = "percent", label: int | None = None) -> Panel:
         figures = {side: [g["metrics"][name] for g in each] for side, each in groups.items()}
         parts = [g if label is None else g["cells"][label] for g in groups["model"]]
-        return Panel(title, unit, figures, [part["left_out"] for part in parts])
+        flag = "few_labels" if name == "accuracy" else "left_out"
+        return Panel(title, unit, figures, [part.get(flag, part["left_out"]) for part in parts])
 
     def recall(label: int) -> Panel:
         cells = {side: [g["cells"][label] for g in each] for side, each in groups.items()}
         figures = {side: [cell["recall"] for cell in each] for side, each in cells.items()}
         faint = [cell["left_out"] for cell in cells["model"]]
-        return Panel(f"Truly “{printable(classes[label])}”, and found", "percent", figures, faint)
+        return Panel(f"Truly {quoted(classes[label])}, and found", "percent", figures, faint)
 
-    if len(classes) == 2:
-        label = classes.index(positive)
+    if len(classes) == 2 and positive is not None:
         panels = [
-            whole("True positive rate", "true_positive_rate", label=label),
-            whole("False positive rate", "false_positive_rate", label=1 - label),
+            whole("True positive rate", "true_positive_rate", label=positive),
+            whole("False positive rate", "false_positive_rate", label=1 - positive),
         ]
     else:
         panels = [recall(label) for label in range(min(len(classes), _MOST_CLASSES))]
     if positive is not None:
-        panels.append(whole("Predicted positive", "selection_rate"))
+        panels.append(whole(f"Predicted {quoted(classes[positive])}", "selection_rate"))
     if reading.notion.name == "recourse":
         panels.append(whole("Distance when refused", "recourse_distance", "plain"))
     elif positive is None or reading.notion.name == "accuracy_equality":
         panels.append(whole("Accuracy", "accuracy"))
-    return panels
+    return [
+        panel
+        for panel in panels
+        if any(figure["value"] is not None for each in panel.figures.values() for figure in each)
+    ]
