@@ -16,6 +16,7 @@ from fairhead.document.selection import flag
 from fairhead.document.subject import counting, subject
 from fairhead.document.summary import attributes, opening
 from fairhead.errors import InputError
+from fairhead.metrics.evaluation import NEED_NO_LABEL
 from fairhead.report import wording
 
 _WORDING = (
@@ -93,6 +94,6 @@ def _templates() -> Environment:
     helpers = (attributes, budget_mark, extremes, flag, group_name, notes_on)
     templates.globals.update({helper.__name__: helper for helper in helpers})
     templates.globals.update({name: getattr(wording, name) for name in _WORDING})
-    templates.globals.update(METRICS=METRICS, POLICY=POLICY)
+    templates.globals.update(METRICS=METRICS, NEED_NO_LABEL=NEED_NO_LABEL, POLICY=POLICY)
     templates.filters["thousands"] = "{:,}".format
     return templates

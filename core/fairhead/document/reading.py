@@ -39,8 +39,18 @@ class Reading:
         return None if value is None else int(self.report["classes"].index(value))
 
     @property
+    def rows(self) -> int:
+        """The test rows, with a label or without."""
+        return int(self._tested["rows"])
+
+    @property
     def labelled_rows(self) -> int:
-        return labelled_rows(self.report["test"])
+        return labelled_rows(self._tested)
+
+    @property
+    def _tested(self) -> Json:
+        report = self.report
+        return report.get("test") or report.get("evaluated") or {"rows": report["rows"]["test"]}
 
     @property
     def comparisons(self) -> list[tuple[Json, list[Json]]]:

@@ -55,7 +55,7 @@ def counting(reading: Reading) -> Iterator[Fact]:
     spec, report = reading.spec, reading.report
     if column := spec.get("prediction_column"):
         yield Fact("Decisions", f"The column {quoted(column)}. {decision_rule(reading)}".strip())
-    label = "None was given." if spec["label"] is None else f"The column {quoted(spec['label'])}."
+    label = "The job names no label." if spec["label"] is None else f"The column {quoted(spec['label'])}."
     if spec["label_threshold"] is not None:
         label += f" It is true from {spec['label_threshold']} up."
     yield Fact("True label", label)
@@ -75,6 +75,16 @@ def decision_rule(reading: Reading) -> str:
     if (threshold := reading.spec.get("threshold")) is None:
         return ""
     return f"A score of {threshold} or more counts as {quoted(reading.spec['positive'])}."
+
+
+def labelling(reading: Reading) -> str:
+    """Empty if every row had a label, or none."""
+    if reading.labelled_rows in (0, reading.rows):
+        return ""
+    return (
+        f"{reading.labelled_rows:,} of {reading.rows:,} test rows had a label. Selection rates "
+        "describe all the rows, but accuracy and error rates describe only those with a label."
+    )
 
 
 def weighting(reading: Reading) -> str:

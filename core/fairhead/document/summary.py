@@ -1,11 +1,11 @@
 """The opening sentences: what was asked, what came of it, what it cost, and how sure that is."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from fairhead.document.gaps import extremes
 from fairhead.document.glossary import NOTION_TERMS
 from fairhead.document.reading import Json, Reading, quoted
-from fairhead.document.subject import decision_rule, weighting
+from fairhead.document.subject import decision_rule, labelling, weighting
 from fairhead.notions import NOTIONS
 from fairhead.report.wording import (
     INTERVAL,
@@ -39,7 +39,7 @@ def attributes(spec: Json) -> str:
     return " and ".join(quoted(c["column"]) for c in columns if c.get("constrain", True))
 
 
-def _joined(sentences: Iterator[str]) -> str:
+def _joined(sentences: Iterable[str]) -> str:
     return " ".join(filter(None, sentences))
 
 
@@ -64,15 +64,10 @@ def _request(reading: Reading) -> Iterator[str]:
 
 
 def _fairness(reading: Reading) -> Iterator[str]:
-    name, rows = reading.notion.metric, reading.report["test"]["rows"]
-    now, side, labelled = reading.metric(name), next(iter(reading.sides)), reading.labelled_rows
-    subject = f"On {rows:,} test rows, the {name_of(name)}"
-    if 0 < labelled < rows:
-        yield (
-            f"{labelled:,} of {rows:,} test rows had a label. Selection rates and the figures made "
-            "from them describe all rows; accuracy and error rates describe only the labelled ones."
-        )
-        subject = f"The {name_of(name)}"
+    name = reading.notion.metric
+    now, side = reading.metric(name), next(iter(reading.sides))
+    yield (note := labelling(reading))
+    subject = f"{'The' if note else f'On {reading.rows:,} test rows, the'} {name_of(name)}"
     if now["value"] is None:
         yield f"{subject} cannot be measured. {now['reason']}"
         return
@@ -130,11 +125,12 @@ def _certainty(reading: Reading) -> Iterator[str]:
 
 def _comparison(reading: Reading) -> Iterator[str]:
     spec = reading.spec
-    yield (
+    task = (
         f"Methods were compared at predicting {quoted(spec['label'])} fairly between the groups by "
-        f"{attributes(spec)}, on {reading.report['rows']['test']:,} test rows. The baseline is a "
-        f"last layer with no fairness constraint. {weighting(reading)}"
-    ).strip()
+        f"{attributes(spec)}, on {reading.rows:,} test rows. The baseline is a "
+        "last layer with no fairness constraint."
+    )
+    yield _joined([task, weighting(reading), labelling(reading)])
     for each, _ in reading.comparisons:
         yield f"{NOTIONS[each['notion']].title}. {each['rule']}"
         yield each["message"]

@@ -12,6 +12,7 @@ from fairhead.pipeline.result import Result
 from fairhead.population import Part
 from fairhead.progress import Meter, Stages
 from fairhead.report.comparison import Run, comparison_report, method_labels, summarise
+from fairhead.report.missing_labels import missing_label_warnings
 from fairhead.report.warnings import standalone_warnings
 from fairhead.spec import JobSpec
 from fairhead.workbench import Classifier, Fitted, Trial, Workbench
@@ -37,7 +38,10 @@ def compare(
             summarise("baseline", None, notion, [_run(bench, plain, notion, spec.seed)])
             for notion in notions
         ]
-        warnings = data_warnings(prepared)
+        test_rows = bench.population.evaluated_rows
+        logits = bench.logits(plain.classifier, test_rows)
+        (on_test,) = evaluate(bench.population, test_rows, [logits], notions[0])
+        warnings = [*data_warnings(prepared), *missing_label_warnings(on_test)]
         report = comparison_report(bench.population, spec, [*baselines, *entries], warnings)
     return Result(report, None, None)
 

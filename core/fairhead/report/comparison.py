@@ -8,7 +8,7 @@ from typing import Any
 from fairhead.methods.base import Method
 from fairhead.notices import Notice
 from fairhead.notions import Notion
-from fairhead.population import Population
+from fairhead.population import Part, Population
 from fairhead.report.build import VERSION
 from fairhead.report.counts import rows_by_part
 from fairhead.report.recommendation import recommend
@@ -37,6 +37,10 @@ def comparison_report(
         "version": VERSION,
         "kind": "compare",
         "rows": rows_by_part(population),
+        "evaluated": {
+            "rows": len(population.evaluated_rows),
+            "labelled_rows": len(population.rows_in(Part.TEST)),
+        },
         "classes": list(population.classes),
         "sample_weight": spec.sample_weight,
         **recommend(entries, spec.model_dump(include={"fairness", "objective"})),

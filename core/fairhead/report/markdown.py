@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from fairhead.document.reading import Json, Reading, budget_mark, notes_on, printable
-from fairhead.document.subject import Fact, subject, weighting
+from fairhead.document.subject import Fact, labelling, subject, weighting
 from fairhead.notions import NOTIONS
 from fairhead.report.wording import heading_of, number, unit_of, unit_of_change
 
@@ -25,7 +25,9 @@ def comparison_markdown(report: Json) -> str:
             escaped(recommendation["message"]),
             "\n".join(_table(recommendation, entries)),
         ]
-    blocks.append(f"{_LEGEND} {escaped(weighting(reading))}".strip())
+    blocks.append(
+        " ".join(filter(None, [_LEGEND, escaped(weighting(reading)), labelling(reading)]))
+    )
     if warnings := [f"- {escaped(warning['message'])}" for warning in report["warnings"]]:
         blocks += ["## Warnings", "\n".join(warnings)]
     return "\n\n".join(blocks) + "\n"

@@ -52,6 +52,9 @@ REPORTS = {
         "club", threshold=1.5, require={"impact_ratio": {"min": 0.8}}
     ),
     "audit of one decision": lambda: audit_of("always", fairness={"max_gap": 0.1}),
+    "audit with no label": lambda: fairhead.audit(
+        hiring(), sensitive=["sex"], prediction_column="hired", positive="yes"
+    ),
     "comparison": lambda: fairhead.compare(hiring(), **TABLE_SPEC, methods=[QUICK_FDR], seeds=2),
 }
 
@@ -107,7 +110,8 @@ def test_every_figure_is_the_jsons(shown):
         for side, cell in zip(sides, rows[term.title][1:], strict=True):
             assert_shows(cell, side["metrics"][name], term.unit)
     notion_row = rows_of(page.locator("#metrics"))[1]
-    assert all(cell[0] in summary for cell in [*notion_row[1:3], *rows["Balanced accuracy"][1:]])
+    second_row = rows["Balanced accuracy" if report["test"]["labelled_rows"] else "Impact ratio"]
+    assert all(cell[0] in summary for cell in [*notion_row[1:3], *second_row[1:]])
 
     tables = page.locator(".selection").all()
     for grouping, table in zip(report["selection"]["groupings"], tables, strict=True):

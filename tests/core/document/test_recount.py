@@ -120,6 +120,29 @@ def test_every_small_cell_is_listed_with_what_the_gap_does_with_it(notion, fate)
     assert "g=tiny (6) “no” (3), “yes” (3) The whole group is left out" in text
 
 
+LOANS = {
+    **{("x", "yes", "yes"): 400, ("x", "no", "yes"): 200, ("x", None, "no"): 400},
+    **{("y", "yes", "yes"): 250, ("y", "no", "yes"): 50, ("y", None, "no"): 700},
+}
+SELECTED = "predicted “yes”: 60.0% of 1,000 rows for g=x, against 30.0% of 1,000 rows for g=y."
+
+
+def test_a_page_says_how_many_rows_had_a_label():
+    text = text_of(audit(rows(LOANS), fairness={"notion": "demographic_parity"}))
+    assert "900 of 2,000 test rows had a label" in text
+    assert SELECTED in text
+
+
+def test_a_page_without_labels_speaks_of_selection_alone():
+    report = audit(rows(LOANS), label=None, positive="yes")
+
+    opening = text_of(report).partition("Warnings")[0]
+    assert SELECTED in opening
+    assert "The lowest impact ratio is 0.500" in opening
+    assert "accuracy" not in opening.lower()
+    assert not any("positive rate" in chart for chart in charts_of(report).values())
+
+
 def test_an_audit_of_scores_states_how_they_became_decisions():
     frame = hiring()
     report = audit(

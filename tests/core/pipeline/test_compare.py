@@ -4,7 +4,7 @@ import pytest
 
 import fairhead
 from fairhead.report.markdown import comparison_markdown
-from tests.core.made_up import QUICK_FDR, TABLE_SPEC, hiring, metric
+from tests.core.made_up import QUICK_FDR, TABLE_SPEC, hiring, metric, warning_codes
 
 SURGICAL = [{"name": "surgical", "epochs": 1, "block": b} for b in ("block_1", "last_layer")]
 
@@ -108,6 +108,18 @@ def test_a_budget_decides_the_best_and_holds_for_its_own_notion_alone(cache):
     entries = [{k: v for k, v in e.items() if k not in marks} for e in report["comparison"]]
     older = {k: v for k, v in report.items() if k != "recommendations"} | {"comparison": entries}
     assert comparison_markdown(older) == comparison_markdown(report)
+
+
+def test_a_comparison_says_when_labels_are_missing_unevenly(cache):
+    data = hiring()
+    data.loc[(data.sex == "f") & (data.index % 2 == 0), "hired"] = None
+
+    report = fairhead.compare(data, **TABLE_SPEC, methods=[QUICK_FDR], seeds=1, cache=cache / "few")
+
+    assert "labels_missing" in warning_codes(report)
+    rows, labelled = report["evaluated"]["rows"], report["rows"]["test"]
+    assert rows == pytest.approx(3000 / 5, abs=30)
+    assert f"{labelled} of {rows} test rows had a label" in comparison_markdown(report)
 
 
 @pytest.mark.parametrize(
