@@ -44,6 +44,8 @@ def assert_all_agree(result, downloads, is_positive, groups):
     assert job.prediction[is_test].nunique() == 2
     for format, (scores, decisions) in downloads.items():
         np.testing.assert_allclose(scores, job.score, rtol=0, atol=ROUNDING, err_msg=format)
+        # Scores near 0 hide a difference in the logits from an absolute tolerance.
+        np.testing.assert_allclose(scores, job.score, rtol=1e-3, atol=1e-30, err_msg=format)
         if decisions is None:
             decisions = np.array(result.model.classes)[(scores > 0.5).astype(int)]
         assert list(decisions[is_clear]) == list(job.prediction[is_clear]), format
