@@ -9,6 +9,7 @@ from zlib import error as ZlibError  # noqa: N812
 from pydantic import BaseModel, ValidationError
 
 from fairhead.backbones.architecture import Architecture, DataKind
+from fairhead.data.options import CellFormat
 from fairhead.errors import InputError
 from fairhead.population import LabelValue
 
@@ -57,6 +58,8 @@ class Manifest(BaseModel):
     provenance: dict[str, Any]
     origin: Origin | None = None
     """Set for an uploaded network, and for every model that descends from one."""
+    formats: dict[str, CellFormat] = {}
+    """How the training file's columns were read, so that later rows are read the same way."""
 
 
 def read_member(path: Path, name: str, most_bytes: int | None = None) -> bytes:

@@ -119,8 +119,12 @@ class Model:
         }
 
     def _score_table(self, data: Any) -> tuple[Floats, list[Notice]]:
-        encoder, table = TableEncoder.from_json(self.manifest.encoder or {}), as_table(data)
-        most = batch_rows(None)
+        encoder, formats = (
+            TableEncoder.from_json(self.manifest.encoder or {}),
+            self.manifest.formats,
+        )
+        like = {name: formats[name] for name in encoder.columns if name in formats}
+        table, most = as_table(data, like), batch_rows(None)
         logits = self._logits(
             encoder.encode(table.slice(start, most)) for start in range(0, table.num_rows, most)
         )

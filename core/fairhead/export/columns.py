@@ -1,5 +1,6 @@
 """A table's encoder as ONNX nodes, with one input for each column."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from typing import Any
@@ -8,12 +9,13 @@ from unicodedata import normalize
 import numpy as np
 import pyarrow as pa
 
+from fairhead.data.cell_types import without_values
 from fairhead.data.encoding import TableEncoder
-from fairhead.data.values import BLANKS, MARKERS
+from fairhead.data.values import BLANKS, MARKERS, NUMBER, trim
 from fairhead.export.graph import BATCH, INNER_PREFIX, ML_DOMAIN, OUTPUTS, Graph
 
 Entry = Mapping[str, Any]
-"""One column, as the manifest's `encoder` lists it."""
+"""One column, as the manifest's `encoder` lists it, with its markers under `missing`."""
 _LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -39,12 +41,18 @@ def _numeric(graph: Graph, name: str, entry: Entry) -> str:
     # In float32, a value such as a timestamp would lose the digits that differ between rows.
     values = graph.node("Unsqueeze", graph.input(name, np.float64, [BATCH]), [1])
     missing = graph.node("IsNaN", values)
+    for marker in _marked_numbers(entry):
+        missing = graph.node("Or", missing, graph.node("Equal", values, marker))
     filled = graph.node("Where", missing, float(entry["fill"]), values)
     held = graph.node("Clip", filled, float(entry["low"]), float(entry["high"]))
     scaled = _standardised(graph, held, entry)
     if entry["flags_missing"]:
         return graph.node("Concat", scaled, graph.cast(missing, np.float32), axis=1)
     return scaled
+
+
+def _marked_numbers(entry: Entry) -> list[float]:
+    return [float(marker) for marker in entry["missing"] if re.fullmatch(NUMBER, marker)]
 
 
 def _embedding(graph: Graph, name: str, entry: Entry) -> str:
@@ -60,10 +68,11 @@ def _standardised(graph: Graph, values: str, entry: Entry) -> str:
 
 def _categorical(graph: Graph, name: str, entry: Entry) -> str:
     """ONNX can only look text up, so the encoder itself is asked about each likely spelling."""
-    spellings = sorted(set(_spellings(entry["values"])))
-    encoded = TableEncoder.from_json({"inputs": [entry]}).encode(
-        pa.table({entry["name"]: spellings})
-    )
+    markers = [*entry["missing"], *map(str, _marked_numbers(entry))]
+    spellings = sorted(set(_spellings([*entry["values"], *markers])))
+    cells = without_values(trim(pa.array(spellings)), markers)
+    stored = {key: value for key, value in entry.items() if key != "missing"}
+    encoded = TableEncoder.from_json({"inputs": [stored]}).encode(pa.table({entry["name"]: cells}))
     slots = {"": -1} | {spellings[row]: int(slot) for row, slot in np.argwhere(encoded)}
     found = graph.node(
         "LabelEncoder",

@@ -26,7 +26,11 @@ def export_table(
 ) -> None:
     names = [f"backbone.layers.{index}" for index in range(len(manifest.backbone.hidden))]
     *hidden, head = (Head(weights[f"{n}.weight"], weights[f"{n}.bias"]) for n in [*names, "head"])
-    entries, order = (manifest.encoder or {})["inputs"], output_classes(manifest, outputs)
+    order, markers = output_classes(manifest, outputs), manifest.formats
+    entries = [
+        {**entry, "missing": markers[entry["name"]].missing if entry["name"] in markers else []}
+        for entry in (manifest.encoder or {})["inputs"]
+    ]
     if format == "onnx":
         check_size(sum(array.nbytes for array in weights.values()))
         graph, inputs = Graph(), input_names([entry["name"] for entry in entries])
@@ -64,7 +68,7 @@ def _unscaled(layer: Head, entries: Sequence[Entry]) -> Head:
 
 def _describe(entry: Entry) -> Iterator[dict[str, Any]]:
     """What the first layer takes from this column, in order."""
-    column = {"column": entry["name"]}
+    column = {"column": entry["name"]} | ({"missing": entry["missing"]} if entry["missing"] else {})
     if entry["kind"] == "embedding":
         yield {**column, "kind": "embedding", "width": len(entry["shift"])}
     elif entry["kind"] == "numeric":

@@ -92,6 +92,7 @@ def _package(
         calibration=calibration.to_json() if calibration else None,
         provenance={**provenance, "repeated_test_share": prepared.repeated_test_share},
         origin=inherited_origin(prepared),
+        formats=dict(prepared.formats),
     )
     backbone = bench.backbone if classifier.backbone is None else classifier.backbone
     spare, device = prepared.stored.spare if prepared.stored else {}, bench.runtime.device

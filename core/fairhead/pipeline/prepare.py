@@ -1,8 +1,8 @@
 """From a plan to the inputs of a backbone."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 import numpy as np
@@ -16,8 +16,11 @@ from fairhead.bundle.model import Model
 from fairhead.bundle.overlap import seen_rows_warnings, unknown_rows_warnings
 from fairhead.cache import Cache, digest
 from fairhead.data.encoding import TableEncoder
+from fairhead.data.options import CellFormat
+from fairhead.data.profile import DatasetProfile
 from fairhead.notices import Notice
 from fairhead.pipeline.images import image_extents, image_inputs
+from fairhead.planning.formats import formats_of, inherit_formats
 from fairhead.planning.plan import Plan
 from fairhead.planning.stored_model import is_new_task
 from fairhead.population import Part
@@ -39,6 +42,8 @@ class Prepared:
     """The stored model as it came, if it predicts this job's label. Training leaves it alone."""
     warnings: Sequence[Notice] = ()
     """About values that the model cannot read as it read those of its training."""
+    formats: Mapping[str, CellFormat] = field(default_factory=dict)
+    """How the columns that the job uses were read."""
 
     @property
     def fitted_rows(self) -> Ints:
@@ -76,7 +81,15 @@ class Prepared:
         return self.fingerprints[self.plan.population.rows_in(*parts)]
 
 
-def prepare(plan: Plan, stored: Model | None, cache: Cache) -> Prepared:
+def prepare(plan: Plan, stored: Model | None, uploaded: DatasetProfile, cache: Cache) -> Prepared:
+    """`uploaded` is the profile of the main dataset."""
+    spec = plan.spec
+    used = {spec.label, *(f.name for f in plan.features), *(a.column for a in spec.attributes)}
+    formats = inherit_formats(formats_of(uploaded, used), stored.manifest.formats if stored else {})
+    return replace(_prepare_inputs(plan, stored, cache), formats=formats)
+
+
+def _prepare_inputs(plan: Plan, stored: Model | None, cache: Cache) -> Prepared:
     backbone = plan.spec.backbone
     name, count = str(backbone.name), len(plan.population.labels)
     architecture = Architecture(name, image_size=backbone.image_size)

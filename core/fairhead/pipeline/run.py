@@ -72,7 +72,7 @@ def set_up(spec: JobSpec, sources: Sources, cache: Cache, device: str, stages: S
     with stages.run("prepare", until=0.03) as meter:
         plan = make_plan(spec, sources, scanner(cache, meter, sources.limits.max_image_pixels))
         stored = load(sources.models[spec.backbone.model]) if spec.backbone.model else None
-        prepared = prepare(plan, stored, cache)
+        prepared = prepare(plan, stored, sources.datasets[spec.dataset].profile, cache)
         trainer = Trainer(prepared.inputs, _runtime(spec, plan.kind, device), cache)
     is_images, is_trained = plan.kind == "images", bool(plan.spec.backbone.epochs)
     pretrained_at = (0.75 if is_images else 0.4) if is_trained else 0.05
