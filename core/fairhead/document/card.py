@@ -42,7 +42,7 @@ def model_card(report: Json, data_kind: str) -> str:
     blocks = [
         f"---\n{yaml.safe_dump(header, sort_keys=False)}---",
         f"# Model card for {escaped(spec['label'])}",
-        escaped(" ".join(opening(reading))),
+        *map(escaped, opening(reading)),
         "## Model details",
         fact_list(subject(reading)),
         escaped(f"Backbone: {spec['backbone']['name']}."),

@@ -55,7 +55,11 @@ def counting(reading: Reading) -> Iterator[Fact]:
     spec, report = reading.spec, reading.report
     if column := spec.get("prediction_column"):
         yield Fact("Decisions", f"The column {quoted(column)}. {decision_rule(reading)}".strip())
-    label = "The job names no label." if spec["label"] is None else f"The column {quoted(spec['label'])}."
+    label = (
+        "The job names no label."
+        if spec["label"] is None
+        else f"The column {quoted(spec['label'])}."
+    )
     if spec["label_threshold"] is not None:
         label += f" It is true from {spec['label_threshold']} up."
     yield Fact("True label", label)
@@ -66,7 +70,9 @@ def counting(reading: Reading) -> Iterator[Fact]:
         if spec[name] is not None:
             yield Fact(f"{name.capitalize()} outcome", quoted(spec[name]))
     parts = (f"{count:,} {part}" for part, count in report["rows"].items() if count)
-    yield Fact("Rows", ", ".join(parts))
+    joined = reading.rows - report["rows"]["test"]
+    note = f". {joined:,} of the unlabelled rows join the test rows in selection rates."
+    yield Fact("Rows", ", ".join(parts) + (note if joined > 0 else ""))
     yield Fact("Weights", weighting(reading) or "Every row counts the same.")
 
 

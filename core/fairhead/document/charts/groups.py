@@ -18,7 +18,8 @@ _MOST_BESIDE_GAP = 8
 
 def gap_chart(reading: Reading) -> Iterator[Chart]:
     """The one rate that makes the job's metric, which the other charts may not show."""
-    if (found := extremes(reading, reading.notion.metric)) is None:
+    # Without labels, the other charts show that rate and little else.
+    if not reading.labelled_rows or (found := extremes(reading, reading.notion.metric)) is None:
         return
     rate, values, test = found.rate, found.values, reading.report["test"]
     groups = test["model"]["groups"]
