@@ -93,7 +93,8 @@ class Reading:
 
 def labelled_rows(counted: Json) -> int:
     """Of a section or a group. Older reports counted only rows with a label."""
-    return int(counted.get("labelled_rows", counted["rows"]))
+    rows: int = counted.get("labelled_rows", counted["rows"])
+    return rows
 
 
 def budget_mark(entry: Json) -> str:

@@ -91,12 +91,11 @@ def identified(result: Result, spec: AnySpec, sources: Sources, identity: Identi
 
 
 def _stored_model(model_id: str | None, bundle: Path) -> dict[str, Any]:
+    method: str | None = None
     # An uploaded bundle may hold any JSON here, and an uploaded network names no method.
     match read_manifest(bundle).provenance:
         case {"spec": {"method": {"name": str(name)}}}:
             method = name
-        case _:
-            method = None
     return _model(model_id, read_member(bundle, WEIGHTS), method)
 
 
