@@ -27,6 +27,9 @@ class ReadOptions(TypedDict, total=False):
     decimal: str | None
     types: Mapping[str, str] | str | None
     sheet: str | None
+    skip_rows: int | None
+    skip_footer: int | None
+    missing: Iterable[str | float] | float | None
 
 
 def id_of(resource: Resource | str) -> str:

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any, Generic, TypeVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 LabelValue = bool | int | float | str
 
@@ -66,6 +66,7 @@ class Column(Result):
     fractional: int = 0
     width: int | None = None
     flaw: str | None = None
+    format: dict[str, Any] | None = None
 
 
 class MissingImages(Result):
@@ -83,6 +84,7 @@ class Dataset(Resource):
     digest: str
     archive_digest: str | None = None
     missing_images: MissingImages | None = None
+    warnings: list[Notice] = Field(default_factory=list)
 
 
 class Progress(Result):

@@ -18,6 +18,7 @@ from fairhead_store.database.tables import DatasetRecord
 class StoredDataset(BaseModel):
     model_config = ConfigDict(from_attributes=True)
 
+    filename: str
     profile: DatasetProfile
     digest: str
     """Names its caches. For images it is the archive's, which other tables may share."""

@@ -1,4 +1,6 @@
+import io
 import socket
+import zipfile
 
 import pytest
 
@@ -106,8 +108,41 @@ def test_options_come_in_the_query_or_the_form(api):
         {"columns": "a\nb"},
         {"columns": ""},
         {"header": "2"},
+        {"skip_rows": "-1"},
+        {"skip_footer": "one"},
+        {"missing": "-999,0", "decimal": ","},
     ],
 )
 def test_a_bad_option_is_named(api, option):
     response = api.post("/v1/datasets", content=CSV, params={"filename": "rows.csv", **option})
     assert body(response, 422)["field"] == next(iter(option))
+
+
+PUBLISHED = (
+    b'Pay by sex\nIn dollars\nsex,pay\nf,10\nm,-999\nf,Exempt\nm,"n/a, see notes"\nm,0\nAll,10\n'
+)
+
+
+@pytest.mark.parametrize("place", ["params", "data"])
+@pytest.mark.parametrize(
+    "missing", ['-999,Exempt,"n/a, see notes"', ["-999", 'Exempt, "n/a, see notes"']]
+)
+def test_rows_are_skipped_and_every_missing_marker_counts(api, place, missing):
+    options = {"skip_rows": "2", "skip_footer": "1", "missing": missing}
+    response = api.post("/v1/datasets", files={"file": ("pay.csv", PUBLISHED)}, **{place: options})
+    dataset = body(response, 201)
+    pay = dataset["columns"][1]
+    assert (dataset["rows"], pay["name"], pay["type"], pay["missing"]) == (5, "pay", "integer", 3)
+    assert {entry["value"] for entry in pay["frequent"]} == {0, 10}
+
+
+def test_a_zip_of_one_table_is_a_table_and_keeps_no_archive(api, deployment):
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        archive.writestr("export/rows.csv", CSV)
+    zipped, plain = body(post(api, file.getvalue(), "rows.zip"), 201), body(post(api), 201)
+
+    assert (zipped["kind"], zipped["columns"]) == ("table", plain["columns"])
+    stored = deployment.storage / "datasets" / zipped["id"]
+    assert [path.name for path in stored.iterdir()] == ["table.parquet"]
+    query = {"filename": "more.csv", "images": zipped["id"]}
+    problem(api.post("/v1/datasets", content=CSV, params=query), 422, "not_images")

@@ -1,11 +1,15 @@
+import hashlib
 import socket
 import threading
+import zipfile
 from contextlib import contextmanager, suppress
 
 import pandas as pd
 import pytest
 
+from fairhead.data import options
 from fairhead_client import Client, FairheadError, JobFailedError, WaitTimeoutError
+from fairhead_client.arguments import ReadOptions
 from tests.core.made_up import hiring
 from tests.services import ENDLESS, QUICK, QUICK_METHOD
 
@@ -50,6 +54,18 @@ def test_a_stored_model_scores_and_is_audited_on_new_rows(client):
     hits = client.predictions(scored)["prediction"].to_pandas() == later.hired
     assert client.report(audited).test.model.metrics["accuracy"].value == pytest.approx(hits.mean())
     assert (scored.model, audited.model) == (None, None)
+
+    unlabelled = client.upload(later.drop(columns="hired"))
+    spec = {"kind": "audit", "model": job.model, "sensitive": ["sex"]}
+    counted = {group.key["sex"]: group.rows for group in client.dry_run(unlabelled, **spec).groups}
+    assert counted == later.sex.value_counts().to_dict()
+    metrics = client.report(client.wait(client.create_job(unlabelled, **spec))).test.model.metrics
+    rates = (
+        (client.predictions(scored)["prediction"].to_pandas() == "yes").groupby(later.sex).mean()
+    )
+    assert metrics["impact_ratio"].value == pytest.approx(rates.min() / rates.max())
+    assert metrics["accuracy"].value is None
+    assert "label" in metrics["accuracy"].reason
 
 
 def test_refusals_timeouts_and_cancels_are_typed(client, small_adult_path):
@@ -106,3 +122,36 @@ def test_a_lost_answer_creates_nothing_twice(api, client, small_adult_path):
 
     assert list(counts() - before) == [1, 1]
     assert [event.id for event in events] == [event["id"] for event in api.events(job.id)]
+
+
+def test_the_report_names_its_job_data_and_weights(client, small_adult_path, tmp_path):
+    dataset = client.upload(small_adult_path)
+    job = client.wait(client.create_job(dataset, **QUICK))
+    provenance = client.report(job).as_dict()["provenance"]
+    with zipfile.ZipFile(client.download(job, tmp_path / "model.zip")) as bundle:
+        weights = hashlib.sha256(bundle.read("weights.safetensors")).hexdigest()
+
+    assert provenance["job_id"] == job.id
+    assert (provenance["model"]["id"], provenance["model"]["weights_sha256"]) == (
+        job.model,
+        weights,
+    )
+    named = provenance["datasets"][0]
+    assert (named["id"], named["filename"], named["digest"]) == (
+        dataset.id,
+        "adult.csv",
+        dataset.digest,
+    )
+
+
+@pytest.mark.parametrize(
+    ("missing", "count"), [(-999, 1), ("-999,-998", 2), ([-999, -998], 2), (("-999", "1,5"), 1)]
+)
+def test_missing_takes_one_marker_or_several(client, tmp_path, missing, count):
+    (tmp_path / "pay.csv").write_text("Pay\nsex,pay\nf,-999\nm,-998\nf,1\nm,5\nAll,6\n")
+    dataset = client.upload(tmp_path / "pay.csv", skip_rows=1, skip_footer=1, missing=missing)
+    assert (dataset.rows, dataset.columns[1].missing) == (4, count)
+
+
+def test_the_client_knows_every_option_of_the_library():
+    assert set(ReadOptions.__annotations__) == set(options.ReadOptions.model_fields)

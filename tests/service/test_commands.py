@@ -73,3 +73,67 @@ def test_with_no_url_it_brings_its_own_service_and_leaves_nothing(small_adult_pa
     assert f"{report['test']['model']['metrics']['equalized_odds_gap']['value']:.3f}" in printed
     assert (tmp_path / "out" / "model.zip").exists()
     assert not list((tmp_path / "tmp").iterdir())
+
+
+@pytest.mark.parametrize(
+    "words", [["--missing", "-999,Exempt"], ["--missing", "-999", "--missing=Exempt"]]
+)
+def test_skipped_rows_and_negative_markers(fairhead, tmp_path, words):
+    (tmp_path / "pay.csv").write_text("Pay\nsex,pay\nf,-999\nm,Exempt\nf,1\nm,5\nAll,6\n")
+    skip = ["--skip-rows", 1, "--skip-footer", 1]
+    dataset = json.loads(fairhead("datasets", "upload", "pay.csv", *skip, *words, "--json").stdout)
+    pay = dataset["columns"][1]
+    assert (dataset["rows"], pay["type"], pay["missing"]) == (4, "integer", 2)
+
+
+def test_an_upload_shows_its_warnings(fairhead, tmp_path):
+    (tmp_path / "rows.csv").write_text("a,a\n1,2\n3,4\n")
+    (warning,) = json.loads(fairhead("datasets", "upload", "rows.csv", "--json").stdout)["warnings"]
+    assert f"Warning: {warning['message']}" in fairhead("datasets", "upload", "rows.csv").stdout
+
+
+def table_row(printed, title):
+    rows = ([cell.strip() for cell in line.split("│")[1:-1]] for line in printed.splitlines())
+    return next(row[1:] for row in rows if row[:1] == [title])
+
+
+def test_an_audit_without_a_label_is_previewed_shown_and_gated(fairhead, tmp_path):
+    hired = ["yes"] * 600 + ["no"] * 400 + ["yes"] * 750 + ["no"] * 250
+    pd.DataFrame({"sex": ["f"] * 1000 + ["m"] * 1000, "hired": hired}).to_csv(
+        "rows.csv", index=False
+    )
+    audit = ["run", "rows.csv", "--kind", "audit", "--prediction-column", "hired"]
+    audit += ["--positive", "yes", "--sensitive", "sex"]
+    assert table_row(fairhead(*audit, "--dry-run").stdout, "sex=f") == ["1,000"]
+
+    done = fairhead(*audit, "--require", "impact_ratio>=0.7", "--gate")
+    assert done.exit_code == 0
+    assert table_row(done.stdout, "sex=f") == ["1,000", "600", "0.600", "0.800", ""]
+    assert table_row(done.stdout, "Demographic-parity gap")[0].startswith("0.150 ")
+    assert "Accuracy" not in done.stdout
+    assert fairhead(*audit, "--max-gap", 0.05, "--gate").exit_code == 3
+    # Exactly four fifths is not a miss, though these rows are too few to confirm it.
+    assert fairhead(*audit, "--require", "impact_ratio>=0.8", "--gate").exit_code == 4
+
+
+def test_an_audit_of_weighted_scores_shows_weights_and_scoring_rates(fairhead):
+    rows = [("f", 0.9, 3)] * 20 + [("f", 0.1, 1)] * 90 + [("m", 0.9, 1)] * 60 + [("m", 0.2, 1)] * 40
+    pd.DataFrame(rows, columns=["sex", "score", "w"]).to_csv("rows.csv", index=False)
+    audit = ["--kind", "audit", "--prediction-column", "score", "--threshold", 0.15]
+    printed = fairhead(
+        "run", "rows.csv", *audit, "--sensitive", "sex", "--sample-weight", "w"
+    ).stdout
+
+    # The median is 0.2. Women have 60 of 150 by weight above it, and men 60 of 100.
+    assert table_row(printed, "sex=f") == [
+        "110",
+        "20",
+        "150",
+        "60",
+        "0.400",
+        "0.400",
+        "0.400",
+        "0.667",
+        "",
+    ]
+    assert "weighted by the column w" in printed

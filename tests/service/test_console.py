@@ -149,3 +149,31 @@ def test_signing_in_by_keyboard_and_out(browser, tmp_path):
             page.get_by_role("button", name="Sign out").click()
             expect(page.get_by_label("API key")).to_be_visible()
             assert page.context.cookies() == []
+
+
+def test_an_audit_without_a_label_of_a_file_with_a_title_and_totals(page, api, tmp_path):
+    rows = ["f,yes"] * 30 + ["f,no"] * 70 + ["m,yes"] * 60 + ["m,no"] * 40 + ["Withheld,no"] * 5
+    (tmp_path / "rows.csv").write_text("\n".join(["Hires in 2025", "sex,hired", *rows, "All,90"]))
+    page.goto(f"{api.url}/#/datasets")
+    page.get_by_label("File").set_input_files(tmp_path / "rows.csv")
+    page.get_by_text("Options for reading it").click()
+    page.get_by_label("Leading rows").fill("1")
+    page.get_by_label("Trailing rows").fill("1")
+    page.get_by_label("Values that mean missing").fill("-999, Withheld")
+    page.get_by_role("button", name="Upload").click()
+    expect(page.get_by_text("205 rows")).to_be_visible()
+
+    page.get_by_role("link", name="New job").click()
+    page.get_by_label("Task").select_option("audit")
+    page.get_by_label("Decisions or scores").select_option("hired")
+    page.get_by_label("Positive value").select_option(label="yes")
+    page.get_by_role("group", name="Sensitive columns").get_by_label("sex").check()
+    expect(page.get_by_text("5 rows have no group")).to_be_visible()
+    counted = {row[0][0]: row[1][0] for row in rows_of(page.get_by_role("table"))[1:]}
+    assert counted == {"sex = f": "100", "sex = m": "100"}
+
+    page.get_by_role("button", name="Start the job").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("hired by sex")
+    expect(page.get_by_text("≤ 10 points")).to_be_visible()
+    expect(page.frame_locator("iframe").locator(".selection")).to_contain_text("0.500")
+    assert api.job(page.url.rpartition("/")[2])["verdict"] == "missed"

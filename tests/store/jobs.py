@@ -14,7 +14,9 @@ from fairhead_store.jobs.outcomes import StoredModel, Succeeded
 RESULTS = Succeeded(
     report={"version": 1},
     predictions_key="predictions/a/1/predictions.csv",
-    model=StoredModel(bundle_key="models/a-1/bundle.zip", size_bytes=3 * 2**30, summary={}),
+    model=StoredModel(
+        id=new_id("mdl"), bundle_key="models/a-1/bundle.zip", size_bytes=3 * 2**30, summary={}
+    ),
 )
 EXPIRED = -1
 
@@ -68,7 +70,7 @@ def store_results(database, blobs, *datasets, cached=b""):
     blobs.write(predictions)
     blobs.write(bundle)
     blobs.write(f"{cache}/features", [cached])
-    model = StoredModel(bundle_key=bundle, size_bytes=0, summary={})
+    model = StoredModel(id=new_id("mdl"), bundle_key=bundle, size_bytes=0, summary={})
     return lease, Succeeded(report={"version": 1}, predictions_key=predictions, model=model)
 
 

@@ -1,5 +1,5 @@
 import { get, request, upload, withQuery } from "./api.js";
-import { attempt, field, fill, h, select, table } from "./dom.js";
+import { attempt, field, fill, h, select, table, warnings } from "./dom.js";
 import { count, moment } from "./words.js";
 
 export async function datasetsPage({ show, signal, query, mayWrite }) {
@@ -37,8 +37,11 @@ function uploadForm(signal) {
     field("Decimal mark", select({ name: "decimal" }, [["", "detect"], [".", "point"], [",", "comma"]])),
     field("Types", text("types", "zip:text")),
     field("Sheet", text("sheet")),
+    field("Leading rows to skip", h("input", { name: "skip_rows", type: "number", min: 0 })),
+    field("Trailing rows to skip", h("input", { name: "skip_footer", type: "number", min: 0 })),
+    field("Values that mean missing", text("missing", "-999, Exempt")),
   ));
-  const help = "CSV, Parquet, JSON Lines, xlsx or npz, or a zip or tar of images with a metadata table.";
+  const help = "CSV, Parquet, JSON Lines, xlsx or npz, a zip of one such table, or a zip or tar of images with a metadata table.";
   const button = h("button", { class: "primary" }, "Upload");
   return h("form", { class: "card", onsubmit }, field("File", file, help), options, button, outcome);
 }
@@ -63,6 +66,7 @@ export async function datasetPage({ show, signal, mayWrite }, id) {
     h("h1", {}, dataset.filename),
     h("p", {}, `${count(dataset.rows)} rows, uploaded ${moment(dataset.created_at)}. `, h("code", {}, id)),
     missing && h("p", { class: "warning" }, `${count(missing.count)} images are missing: ${missing.first.join(", ")}`),
+    warnings(dataset.warnings),
     h("p", { class: "actions" },
       mayWrite && h("a", { class: "button primary", href: `#/datasets/${id}/new` }, "New job"),
       h("a", { class: "button", href: `#/jobs?dataset=${id}` }, "Its jobs"),

@@ -10,16 +10,24 @@ export async function newJobPage({ show, signal, terms }, id) {
   const dataset = await get(`/v1/datasets/${id}`, signal);
   const columns = dataset.columns.filter((column) => !["embedding", "other"].includes(column.type));
   const positive = select({ name: "positive" }, [["", "Choose a label first"]]);
+  const columnOptions = columns.map(({ name }) => [name, name]);
+  const decisions = field("Decisions or scores", select({ name: "prediction_column" }, [["", "Choose…"], ...columnOptions]));
+  const threshold = field("Threshold", h("input", { name: "threshold", type: "number", step: "any" }),
+    "For scores: from this value up, the decision is positive.");
+  const auditRow = h("div", { class: "row" });
   const budgetName = h("span");
   const preview = h("div", { "aria-live": "polite" });
   const curl = h("pre", { tabindex: 0 });
   const outcome = h("div");
+  let offered;
   let check = new AbortController();
 
   const form = h("form", { class: "two", onsubmit: attempt(outcome, () => startJob(readSpec())), oninput: changed },
     h("div", {},
+      field("Task", select({ name: "kind" }, [["finetune", "Train a fairer model"], ["audit", "Audit a column of decisions"]])),
+      auditRow,
       h("div", { class: "row" },
-        field("Label", select({ name: "label", required: true }, [["", "Choose…"], ...columns.map(({ name }) => [name, name])])),
+        field("Label", select({ name: "label", required: true }, [["", "Choose…"], ...columnOptions])),
         field("Positive value", positive),
       ),
       h("fieldset", {}, h("legend", {}, "Sensitive columns"), h("div", { class: "choices" }, columns.map(sensitiveChoice))),
@@ -44,9 +52,15 @@ export async function newJobPage({ show, signal, terms }, id) {
     return h("div", {}, box("sensitive", column.name), isQuantity && h("input", bins));
   }
 
+  /** The column that the positive value belongs to: the label, or in an audit without one, the decisions. */
+  function outcomeColumn() {
+    const data = new FormData(form);
+    const chosen = data.get("label") || (!data.get("threshold") && data.get("prediction_column"));
+    return columns.find(({ name }) => name === chosen);
+  }
+
   function readSpec() {
     const data = new FormData(form);
-    const label = columns.find(({ name }) => name === data.get("label"));
     const notion = data.get("notion");
     const sensitive = data.getAll("sensitive").map((column) => {
       const edges = data.get(`bins${columns.findIndex(({ name }) => name === column)}`)?.trim();
@@ -54,20 +68,31 @@ export async function newJobPage({ show, signal, terms }, id) {
     });
     return {
       dataset: id,
-      label: label?.name,
-      positive: data.get("positive") ? label.frequent[data.get("positive")].value : undefined,
+      ...(data.get("kind") === "audit" && { kind: "audit", prediction_column: data.get("prediction_column") || undefined }),
+      ...(data.get("threshold") && { threshold: Number(data.get("threshold")) }),
+      label: data.get("label") || undefined,
+      positive: data.get("positive") ? outcomeColumn().frequent[data.get("positive")].value : undefined,
       sensitive,
-      ...(data.has("exclude") && { exclude: data.getAll("exclude") }),
+      ...(data.has("exclude") && data.get("kind") !== "audit" && { exclude: data.getAll("exclude") }),
       fairness: { notion, ...(data.get("budget") && { [terms.notions[notion].budget]: Number(data.get("budget")) }) },
       ...JSON.parse(data.get("more").trim() || "{}"),
     };
   }
 
   async function changed(event) {
-    const { label, notion, budget } = form.elements;
-    if (event?.target === label) fill(positive, positiveOptions(columns.find(({ name }) => name === label.value)));
+    const { kind, label, notion, budget } = form.elements;
+    if (event?.target === kind) {
+      label.required = kind.value !== "audit";
+      fill(auditRow, !label.required && [decisions, threshold]);
+      fill(label.options[0], label.required ? "Choose…" : "None");
+    }
+    if (outcomeColumn() !== offered) fill(positive, positiveOptions((offered = outcomeColumn())));
+    // Without true outcomes, only selection rates can be compared.
+    const isUnlabelled = kind.value === "audit" && !label.value;
+    for (const radio of notion) radio.disabled = isUnlabelled && radio.value !== "demographic_parity";
+    if (isUnlabelled) notion.value = "demographic_parity";
     const name = terms.notions[notion.value].budget === "max_gap" ? "Budget: the largest gap" : "Budget: the lowest accuracy";
-    // A gap's number would be nonsense as an accuracy.
+    // A budget for a gap makes no sense as a floor on accuracy, so it is cleared.
     if (event && name !== budgetName.textContent) budget.value = "";
     fill(budgetName, name);
     check.abort();
@@ -76,8 +101,10 @@ export async function newJobPage({ show, signal, terms }, id) {
     try {
       const spec = readSpec();
       fill(curl, asCurl(spec, terms.needs_key));
-      if (!spec.label || !spec.sensitive.length) {
-        return fill(preview, h("p", { class: "empty" }, "Choose a label and a sensitive column to see the counts."));
+      const isAudit = spec.kind === "audit";
+      if (!(isAudit ? spec.prediction_column || spec.model : spec.label) || !spec.sensitive.length) {
+        const wanted = isAudit ? "the decisions" : "a label";
+        return fill(preview, h("p", { class: "empty" }, `Choose ${wanted} and a sensitive column to see the counts.`));
       }
       await pause(0.3, current);
       fill(preview, counts(await request("POST", "/v1/jobs?dry_run=true", { json: spec, signal: current })));
@@ -97,7 +124,7 @@ function notionChoice([value, notion], index) {
   return h("label", { class: "notion" }, h("input", { type: "radio", name: "notion", value, checked: !index }), words);
 }
 
-/** Of two values, the rarer is offered: it is mostly the outcome in question. */
+/** Of two values, the rarer one is preselected, because it is usually the outcome of interest. */
 function positiveOptions(column) {
   const values = column?.frequent ?? [];
   const isPlain = values.every(({ value }) => /^(0|1|true|false|yes|no)$/i.test(value));
@@ -107,13 +134,14 @@ function positiveOptions(column) {
 }
 
 function counts(dryRun) {
+  const isLabelled = dryRun.spec.label !== null;
   const rows = dryRun.groups.map((group) => [
     groupName(group.key),
-    ...group.cells.map((cell) => [count(cell.rows), h("small", {}, cell.left_out ? "too few" : `${count(cell.test_rows)} to test`)]),
+    ...(isLabelled ? group.cells.map((cell) => [count(cell.rows), h("small", {}, cell.left_out ? "too few" : `${count(cell.test_rows)} to test`)]) : [count(group.rows)]),
   ]);
   const budget = dryRun.smallest_confirmable_budget;
   return [
-    table(["Group", ...dryRun.groups[0].cells.map((cell) => String(cell.label))], rows),
+    table(["Group", ...(isLabelled ? dryRun.groups[0].cells.map((cell) => String(cell.label)) : ["Rows"])], rows),
     dryRun.unknown_group_rows > 0 && h("p", {}, `${count(dryRun.unknown_group_rows)} rows have no group.`),
     h("p", {}, budget.value === null ? budget.reason : `So many test rows could confirm a budget of ${budget.value} or more.`),
     warnings(dryRun.warnings),

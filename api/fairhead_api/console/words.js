@@ -19,12 +19,14 @@ export function figure(found, unit) {
 
 export function task(spec) {
   if (spec.kind === "predict") return "Scoring rows";
-  return `${spec.label} by ${spec.sensitive.map((each) => each.column ?? each).join(" and ")}`;
+  return `${spec.label ?? spec.prediction_column ?? "Decisions"} by ${spec.sensitive.map((each) => each.column ?? each).join(" and ")}`;
 }
 
 export function demand(spec, terms) {
   if (!spec.fairness) return "";
   const notion = terms.notions[spec.fairness.notion];
   const budget = spec.fairness[notion.budget];
-  return notion.title + (budget === null ? "" : ` ${notion.budget === "max_gap" ? "≤" : "≥"} ${budget}`);
+  if (budget === null) return notion.title;
+  const points = Number((100 * budget).toPrecision(10));
+  return `${notion.title} ${notion.budget === "max_gap" ? `≤ ${points} ${points === 1 ? "point" : "points"}` : `≥ ${points}%`}`;
 }

@@ -9,7 +9,7 @@ from fairhead_api.http.bodies import check_text
 from fairhead_api.idempotency import CreatorDep, IdempotentCreator
 from fairhead_api.paging import Page, Paging
 from fairhead_api.schemas import Dataset
-from fairhead_api.uploads.options import QueryOptions, read_options
+from fairhead_api.uploads.options import QueryOptions
 from fairhead_api.uploads.receiver import (
     ReceiverDep,
     checked_filename,
@@ -42,17 +42,17 @@ async def upload_dataset(
         Query(description="In place of a body: a file under a prefix that the operator allows."),
     ] = None,
 ) -> Dataset:
-    """A table, or an archive of images with a metadata table.
+    """Stores a table, which may be compressed or zipped, or an archive of images with metadata.
 
     The options for reading it may also be fields of the form.
     """
     # What the query has wrong is refused before the file comes.
-    options = read_options(query)
+    options = query.parse({})
     if filename is not None or not (url is not None or receiver.is_form):
         checked_filename(filename)
     if url is None:
         upload = await receiver.receive(ReadOptions.model_fields)
-        options = read_options(upload.fields | query)
+        options = query.parse(upload.fields)
         filename = checked_filename(filename or upload.filename)
         content = upload.digest
     else:

@@ -44,6 +44,17 @@ JOB_EXAMPLES: dict[str, Example] = {
         "summary": "The report for a column of scores: here, a rule on years of education",
         "value": _ADULT | {"kind": "audit", "prediction_column": "education_num", "threshold": 13},
     },
+    "audit_without_label": {
+        "summary": "Selection rates and impact ratios of decisions whose outcomes are unknown",
+        "value": {
+            "kind": "audit",
+            "dataset": "ds_...",
+            "prediction_column": "income",
+            "positive": ">50K",
+            "sensitive": ["sex", "race"],
+            "require": {"impact_ratio": {"min": 0.8}},
+        },
+    },
     "predict": {
         "summary": "Score rows with a stored model",
         "value": {"kind": "predict", "dataset": "ds_...", "model": "mdl_..."},

@@ -1,6 +1,5 @@
 """`fairhead datasets`."""
 
-from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,6 +8,7 @@ import typer
 
 from fairhead_cli.remote.base import Limit, Service, command
 from fairhead_cli.remote.flags import ReadFlags
+from fairhead_cli.remote.report_display import show_warnings
 from fairhead_cli.remote.terminal import moment, say, sending, show_table
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def upload(
 ) -> None:
     """Upload a table or an archive of images."""
     with service.connect() as client, sending(file.name) as on_progress:
-        dataset = client.upload(file, images=images, on_progress=on_progress, **asdict(read))
+        dataset = client.upload(file, images=images, on_progress=on_progress, **read.options())
     service.show(dataset, _show)
 
 
@@ -52,7 +52,7 @@ def register(
 ) -> None:
     """Have the service read a file from storage itself."""
     with service.connect() as client:
-        service.show(client.register(location, images=images, **asdict(read)), _show)
+        service.show(client.register(location, images=images, **read.options()), _show)
 
 
 @app.command("list")
@@ -101,5 +101,6 @@ def _show(dataset: "Dataset") -> None:
     for column in dataset.columns:
         if column.flaw:
             say(f"Warning: {column.name}: {column.flaw}")
+    show_warnings(dataset.warnings)
     if missing := dataset.missing_images:
         say(f"Warning: {missing.count:,} images are missing, such as {', '.join(missing.first)}.")

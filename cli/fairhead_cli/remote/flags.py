@@ -3,7 +3,7 @@
 import csv
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -28,6 +28,15 @@ class ReadFlags:
     decimal: Annotated[Literal[".", ","] | None, _read("The decimal mark.")] = None
     types: Annotated[str | None, _read("Columns' types.", metavar="A:text,B:number")] = None
     sheet: Annotated[str | None, _read("The name of a workbook's sheet.")] = None
+    skip_rows: Annotated[int | None, _read("Leading rows to leave out.", min=0)] = None
+    skip_footer: Annotated[int | None, _read("Trailing rows to leave out.", min=0)] = None
+    missing: Annotated[
+        list[str] | None, _read("Further values that mean missing.", metavar="-999,Exempt")
+    ] = None
+
+    def options(self) -> dict[str, Any]:
+        """The keywords for `Client.upload`. The service splits the lists at their commas."""
+        return asdict(self) | {"missing": ", ".join(self.missing) if self.missing else None}
 
 
 @dataclass(frozen=True)
@@ -37,7 +46,7 @@ class JobFlags:
         _job("A spec in JSON. Flags override it.", exists=True, dir_okay=False, metavar="FILE"),
     ] = None
     kind: Annotated[str | None, _job("finetune, compare, audit or predict.")] = None
-    label: Annotated[str | None, _job("The column to predict.")] = None
+    label: Annotated[str | None, _job("The true outcome. An audit can do without.")] = None
     positive: Annotated[str | None, _job("The label value that counts as positive.")] = None
     label_map: Annotated[
         str | None, _job("Label values to read as others, as a JSON object.", metavar="JSON")
@@ -48,7 +57,9 @@ class JobFlags:
     categorical: Annotated[list[str] | None, _job("Numeric columns that hold codes.")] = None
     id_column: Annotated[str | None, _job("Names each row in the predictions.")] = None
     sample_weight: Annotated[str | None, _job("A column of the rows' weights.")] = None
-    notion: Annotated[str | None, _job("By default equalized_odds.")] = None
+    notion: Annotated[
+        str | None, _job("By default equalized_odds, or with no label demographic_parity.")
+    ] = None
     max_gap: Annotated[float | None, _job("The budget.")] = None
     min_accuracy: Annotated[float | None, _job("The budget of max_min.")] = None
     require: Annotated[

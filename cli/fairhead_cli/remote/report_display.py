@@ -1,7 +1,7 @@
 """Reports and dry runs, for people."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from fairhead_cli.remote.terminal import say, show_table
 
@@ -11,16 +11,37 @@ if TYPE_CHECKING:
     from fairhead_client.results import Notice
 
 _ALWAYS = ("balanced_accuracy", "accuracy", "auc")
+_SELECTION = (
+    "rows",
+    "selected",
+    "weight",
+    "selected_weight",
+    "selection_rate",
+    "impact_ratio",
+    "scoring_rate",
+    "scoring_impact_ratio",
+)
 
 
 def show_report(report: "Report") -> None:
     if report.test:
-        sides = _sides(report.test)
+        sides, checks = _sides(report.test), report.verdict.checks if report.verdict else []
+        limits = {check.metric: check.max if check.min is None else check.min for check in checks}
         rows = (
-            [_title(name), *(_with_interval(side.metrics.get(name)) for side in sides.values())]
+            [
+                _title(name),
+                *(
+                    _with_interval(side.metrics.get(name), limits.get(name))
+                    for side in sides.values()
+                ),
+            ]
             for name in _headline_metrics(report)
         )
         show_table(["On test rows, with 95% intervals", *sides], rows)
+        if report.kind == "audit" and report.selection:
+            _show_selection(report.selection)
+        if weight := report.provenance.get("spec", {}).get("sample_weight"):
+            say(f"All rates are weighted by the column {weight}.")
     elif report.comparison:
         _show_comparison(report)
     else:
@@ -39,7 +60,7 @@ def show_dry_run(dry_run: "DryRun") -> None:
     say(f"The job can run. Rows: {counts}." if counts else "The job can run.")
     rows = [
         [
-            ", ".join(f"{name}={value}" for name, value in group.key.items()),
+            _group_name(group.key),
             cell.label,
             f"{cell.rows:,}",
             f"{cell.test_rows:,}",
@@ -48,7 +69,9 @@ def show_dry_run(dry_run: "DryRun") -> None:
         for group in dry_run.groups
         for cell in group.cells
     ]
-    if rows:
+    if dry_run.groups and dry_run.spec.get("label") is None:
+        show_table(["Group", "Rows"], ([_group_name(g.key), f"{g.rows:,}"] for g in dry_run.groups))
+    elif rows:
         show_table(["Group", "Label", "Rows", "Test rows", ""], rows)
     if budget := dry_run.smallest_confirmable_budget:
         value = "none" if budget.value is None else f"{budget.value:g}"
@@ -70,21 +93,62 @@ def _sides(test: "Section") -> "dict[str, Evaluation]":
 
 
 def _headline_metrics(report: "Report") -> list[str]:
-    notion = report.provenance.get("spec", {}).get("fairness", {}).get("notion", "equalized_odds")
+    spec = report.provenance.get("spec", {})
+    notion = spec.get("fairness", {}).get("notion", "equalized_odds")
+    usual = _ALWAYS if spec.get("label") is not None else ("impact_ratio",)
     judged = [check.metric for check in (report.verdict.checks if report.verdict else ())]
-    return list(dict.fromkeys(filter(None, [_metric_of(notion), *_ALWAYS, *judged])))
+    return list(dict.fromkeys(filter(None, [_metric_of(notion), *usual, *judged])))
+
+
+def _show_selection(selection: dict[str, Any]) -> None:
+    """The selection table of an audit, with the columns that this report has figures for."""
+    from fairhead.document.selection import FOUR_FIFTHS
+    from fairhead.report.wording import number
+
+    def cell(group: dict[str, Any], name: str) -> str | None:
+        found = group.get(name)
+        if not isinstance(found, dict):
+            return None if found is None else f"{found:,.10g}"
+        limit = FOUR_FIFTHS if name.endswith("ratio") else None
+        return None if found["value"] is None else number(found["value"], "plain", against=limit)
+
+    groups = [group for grouping in selection["groupings"] for group in grouping["groups"]]
+    names = [name for name in _SELECTION if any(cell(group, name) for group in groups)]
+    rows = (
+        [
+            _group_name(group["key"]),
+            *(cell(group, name) for name in names),
+            "left out" if group["left_out"] else "",
+        ]
+        for group in groups
+        if group["rows"]
+    )
+    show_table(["Group", *map(_title, names), ""], rows)
+
+
+def _group_name(key: dict[str, str] | None) -> str:
+    return ", ".join(f"{name}={value}" for name, value in key.items()) if key else "Unknown"
 
 
 def _show_comparison(report: "Report") -> None:
     for notion in dict.fromkeys(entry.notion for entry in report.comparison):
         names = list(filter(None, [_metric_of(notion), "balanced_accuracy", "auc", "af"]))
         rows = (
-            [entry.label, *(_with_spread(entry.test[n]) for n in names), ", ".join(entry.warnings)]
+            [
+                entry.label,
+                *(_with_spread(entry.test[n]) for n in names),
+                {True: "yes", False: "no"}.get(entry.as_dict().get("keeps_budget", "")),
+                ", ".join(entry.warnings),
+            ]
             for entry in report.comparison
             if entry.notion == notion
         )
         say(f"{notion}, on test rows: mean and standard deviation over seeds")
-        show_table(["Method", *map(_title, names), "Warnings"], rows)
+        show_table(["Method", *map(_title, names), "Keeps the budget", "Warnings"], rows)
+        for advice in report.as_dict().get("recommendations", []):
+            if advice["notion"] == notion:
+                say(advice["rule"])
+                say(advice["message"], style="bold")
 
 
 def _metric_of(notion: str) -> str | None:
@@ -94,16 +158,21 @@ def _metric_of(notion: str) -> str | None:
 
 
 def _title(metric: str) -> str:
-    return metric.upper() if metric in ("auc", "af") else metric.replace("_", " ").capitalize()
+    from fairhead.report.wording import title_of
+
+    return title_of(metric)
 
 
-def _with_interval(metric: "Metric | None") -> str | None:
+def _with_interval(metric: "Metric | None", limit: float | None) -> str | None:
+    """Adds digits where rounding would put the value on the `limit` that it is checked against."""
+    from fairhead.report.wording import number
+
     if metric is None or metric.value is None:
         return metric.reason if metric else None
+    value = number(metric.value, "plain", against=limit)
     if metric.low is None or metric.high is None:
-        return f"{metric.value:.3f}"
-    between = " to " if metric.low < 0 else "-"
-    return f"{metric.value:.3f} ({metric.low:.3f}{between}{metric.high:.3f})"
+        return value
+    return f"{value} ({metric.low:.3f}{' to ' if metric.low < 0 else '-'}{metric.high:.3f})"
 
 
 def _with_spread(spread: "Spread") -> str | None:

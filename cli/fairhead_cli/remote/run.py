@@ -39,7 +39,8 @@ def require_verdict(spec: Mapping[str, Any]) -> None:
     if (kind := spec.get("kind")) in ("compare", "predict"):
         raise UsageError(f"--gate has nothing to judge: a {kind} job has no verdict.")
     fairness = spec.get("fairness", {})
-    if not (fairness.get("max_gap") or fairness.get("min_accuracy") or spec.get("require")):
+    budgets = (fairness.get("max_gap"), fairness.get("min_accuracy"))
+    if budgets == (None, None) and not spec.get("require"):
         raise UsageError(
             "--gate has nothing to judge: the job needs --max-gap, --min-accuracy or --require."
         )

@@ -5,7 +5,6 @@ import re
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict
 from pathlib import Path
 
 from fastapi.exceptions import RequestValidationError
@@ -67,7 +66,7 @@ class Submission:
             # One file under two fields is one dataset, which the service can tell apart.
             for path, fields in _by_path(self._datasets).items():
                 with sending(path.name) as on_progress:
-                    dataset = client.upload(path, on_progress=on_progress, **asdict(self._read))
+                    dataset = client.upload(path, on_progress=on_progress, **self._read.options())
                 undo.append((client.delete_dataset, dataset.id))
                 say(f"Uploaded {path.name}: {dataset.rows:,} rows.", stderr=True)
                 for field in fields:

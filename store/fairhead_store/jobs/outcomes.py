@@ -9,6 +9,7 @@ from fairhead_store.database.tables import Json
 
 
 class StoredModel(BaseModel):
+    id: str
     bundle_key: str
     size_bytes: int
     summary: Json

@@ -19,7 +19,7 @@ from sqlalchemy.orm import Session
 from fairhead.progress import Progress
 from fairhead_store.blobs import paths
 from fairhead_store.database import Database, counters, now
-from fairhead_store.database.records import find, new_id, schedule_erasures
+from fairhead_store.database.records import find, schedule_erasures
 from fairhead_store.database.tables import EventRecord, JobRecord, ModelRecord, Status
 from fairhead_store.errors import ConflictError
 from fairhead_store.jobs.outcomes import Crashed, Outcome, Postponed, Refused, Succeeded
@@ -162,7 +162,6 @@ def _settle(session: Session, job: JobRecord, outcome: Outcome) -> None:
 def _keep_results(session: Session, job: JobRecord, results: Succeeded) -> None:
     if results.model:
         model = ModelRecord(
-            id=new_id("mdl"),
             created_at=now(session),
             project=job.project,
             job_id=job.id,
