@@ -64,7 +64,7 @@ def read_labels(spec: JudgedSpec, rows: Rows, open_rows: Mask) -> Labels:
     if unseen := [names[i] for i in real if not counts[i]]:
         raise InputError(
             "unseen_label",
-            f"Only test rows have the label {show_some(unseen)}. The other rows have "
+            f"Only test rows have {show_some(unseen)} in the label {spec.label!r}. The rest have "
             f"{show_some(names[i] for i in order)}.",
             field="label",
             hint="If they are other spellings, set `label_map`. Otherwise train on every class.",

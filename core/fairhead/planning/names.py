@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from fairhead.data.dataset import ColumnProfile
 from fairhead.data.values import NUMBER, show_some
 from fairhead.notices import Notice
+from fairhead.spellings import loose
 
 MAX_NUMERIC_CODES = 24
 """A numeric column with more values is taken for a quantity, unless it is listed as categorical."""
@@ -29,14 +30,14 @@ def natural_order(keys: Sequence[str]) -> list[int]:
 def near_duplicates(column: str, names: Iterable[str]) -> list[Notice]:
     spellings = defaultdict(list)
     for name in names:
-        spellings[" ".join(name.casefold().split())].append(name)
+        spellings[loose(name)].append(name)
     alike = sorted(sorted(names) for names in spellings.values() if len(names) > 1)
     if not alike:
         return []
     return [
         Notice(
             "similar_values",
-            f"Column {column!r} has values that differ only in case or spacing, such as "
+            f"Column {column!r} has values that differ only in their spelling, such as "
             f"{show_some(alike[0])}. They count as different; spell them alike if they are one.",
         )
     ]

@@ -19,6 +19,7 @@ from fairhead.notices import Notice
 from fairhead.planning.cells import size_groups
 from fairhead.planning.effort import check_effort
 from fairhead.planning.features import choose_features
+from fairhead.planning.formats import read_as_in_training
 from fairhead.planning.groups import read_groups
 from fairhead.planning.labels import Labels, read_labels
 from fairhead.planning.layout import read_layout
@@ -29,6 +30,7 @@ from fairhead.planning.skipping import Scan, skip_rows
 from fairhead.planning.stored_features import stored_features
 from fairhead.planning.stored_model import check_stored_model
 from fairhead.planning.unlabelled import unlabelled_test_rows
+from fairhead.planning.value_checks import check_spellings
 from fairhead.planning.weights import weigh
 from fairhead.population import UNKNOWN, Grouping, LabelValue, Part, Population
 from fairhead.spec import JobSpec, JudgedSpec, Spec
@@ -95,10 +97,12 @@ class Plan(Planned):
 
 def make_plan(spec: JobSpec, sources: Sources, scan: Scan | None = None) -> Plan:
     rows = gather_rows(spec, sources.datasets, sources.limits)
+    rows = read_as_in_training(spec, rows, sources.models)
     check_roles(spec, rows)
     check_effort(spec, sources.limits)
     backbone = resolve_backbone(spec.backbone, rows.kind, sources.models, sources.limits)
     layout = read_layout(spec.split, rows)
+    about_spellings = check_spellings(spec, rows)
     labels = read_labels(spec, rows, layout.open_rows)
     skipped, about_images = skip_rows(spec, rows, scan)
     labels, weights = weigh(spec, rows, labels, skipped)
@@ -121,7 +125,7 @@ def make_plan(spec: JobSpec, sources: Sources, scan: Scan | None = None) -> Plan
         features, about_features = choose_features(spec, rows, seen)
         warnings += about_features
 
-    warnings += upload_warnings(rows)
+    warnings += [*about_spellings, *upload_warnings(rows)]
     population = population_of(spec, labels, parts, groupings, weights, unlabelled_test)
     settled = {**settled_fields(spec, population), "split": layout.split, "backbone": backbone}
     resolved = spec.model_copy(update=settled)

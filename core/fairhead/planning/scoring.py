@@ -15,6 +15,7 @@ from fairhead.planning.cells import size_groups
 from fairhead.planning.clusters import link
 from fairhead.planning.decisions import Decisions, decision_classes, read_decisions, unmeasurable
 from fairhead.planning.features import check_features
+from fairhead.planning.formats import read_as_in_training
 from fairhead.planning.groups import read_groups
 from fairhead.planning.label_values import label_key
 from fairhead.planning.labels import read_labels, read_labels_of_model
@@ -23,6 +24,7 @@ from fairhead.planning.plan import Planned, Sources, population_of, settled_fiel
 from fairhead.planning.roles import check_audit_roles, gather_rows, upload_warnings
 from fairhead.planning.rows import Rows
 from fairhead.planning.skipping import Scan, skip_rows
+from fairhead.planning.value_checks import check_spellings
 from fairhead.planning.weights import weigh
 from fairhead.population import UNKNOWN, Part, Population
 from fairhead.spec import AuditSpec, PredictSpec
@@ -39,6 +41,7 @@ class AuditPlan(Planned):
 
 def plan_predict(spec: PredictSpec, sources: Sources, scan: Scan | None = None) -> Planned:
     rows = gather_rows(spec, sources.datasets, sources.limits)
+    rows = read_as_in_training(spec, rows, sources.models)
     if spec.id_column is not None:
         rows.require(spec.id_column, "id_column")
     manifest = read_manifest(_bundle(spec.model, sources))
@@ -50,6 +53,7 @@ def plan_predict(spec: PredictSpec, sources: Sources, scan: Scan | None = None) 
 
 def plan_audit(spec: AuditSpec, sources: Sources, scan: Scan | None = None) -> AuditPlan:
     rows = gather_rows(spec, sources.datasets, sources.limits)
+    rows = read_as_in_training(spec, rows, sources.models)
     check_audit_roles(spec, rows)
     _check_measurable(spec)
     every_row = np.ones(len(rows), dtype=bool)
@@ -69,6 +73,7 @@ def plan_audit(spec: AuditSpec, sources: Sources, scan: Scan | None = None) -> A
         weights = weights * decisions.decided
         warnings += decisions.warnings
 
+    warnings += check_spellings(spec, rows)
     groups, about_groups = read_groups(spec, rows, every_row)
     labelled = labels.codes != UNKNOWN
     codes = np.select([skipped, labelled], [Part.SKIPPED, Part.TEST], Part.UNLABELLED)
