@@ -12,7 +12,7 @@ from fairhead.document.charts.canvas import drawing
 from fairhead.document.gaps import extremes, small_groups
 from fairhead.document.glossary import METRICS
 from fairhead.document.reading import Json, Reading, budget_mark, group_name, notes_on, printable
-from fairhead.document.selection import flag
+from fairhead.document.selection import FOUR_FIFTHS, flag
 from fairhead.document.subject import counting, subject
 from fairhead.document.summary import attributes, opening
 from fairhead.errors import InputError
@@ -95,5 +95,6 @@ def _templates() -> Environment:
     templates.globals.update({helper.__name__: helper for helper in helpers})
     templates.globals.update({name: getattr(wording, name) for name in _WORDING})
     templates.globals.update(METRICS=METRICS, NEED_NO_LABEL=NEED_NO_LABEL, POLICY=POLICY)
+    templates.globals.update(FOUR_FIFTHS=FOUR_FIFTHS)
     templates.filters["thousands"] = "{:,}".format
     return templates

@@ -12,14 +12,13 @@ from fairhead.errors import InputError
 from fairhead.notices import Notice
 from fairhead.notions import NOTIONS
 from fairhead.planning.cells import size_groups
-from fairhead.planning.clusters import link
 from fairhead.planning.decisions import Decisions, decision_classes, read_decisions, unmeasurable
 from fairhead.planning.features import check_features
 from fairhead.planning.formats import read_as_in_training
 from fairhead.planning.groups import read_groups
 from fairhead.planning.label_values import label_key
 from fairhead.planning.labels import read_labels, read_labels_of_model
-from fairhead.planning.parts import Parts, ties_between
+from fairhead.planning.parts import audit_parts
 from fairhead.planning.plan import Planned, Sources, population_of, settled_fields
 from fairhead.planning.roles import check_audit_roles, gather_rows, upload_warnings
 from fairhead.planning.rows import Rows
@@ -77,13 +76,13 @@ def plan_audit(spec: AuditSpec, sources: Sources, scan: Scan | None = None) -> A
     groups, about_groups = read_groups(spec, rows, every_row)
     labelled = labels.codes != UNKNOWN
     codes = np.select([skipped, labelled], [Part.SKIPPED, Part.TEST], Part.UNLABELLED)
-    owners = None if spec.group_by is None else rows.categories(spec.group_by, "group_by")
-    parts = Parts(codes, link(ties_between(rows, owners)), 0.0, [])
+    parts = audit_parts(spec, rows, labels, groups[0].codes, codes)
     groupings, about_cells = size_groups(spec, groups, labels, parts, weights, stratified=True)
     unlabelled = np.flatnonzero(~labelled & (weights > 0))
     population = population_of(spec, labels, parts, groupings, weights, unlabelled)
 
-    warnings += [*labels.warnings, *about_groups, *about_cells, *upload_warnings(rows)]
+    warnings += [*labels.warnings, *about_groups, *parts.warnings, *about_cells]
+    warnings += upload_warnings(rows)
     resolved = spec.model_copy(update=settled_fields(spec, population))
     return AuditPlan(resolved, tuple(warnings), labels.classes, codes, rows, population, decisions)
 

@@ -40,7 +40,8 @@ class JobSpec(JudgedSpec):
     """By default `balanced_accuracy`, but `accuracy` for `fair_n`, as it was published."""
     compare: Comparison | None = None
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    """Of large matrix products. `auto` is bfloat16 for images where the hardware has it."""
+    """Of training. `auto` is bfloat16 for images where the hardware has it. Features, the report
+    and the predictions are always computed in float32."""
     seed: Seed = 0
 
     @property
