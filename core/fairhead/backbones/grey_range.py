@@ -34,7 +34,7 @@ def deep_values(image: Any) -> NDArray[Any] | None:
         return None
     # Pillow keeps only the high byte of 16-bit colour. The other byte order gives the low one.
     high, low = (np.asarray(_decoded(image, swap))[..., :3] for swap in (False, True))
-    return high.astype(np.uint16) << 8 | low
+    return np.asarray(high.astype(np.uint16) << 8 | low)
 
 
 def _decoded(opened: Any, swap_bytes: bool) -> Image.Image:

@@ -131,7 +131,8 @@ class Model:
         return logits, category_warnings(encoder.strangers(table)) if table.num_rows else []
 
     def _score_images(self, data: Any) -> tuple[Floats, list[Notice]]:
-        framing, extents = Framing.of(self.manifest.backbone), []
+        framing = Framing.of(self.manifest.backbone)
+        extents: list[tuple[float, float, float]] = []
         assert framing is not None
 
         def batches() -> Iterator[NDArray[Any]]:

@@ -91,7 +91,7 @@ def _open(image: ImageLike, max_pixels: int) -> Iterator[Image.Image]:
             image = Image.fromarray(image.reshape(image.shape[:2]) if is_grey else image)
     if not isinstance(image, Image.Image | bytes | str | Path):
         raise ValueError("not an image")
-    file = io.BytesIO(image) if isinstance(image, bytes) else image
+    file: Any = io.BytesIO(image) if isinstance(image, bytes) else image
     is_open = isinstance(file, Image.Image)
     with nullcontext(file) if is_open else Image.open(file, formats=FORMATS) as opened:
         if not (opened.width and opened.height):

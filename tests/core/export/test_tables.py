@@ -44,7 +44,8 @@ def test_onnx_gives_a_jobs_predictions_through_gaps_and_odd_names(tmp_path):
 
     strange = frame[:50].assign(city="Atlantis", club=1e9, zip=101.0)
     scores = run_onnx(tmp_path / "model.onnx", strange)["score"]
-    np.testing.assert_allclose(scores, result.model.predict(strange).score, rtol=0, atol=1e-4)
+    with pytest.warns(fairhead.InputWarning, match="Atlantis"):
+        np.testing.assert_allclose(scores, result.model.predict(strange).score, rtol=0, atol=1e-4)
 
 
 def test_onnx_gives_every_classes_score(tmp_path):

@@ -29,10 +29,17 @@ from tests.support import ROOT
 BACKBONE = IMAGE_SPEC["backbone"] | {"name": "test_resnet", "image_size": 16}
 SPEC = {"label": "finding", "sensitive": ["sex"], "backbone": BACKBONE, "method": QUICK_FDR}
 RAMP = np.arange(256).reshape(16, 16)
+(SIDEWAYS := Image.Exif())[0x0112] = 6
 
 
 def tiff(values):
     return image_bytes(Image.fromarray(values), "TIFF")
+
+
+def unsigned_tiff(values):
+    """Pillow marks 32-bit integers as signed, so its SampleFormat tag is rewritten."""
+    tag = struct.pack("<HHI", 339, 3, 1)
+    return tiff(values.astype(np.uint32).view(np.int32)).replace(tag + b"\2", tag + b"\1")
 
 
 def colour_png(values):
@@ -76,9 +83,11 @@ def scans(count=120):
         tiff((RAMP / 255).astype(np.float32)),
         tiff((RAMP * 16).astype(np.float32)),
         tiff((RAMP * 256).astype(np.float32)),
+        unsigned_tiff(RAMP << 24),
         colour_png(RAMP * 16),
+        image_bytes(Image.fromarray(np.rot90(RAMP * 16).astype(np.uint16)), exif=SIDEWAYS),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_a_ramp_of_any_depth_spans_every_grey(file):
     framing = Framing(16, grey_range=choose_grey_range(np.array([extent(file)], dtype=float)))
