@@ -83,7 +83,7 @@ def refuse_lost_zeros(name: str, column: Column, codes: Iterable[str]) -> None:
 
 
 @dataclass(frozen=True)
-class Strangers:
+class NewValues:
     """A column's values that training never met as they are written, commonest first."""
 
     known: Sequence[str]
@@ -105,7 +105,7 @@ class Strangers:
         )
 
 
-def respelled_warnings(columns: Mapping[str, Strangers]) -> list[Notice]:
+def respelled_warnings(columns: Mapping[str, NewValues]) -> list[Notice]:
     return [
         Notice(
             "respelled_values",
@@ -119,7 +119,7 @@ def respelled_warnings(columns: Mapping[str, Strangers]) -> list[Notice]:
     ]
 
 
-def category_warnings(columns: Mapping[str, Strangers]) -> list[Notice]:
+def category_warnings(columns: Mapping[str, NewValues]) -> list[Notice]:
     """For a model's inputs, wherever it meets new rows: in a job, or in `Model.predict`."""
     unseen = [each.describe_unseen(name) for name, each in columns.items() if each.unseen]
     message = (

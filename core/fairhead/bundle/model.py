@@ -128,7 +128,7 @@ class Model:
         logits = self._logits(
             encoder.encode(table.slice(start, most)) for start in range(0, table.num_rows, most)
         )
-        return logits, category_warnings(encoder.strangers(table)) if table.num_rows else []
+        return logits, category_warnings(encoder.new_values(table)) if table.num_rows else []
 
     def _score_images(self, data: Any) -> tuple[Floats, list[Notice]]:
         framing = Framing.of(self.manifest.backbone)

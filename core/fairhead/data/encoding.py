@@ -30,7 +30,7 @@ from fairhead.data.values import (
 from fairhead.data.vectors import blocks, first_width
 from fairhead.errors import InputError, suggest
 from fairhead.population import UNKNOWN
-from fairhead.spellings import Strangers, colliding_codes, match_spellings, refuse_lost_zeros
+from fairhead.spellings import NewValues, colliding_codes, match_spellings, refuse_lost_zeros
 
 MAX_CATEGORIES = 256
 _LARGEST = float(np.finfo(np.float32).max)
@@ -128,7 +128,7 @@ class _Categorical:
         found, keys, _ = self._read(column)
         return np.append(hash_text(keys), np.uint64(0))[found.codes]
 
-    def strangers(self, column: Column) -> Strangers:
+    def new_values(self, column: Column) -> NewValues:
         found, keys, respelled = self._read(column)
         is_known = np.asarray(pc.is_in(keys, pa.array(self.values, pa.string())))
         # With more values than inputs, a value that sets none may well have been met in training.
@@ -137,7 +137,7 @@ class _Categorical:
         unseen = zip(found.names.take(order).to_pylist(), counts[order].tolist(), strict=True)
         if not self.as_written and (codes := colliding_codes(column)):
             respelled[codes[1]] = codes[0]
-        return Strangers(self.values, respelled, dict(unseen))
+        return NewValues(self.values, respelled, dict(unseen))
 
     def _read(self, column: Column) -> tuple[Categories, pa.Array, dict[str, str]]:
         """The column's values, their keys as training spelled them, and the loose matches."""
@@ -296,10 +296,10 @@ class TableEncoder:
             start += entry.width
         return PackedRows(is_dense, dense, hot)
 
-    def strangers(self, table: pa.Table) -> dict[str, Strangers]:
+    def new_values(self, table: pa.Table) -> dict[str, NewValues]:
         """By column, the categories that training never met."""
         categorical = (entry for entry in self._inputs if isinstance(entry, _Categorical))
-        return {entry.name: entry.strangers(table[entry.name]) for entry in categorical}
+        return {entry.name: entry.new_values(table[entry.name]) for entry in categorical}
 
     def fingerprints(self, table: pa.Table) -> Hashes:
         """A hash of each row's values in the encoder's columns."""

@@ -1,4 +1,4 @@
-"""What a cell means, whichever type it arrives in: a number, a category, or nothing."""
+"""Reads a column of any Arrow type as numbers or as categories, with missing values."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""What a job owes to the model that it started from: its figures, and the shape of its head."""
+"""For a job that starts from a stored model: that model's logits, and its last layer's layout."""
 
 from dataclasses import replace
 

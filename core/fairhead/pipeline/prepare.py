@@ -135,5 +135,5 @@ def _about_values(
 ) -> list[Notice]:
     """Among rows that are drawn at random, a few new categories are expected, and no news."""
     is_drawn = not stored and len(plan.dataset_rows) == 1 and plan.spec.split.column is None
-    strangers = encoder.strangers(table)
-    return respelled_warnings(strangers) if is_drawn else category_warnings(strangers)
+    new_values = encoder.new_values(table)
+    return respelled_warnings(new_values) if is_drawn else category_warnings(new_values)

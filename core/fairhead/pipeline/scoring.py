@@ -123,7 +123,7 @@ class _Scorer:
         if self.encoder is None:
             grey_range = self.model.manifest.backbone.grey_range
             return grey_range_warnings(image_extents(self.plan, cache), grey_range)
-        return category_warnings(self.encoder.strangers(self.features))
+        return category_warnings(self.encoder.new_values(self.features))
 
     def _inputs(self) -> Inputs:
         encoder, table = self.encoder, self.features

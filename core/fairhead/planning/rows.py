@@ -1,4 +1,4 @@
-"""The rows of a job's datasets, one dataset after another."""
+"""A job's datasets, concatenated into one sequence of rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from fairhead.data.values import Categories, as_text, categories, is_number, num
 from fairhead.data.vectors import flawed
 from fairhead.errors import InputError, suggest
 from fairhead.limits import DEFAULT_LIMITS, Limits
-from fairhead.spellings import Strangers, colliding_codes, match_spellings, refuse_lost_zeros
+from fairhead.spellings import NewValues, colliding_codes, match_spellings, refuse_lost_zeros
 
 _OUTCOME_FIELDS = ("label", "prediction_column")
 
@@ -119,7 +119,7 @@ class Rows:
         Labels and decisions are left alone, since `label_map` names them as they are written.
         """
         found = self.unmatched_categories(name, field)
-        if field in _OUTCOME_FIELDS or not (matched := self.strangers(found).respelled):
+        if field in _OUTCOME_FIELDS or not (matched := self.new_values(found).respelled):
             return found
         names = found.names.to_pylist()
         places = {value: place for place, value in enumerate(names)}
@@ -128,21 +128,22 @@ class Rows:
         return Categories(found.keys.take(kept), found.names.take(kept), recode(found.codes, new))
 
     def unmatched_categories(self, name: str, field: str | None = None) -> Categories:
+        """With each dataset's own spellings."""
         columns = [dataset.table([name], compact=True)[name] for dataset in self.datasets]
         as_written = field not in _OUTCOME_FIELDS and bool(colliding_codes(columns[0]))
         return categories(_join(name, columns), name, field=field, as_written=as_written)
 
-    def strangers(self, found: Categories) -> Strangers:
+    def new_values(self, found: Categories) -> NewValues:
         """The values that the main dataset lacks."""
         if len(self.datasets) == 1:
-            return Strangers((), {}, {})
+            return NewValues((), {}, {})
         in_main = found.counts(self.origins == 0) > 0
         known = found.names.filter(in_main).to_pylist()
         others = found.names.filter(~in_main).to_pylist()
         counts = zip(others, found.counts()[~in_main].tolist(), strict=True)
         are_codes = bool(colliding_codes(found.keys))
         matched = match_spellings(others, known, numbers=not are_codes)
-        return Strangers(known, matched, {v: n for v, n in counts if n and v not in matched})
+        return NewValues(known, matched, {v: n for v, n in counts if n and v not in matched})
 
     def numbers(self, name: str, field: str | None = None) -> Floats:
         return numbers(self.table([name])[name], name, field=field)

@@ -13,8 +13,8 @@ def check_spellings(spec: JudgedSpec, rows: Rows) -> list[Notice]:
     """Refuses labels that would be split or merged, and warns of groups that may be."""
     if spec.label is not None and spec.label_threshold is None:
         _check_label(spec, spec.label, rows)
-    strangers = {
-        each.column: rows.strangers(rows.unmatched_categories(each.column, f"sensitive.{index}"))
+    new_values = {
+        each.column: rows.new_values(rows.unmatched_categories(each.column, f"sensitive.{index}"))
         for index, each in enumerate(spec.attributes)
         if len(rows.datasets) > 1 and not each.bins
     }
@@ -24,10 +24,10 @@ def check_spellings(spec: JudgedSpec, rows: Rows) -> list[Notice]:
             f"The held-out datasets have groups of their own: {each.describe_unseen(name)}. If "
             "they are other spellings, spell them alike, or their figures stay apart.",
         )
-        for name, each in strangers.items()
+        for name, each in new_values.items()
         if each.unseen
     ]
-    return [*respelled_warnings(strangers), *new_groups]
+    return [*respelled_warnings(new_values), *new_groups]
 
 
 def _check_label(spec: JudgedSpec, label: str, rows: Rows) -> None:
@@ -42,7 +42,7 @@ def _check_label(spec: JudgedSpec, label: str, rows: Rows) -> None:
     if len(rows.datasets) == 1:
         return
     mapped = {label_key(value): label_key(target) for value, target in spec.label_map.items()}
-    respelled = rows.strangers(rows.unmatched_categories(label, "label")).respelled
+    respelled = rows.new_values(rows.unmatched_categories(label, "label")).respelled
     apart = {
         other: first
         for other, first in sorted(respelled.items())

@@ -27,7 +27,7 @@ class Inputs:
     image_size: int | None = None
     keys: RowKeys | None = None
     read_on_device: Callable[[Ints, torch.device], torch.Tensor] | None = None
-    """Faster on a GPU, and not the same to the last grey level."""
+    """Decodes on the GPU. Its pixels can differ from Pillow's by a level or two."""
     batch_factor: int = 1
 
     def batches(self, rows: Ints) -> list[Ints]:

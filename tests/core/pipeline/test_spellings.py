@@ -63,7 +63,7 @@ def test_another_spelling_sets_the_same_input(trained, later):
     ],
 )
 def test_a_doubtful_spelling_is_named_beside_the_trained_one(trained, later, code, both):
-    (warning,) = category_warnings(fitted(trained).strangers(pa.table({"x": later})))
+    (warning,) = category_warnings(fitted(trained).new_values(pa.table({"x": later})))
     assert warning.code == code
     assert "'x'" in warning.message
     assert both in warning.message
