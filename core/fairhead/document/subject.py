@@ -72,7 +72,7 @@ def counting(reading: Reading) -> Iterator[Fact]:
     parts = (f"{count:,} {part}" for part, count in report["rows"].items() if count)
     joined = reading.rows - report["rows"]["test"]
     note = f". {joined:,} of the unlabelled rows join the test rows in selection rates."
-    yield Fact("Rows", ", ".join(parts) + (note if joined > 0 else ""))
+    yield Fact("Rows", ", ".join(parts) + (note if 0 < joined < reading.rows else ""))
     yield Fact("Weights", weighting(reading) or "Every row counts the same.")
 
 

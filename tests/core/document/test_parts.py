@@ -43,6 +43,7 @@ def test_the_selection_table_counts_the_favourable_outcome_and_the_unknown(job):
 def test_the_histograms_are_those_of_the_scores(job):
     result, rows = job
     scores = result.report["scores"]
+    assert len(scores["groups"]) == 4
     for group in scores["groups"]:
         own = rows.score[(rows.sex == group["key"]["sex"]) & (rows.age == group["key"]["age"])]
         expected = np.histogram(own, scores["edges"])[0] / len(own)
