@@ -93,8 +93,7 @@ class Reading:
 
 def labelled_rows(counted: Json) -> int:
     """Of a section or a group. Older reports counted only rows with a label."""
-    rows: int = counted.get("labelled_rows", counted["rows"])
-    return rows
+    return int(counted["labelled_rows" if "labelled_rows" in counted else "rows"])
 
 
 def budget_mark(entry: Json) -> str:
