@@ -2,7 +2,7 @@
 
 import base64
 import re
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 import pytest
@@ -114,14 +114,18 @@ def test_every_figure_is_the_jsons(shown):
     assert all(cell[0] in summary for cell in [*notion_row[1:3], *second_row[1:]])
 
     tables = page.locator(".selection").all()
-    for grouping, table in zip(report["selection"]["groupings"], tables, strict=True):
+    kinds = [("selected", "selection_rate", "impact_ratio")]
+    if report["selection"]["median_score"] is not None:
+        kinds.append(("scoring", "scoring_rate", "scoring_impact_ratio"))
+    expected = product(kinds, report["selection"]["groupings"])
+    for ((count, rate, ratio_name), grouping), table in zip(expected, tables, strict=True):
         for group, row in zip(grouping["groups"], rows_of(table)[1:], strict=True):
             assert numbers(row[1]) == [group["rows"]]
-            if group["rows"] and group["selected"] is not None:
-                ratio = group["impact_ratio"]["value"]
-                assert numbers(row[2]) == [group["selected"]]
-                assert_shows(row[3], group["selection_rate"], "percent")
-                assert_shows(row[4], group["impact_ratio"], "plain")
+            if group["rows"] and group[count] is not None:
+                ratio = group[ratio_name]["value"]
+                assert numbers(row[2]) == [group[count]]
+                assert_shows(row[3], group[rate], "percent")
+                assert_shows(row[4], group[ratio_name], "plain")
                 assert bool(row[5][0]) == bool(group["key"] and ratio is not None and ratio < 0.8)
 
 
