@@ -10,6 +10,7 @@ from fairhead.data.dataset import Dataset, dataset_from_table, read_dataset
 from fairhead.data.options import ReadOptions
 from fairhead.errors import InputError
 from fairhead.pipeline import Result, run_job
+from fairhead.pipeline.provenance import Identity
 from fairhead.planning.plan import Sources
 from fairhead.progress import OnProgress
 from fairhead.spec import AnySpec, AuditSpec, JobSpec
@@ -78,7 +79,11 @@ def _run(
             {model: Path(model) for model in job.stored_models.values()},
         )
         folder = Path(cache or Path(scratch, "cache"))
-        return run_job(job, sources, cache=folder, device=device, on_progress=on_progress)
+        paths = {name: data for name, data in given.items() if isinstance(data, str | PathLike)}
+        identity = Identity(filenames={name: Path(path).name for name, path in paths.items()})
+        return run_job(
+            job, sources, cache=folder, device=device, on_progress=on_progress, identity=identity
+        )
 
 
 def _open(data: Any, folder: Path, options: ReadOptions) -> Dataset:

@@ -60,7 +60,7 @@ class Archive:
         if len(found) == 1 and _METADATA.search(found[0]):
             return {found[0]: None}
         splits = {name: match[1].lower() for name in found if (match := _SPLIT_TABLE.search(name))}
-        if len(found) == len(set(splits.values())) > 1:
+        if len(found) == len(set(splits.values())) > 1 and self.example:
             return dict(splits)
         if len(found) > 1:
             raise InputError(

@@ -72,7 +72,7 @@ class Survey:
     """Whether every cell with a comma could be a list of two codes, as `1,2` could."""
     units: set[str] = field(default_factory=set)
     is_decorated: bool = False
-    """Whether a cell has a unit or full-width characters."""
+    """Whether a cell has a unit, or a character outside ASCII."""
     has_trailing_zero: bool = False
     has_few_values: bool = True
     twin: str | None = None
@@ -144,6 +144,8 @@ class TextColumns:
         self.converters: dict[str, Converter] = {}
         self._context, self._separator = context, separator
         self._kept_as_written: list[str] = []
+        self._proven: set[DecimalMark] = set()
+        """The decimal marks that some column's cells leave no doubt about."""
 
     def see(self, name: str, cells: pa.Array) -> None:
         cells = without_values(cells, self._context.options.missing)
@@ -156,8 +158,10 @@ class TextColumns:
         kinds = dict.fromkeys(skipped, "text") | context.options.types
         surveys = {n: s for n, s in self.surveys.items() if kinds.get(n) != "text"}
         provers = [s for s in surveys.values() if s.marked and len(s.decimals) == 1]
+        self._proven = {mark for prover in provers for mark in prover.decimals}
+        only_pairs = all(prover.may_be_pairs for prover in provers)
         for name, survey in surveys.items():
-            if convert := self._converter(name, survey, provers):
+            if convert := self._converter(name, survey, only_pairs):
                 self.converters[name] = convert
             elif name in kinds:
                 mark = context.options.decimal or "."
@@ -172,14 +176,14 @@ class TextColumns:
         }
         return pa.record_batch(text | typed | written)
 
-    def _converter(self, name: str, survey: Survey, provers: list[Survey]) -> Converter | None:
+    def _converter(self, name: str, survey: Survey, only_pairs: bool) -> Converter | None:
         if not survey.has_values:
             return None
         if "boolean" in survey.forms:
             return lambda cells: _bare(without_markers(cells)).cast(pa.bool_())
         if "vector" in survey.forms and survey.has_long_list:
             return to_vectors
-        if (mark := self._decimal_mark(name, survey, provers)) is None:
+        if (mark := self._decimal_mark(name, survey, only_pairs)) is None:
             return None
         is_assumed = name in self._context.formats and self._context.formats[name].is_assumed
         is_plain_number = mark == "." and "plain" in survey.forms
@@ -197,12 +201,11 @@ class TextColumns:
         kind = pa.int64() if "integer" in survey.forms else pa.float64()
         return partial(_cast, kind=kind, is_decorated=survey.is_decorated)
 
-    def _decimal_mark(self, name: str, survey: Survey, provers: list[Survey]) -> DecimalMark | None:
+    def _decimal_mark(self, name: str, survey: Survey, only_pairs: bool) -> DecimalMark | None:
         """None if the column holds no numbers. Records the mark, and warns if it is in doubt."""
         if not (survey.marked and survey.decimals):
             return max(survey.decimals, default=None)
-        given, separator = self._context.options.decimal, self._separator
-        proven = {mark for prover in provers for mark in prover.decimals}
+        given, separator, proven = self._context.options.decimal, self._separator, self._proven
         is_declared = name in self._context.options.types
         if given:
             mark, basis, in_doubt = given, "given", False
@@ -212,7 +215,7 @@ class TextColumns:
                 return None  # Beside decimal points, a quoted "1,2" is a list of codes.
             in_doubt = mark == "," and survey.may_be_pairs and (separator != ";" or "." in proven)
         else:
-            mark, basis = _assume_mark(name, survey, provers, separator), "assumed"
+            mark, basis = _assume_mark(name, survey, proven, only_pairs, separator), "assumed"
             is_usual = mark == "." and ("." in proven or "," not in survey.marked)
             in_doubt = separator == ";" or not is_usual
         if mark not in survey.decimals:
@@ -231,11 +234,15 @@ class TextColumns:
         return mark
 
 
-def _assume_mark(name: str, survey: Survey, provers: list[Survey], separator: str) -> DecimalMark:
-    """For a column whose cells, such as `3,089`, all fit both marks."""
-    proven = {mark for prover in provers for mark in prover.decimals}
+def _assume_mark(
+    name: str, survey: Survey, proven: set[DecimalMark], only_pairs: bool, separator: str
+) -> DecimalMark:
+    """For a column whose cells, such as `3,089`, all fit both marks.
+
+    `only_pairs` says that the commas behind `proven` could all be those of lists, as in `1,2`.
+    """
     # Semicolons are the separator of places that write decimal commas.
-    if proven == {","} and (separator == ";" or not all(p.may_be_pairs for p in provers)):
+    if proven == {","} and (separator == ";" or not only_pairs):
         return ","
     if proven == {"."} or (separator == "," and proven != {","}):
         return "."
@@ -300,8 +307,12 @@ def to_vectors(cells: pa.Array) -> pa.Array:
 
 
 def to_numbers(cells: pa.Array, name: str, mark: DecimalMark) -> pa.Array:
-    """As float64, without units and thousands marks. A cell that is no number is refused."""
+    """As float64, without units and thousands marks. A cell that is no number is refused.
+
+    `(5)` and `5-` are negative. No survey takes them for numbers, so that needs the option `types`.
+    """
     text = _bare(without_markers(cells))
+    text = pc.replace_substring_regex(text, r"^\((.+)\)$|^(.+)-$", r"-\1\2")
     ungrouped = pc.replace_substring_regex(text, rf"[^\d{mark}+-]", "")
     text = pc.if_else(matches(text, _GROUPED[mark]), ungrouped, text)
     if mark == ",":
@@ -317,8 +328,8 @@ def _cast(cells: pa.Array, kind: pa.DataType, is_decorated: bool) -> pa.Array:
 
 def _bare(text: pa.Array) -> pa.Array:
     """With ASCII digits and signs, and no currency or percent sign. Gives `text` itself if it
-    has nothing to change."""
-    if not pc.any(pc.match_substring_regex(text, r"[\p{Sc}%\x{2212}\x{ff01}-\x{ff5e}]")).as_py():
+    is ASCII without those."""
+    if not pc.any(pc.match_substring_regex(text, r"[$%]|[^[:ascii:]]")).as_py():
         return text
     # NFKC would also turn 10² into 102, so it is kept from cells with such characters.
     is_wide = matches(text, r"[ -~\p{Sc}\x{2212}\x{ff01}-\x{ff5e}]*")

@@ -13,7 +13,6 @@ import pyarrow.parquet as pq
 
 from fairhead.data.archive import FILE_NAME, Archive
 from fairhead.data.cell_types import apply_options, read_again, without_values
-from fairhead.data.checks import Inspection
 from fairhead.data.columns import (
     AS_WRITTEN,
     ReadContext,
@@ -23,6 +22,7 @@ from fairhead.data.columns import (
     skip_rows,
     visible,
 )
+from fairhead.data.inspection import Inspection
 from fairhead.data.options import AUTOMATIC, CellFormat, ReadOptions
 from fairhead.data.profile import ColumnProfile, DatasetProfile, profile_column, profile_columns
 from fairhead.data.readers.archives import find_missing, read_metadata
@@ -189,9 +189,9 @@ def _store(batches: Iterable[pa.RecordBatch], folder: Path, context: ReadContext
     path, columns, inspection = folder / _TABLE, [], Inspection()
     _write(batches, path, context.limits)
     for column, tally in profile_columns(path):
-        inspection.see(column, tally)
         columns.append(column.model_copy(update={"format": _format(column, context)}))
-    inspection.refuse_stray_rows(context.options, has_header=bool(context.headers))
+        inspection.see(columns[-1], tally)
+    inspection.check_edges(context.options, is_text_file=bool(context.headers))
     profile = DatasetProfile(
         kind="table",
         rows=pq.read_metadata(path).num_rows,

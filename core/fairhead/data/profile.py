@@ -131,7 +131,7 @@ def profile_column(field: pa.Field, parts: Iterable[pa.Array]) -> tuple[ColumnPr
         width=width,
         flaw=flaw if width else None,
     )
-    return profile, Tally(pa.nulls(0), np.zeros(0, dtype=np.int64))
+    return profile, Tally(pa.nulls(0), np.zeros(0, dtype=np.int64), "...", "...")
 
 
 def _profile_values(field: pa.Field, parts: Iterable[pa.Array]) -> tuple[ColumnProfile, Tally]:

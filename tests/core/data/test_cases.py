@@ -5,6 +5,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+import fairhead
 from fairhead.data.dataset import read_dataset
 from fairhead.data.options import CellFormat, ReadOptions
 from fairhead.data.tables import as_table
@@ -77,7 +78,7 @@ def test_a_case_that_needs_an_option_is_refused_with_its_name(tmp_path, name, fi
     ("name", "code", "words"),
     [
         ("missing-as-minus-999.csv", "possible_missing_code", ["'score'", "missing=-999"]),
-        ("money-percent-exempt.csv", "possible_missing_code", ["'ratio'", "missing='Exempt'"]),
+        ("money-percent-exempt.csv", "possible_missing_code", ["'ratio'", "missing=Exempt"]),
         ("codes-with-trailing-zeros.csv", "merged_codes", ["'code'", "code:text"]),
         ("repeated-column-name.csv", "renamed_column", ["'score.1'"]),
         ("decimal-commas-score.csv", "assumed_decimal", ["'weight'", "3089", "decimal"]),
@@ -149,3 +150,26 @@ def test_a_mark_means_what_it_meant_in_training_unless_the_cells_prove_otherwise
     like = {"x": CellFormat(number=True, **like)}
     assert read_dataset(path, tmp_path).read_like(like).table()["x"].to_pylist() == [value]
     assert as_table(path, like)["x"].to_pylist() == [value]
+
+
+@pytest.mark.parametrize(
+    ("name", "spec", "least"),
+    [
+        ("missing-as-minus-999.csv", {"label": "hired", "read": {"missing": ["-999"]}}, 0.72),
+        ("numbers-as-strings.jsonl", {"label": "hired"}, 0.72),
+        ("money-percent-exempt.csv", {"label": "approved", "read": {"missing": ["Exempt"]}}, 0.72),
+        (
+            "codes-with-trailing-zeros.csv",
+            {"label": "returned", "categorical": ["code"], "read": {"types": {"code": "text"}}},
+            1,
+        ),
+    ],
+)
+def test_a_model_learns_from_the_columns_that_were_misread(name, spec, least):
+    report = fairhead.finetune(CASES / name, sensitive=["sex"], **spec).report
+    assert report["test"]["before"]["balanced_accuracy"]["value"] >= least
+
+
+def test_a_job_repeats_its_datasets_warnings():
+    result = fairhead.finetune(CASES / "missing-as-minus-999.csv", label="hired", sensitive=["sex"])
+    assert "possible_missing_code" in [warning["code"] for warning in result.report["warnings"]]

@@ -103,6 +103,28 @@ def test_a_row_of_units_is_refused_until_it_is_skipped(read, units):
     assert read(content, header=True).profile.rows == 25
 
 
+def test_totals_above_the_rows_are_refused(read):
+    assert "totals" in refusal(read, f"{HEADER}\nAll,{SUMS[0]},{SUMS[1]}\n{BODY}").message
+
+
+def test_a_first_row_of_dashes_gets_a_warning(read):
+    (warning,) = read(f"{HEADER}\n,-,-\n{BODY}").profile.warnings
+    assert warning.code == "empty_first_row"
+
+
+def test_lines_around_json_records_are_named_and_can_be_skipped(read):
+    content = f"// exported\n{WRITERS['json lines'](FRAME)}// end\n"
+    assert refusal(read, content).code == "malformed_json"
+    assert read(content, skip_rows=1, skip_footer=1).table().to_pydict() == COLUMNS
+
+
+@pytest.mark.parametrize("negative", ["(1,250.5)", "1250.5-"])
+def test_an_accountants_negative_numbers_need_the_option_types(read, negative):
+    content = f'{HEADER}\nf,1,"{negative}"\n{BODY}'
+    assert "pay:number" in read(content).profile.warnings[0].message
+    assert read(content, types={"pay": "number"}).table()["pay"][0].as_py() == -1250.5
+
+
 def test_a_workbooks_rows_are_skipped_by_their_numbers(read):
     rows = [[], ["Pay\nreport", "2024", "draft"], NAMES, *ROWS, [], ["Source:\npayroll"]]
     assert read(workbook(rows=rows), skip_rows=2, skip_footer=1).table().to_pydict() == COLUMNS
@@ -124,6 +146,7 @@ def test_a_refusal_counts_the_skipped_lines(read):
     [
         "name,,,kind\nann,x,u,a\nbob,y,v,b\ncy,z,w,c\n",
         "sex,,,\nf,a,u,1.5\nm,b,v,2.5\nf,c,w,3.5\n",
+        "sex,kind\nf,a,u,k\nm,b,v,l\nf,c,w,n\n",
         "sex,,,\nf,a,u,k\nm,b,v,l\nf,c,w,n\n",
     ],
 )

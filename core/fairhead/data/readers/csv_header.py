@@ -89,12 +89,13 @@ def _find_separator(lines: Sequence[str]) -> str:
 
 
 def _count_titles(rows: Sequence[_Row]) -> int:
-    """A sparse line as wide as the table may be a padded title, or a header with empty names."""
+    """A line with few names may be a title, or a header with empty names."""
     widest = sorted(row.filled for row in rows)[len(rows) * 3 // 4]
     start = next((i for i, row in enumerate(rows) if not _is_title(row, widest)), 0)
     title, header, below = rows[start - 1], rows[start], rows[start + 1 :]
-    if start and len(title.cells) == len(header.cells) and not title.cells[0].startswith("#"):
-        is_apart = title.filled == 1 or header.line > title.line + 1
+    if start and len(title.cells) > 1 and not title.cells[0].startswith("#"):
+        is_apart = title.filled == 1 or len(title.cells) < len(header.cells)
+        is_apart |= header.line > title.line + 1
         is_header = is_apart or _has_word_over_numbers(header, below)
         if not is_header or _count_recurring(header, below) or _looks_like_data(header, below):
             raise InputError(

@@ -33,7 +33,7 @@ _SIGNATURES: dict[Format, bytes] = {
     "zip": rb"PK[\x03\x05]",
     "workbook": rb"\xd0\xcf\x11\xe0",
 }
-_JSON = r'\ufeff?\s*(\[\s*)?\{\s*["}]'
+_JSON = r'\ufeff?(?>\s|(//|#|```).*)*+(\[\s*)?\{\s*["}]'
 _REFUSED = {
     "XML or HTML": rb"(?i)(\xef\xbb\xbf)?\s*<(\?xml|!doctype|html)",
     "a single NumPy array": rb"\x93NUMPY",
@@ -47,7 +47,7 @@ _REFUSED = {
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "META-INF/manifest.xml"}
 _ARFF = rb"(?i)(\xef\xbb\xbf)?(?>\s|%.*)*+@relation\s"
 _TABLE_NAME = re.compile(
-    r"(?i)(?<!metadata)\.(csv|tsv|tab|txt|data?|jsonl?|ndjson|parquet|xlsx?|ods|npz|arff)(\.gz)?$"
+    r"(?i)(?<!\bmetadata)\.(csv|tsv|tab|txt|data?|jsonl?|ndjson|parquet|xlsx?|ods|npz|arff)(\.gz)?$"
 )
 _DOCUMENT = re.compile(r"(?i)(^|/)(readme|licen[cs]e)[^/]*$|\.(md|pdf|names|html|docx?)$")
 _NAMES_SEEN = 50_000

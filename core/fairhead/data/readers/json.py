@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from fairhead.arrays import Ints
 from fairhead.data.cell_types import TextColumns, to_vectors
 from fairhead.data.columns import INDEX_NAMES, ReadContext, batch_rows, check_names, skip_rows
+from fairhead.data.options import ReadOptions
 from fairhead.data.readers.streams import connect, decoded
 from fairhead.data.refusals import check_columns
 from fairhead.data.values import simplify, without_markers
@@ -30,9 +31,8 @@ def read_json(source: Path, context: ReadContext) -> Iterator[pa.RecordBatch]:
     columns = TextColumns(context, ",")
     kinds: dict[str, set[str]] = defaultdict(set)
     rows = 0
-    records = _records(body, layout, f"{_FIELDS}, json_type(json, '$.*')", row_bytes)
-    for batch in skip_rows(records, options):
-        values, types = _values(batch), batch[3].flatten()
+    for batch in _records(body, layout, f"{_FIELDS}, json_type(json, '$.*')", row_bytes, options):
+        values, types = simplify(batch[2].flatten()), batch[3].flatten()
         for key, places, _ in _by_key(batch[1], rows):
             cells = values.take(places)
             columns.see(key, cells)
@@ -42,18 +42,14 @@ def read_json(source: Path, context: ReadContext) -> Iterator[pa.RecordBatch]:
             check_columns(len(kinds), context.limits.max_columns)
         rows += len(batch)
     _settle(columns, kinds, rows, context)
-    records = _records(body, layout, _FIELDS, row_bytes + 8 * len(kinds))
-    for batch in skip_rows(records, options):
-        values, found = _values(batch), dict.fromkeys(kinds, pa.nulls(len(batch), pa.string()))
+    for batch in _records(body, layout, _FIELDS, row_bytes + 8 * len(kinds), options):
+        values = simplify(batch[2].flatten())
+        found = dict.fromkeys(kinds, pa.nulls(len(batch), pa.string()))
         for key, places, owners in _by_key(batch[1], 0):
             slots = np.full(len(batch), -1)
             slots[owners] = places
             found[key] = values.take(pa.array(slots, mask=slots < 0))
         yield columns.convert(found)
-
-
-def _values(batch: pa.RecordBatch) -> pa.Array:
-    return simplify(batch[2].flatten())
 
 
 def _copy(source: Path, body: Path, context: ReadContext) -> tuple[str, float]:
@@ -71,7 +67,9 @@ def _copy(source: Path, body: Path, context: ReadContext) -> tuple[str, float]:
     return layout, row_bytes
 
 
-def _records(body: Path, layout: str, fields: str, row_bytes: float) -> Iterator[pa.RecordBatch]:
+def _records(
+    body: Path, layout: str, fields: str, row_bytes: float, options: ReadOptions
+) -> Iterator[pa.RecordBatch]:
     query = (
         f"SELECT {fields} FROM read_json_objects($path, format = $layout, ignore_errors = $lines,"
         " compression = 'uncompressed', hive_partitioning = false)"
@@ -82,7 +80,7 @@ def _records(body: Path, layout: str, fields: str, row_bytes: float) -> Iterator
         try:
             rows = 0
             reader = connection.sql(query, params=given).to_arrow_reader(batch_rows(2 * row_bytes))
-            for batch in reader:
+            for batch in skip_rows(reader, options):
                 if (
                     bad := pc.index(pc.equal(batch[0].fill_null(""), "OBJECT"), False).as_py()
                 ) >= 0:
@@ -149,5 +147,6 @@ def _malformed(message: str) -> InputError:
         "malformed_json",
         message,
         hint="Write one object on each line, as pandas does with "
-        'to_json(orient="records", lines=True).',
+        'to_json(orient="records", lines=True). The options skip_rows and skip_footer leave out '
+        "other lines.",
     )

@@ -1,0 +1,138 @@
+"""Finds rows that are not data, which are refused, and columns that need an option."""
+
+import math
+import re
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from fairhead.arrays import Floats
+from fairhead.data.options import ReadOptions
+from fairhead.data.profile import ColumnProfile, Tally
+from fairhead.data.values import MARKERS, matches, show, show_some, without_markers
+from fairhead.errors import InputError
+from fairhead.notices import Notice
+
+_NUMERAL = r"[-+(\x{2212}]*\p{Sc}? ?[-+]?[.,]?\p{Nd}[\p{Nd},.'\pZ]*([eE][-+]?\d+)?[-%)\p{Sc}]?"
+_TOTAL = re.compile(r"(?i)(grand |sub-?)?(totals?|sum|summe|gesamt|average|mean)( ?[:(].*)?")
+_NOTE = re.compile(r"(?i)[*#©†]|(sources?|notes?|generated|exported|total)\b|\(?\d+ rows")
+_NINES = (-99, *(sign * (10**digits - 1) for digits in range(3, 10) for sign in (-1, 1)))
+_FEW = 3
+_MANY = 10
+
+
+@dataclass
+class _Edge:
+    """The first or the last row, gathered column by column."""
+
+    cells: list[object] = field(default_factory=list)
+    """Those with a value."""
+    words: int = 0
+    numbers: int = 0
+    """Both count only the cells in columns of numbers."""
+    is_total: bool = False
+    has_remark: bool = False
+
+    def see_number(self, cell: float, tally: Tally) -> None:
+        self.numbers += 1
+        if tally.counts.sum() > _MANY and math.isclose(2 * cell, tally.sum, rel_tol=1e-6):
+            largest = np.abs(np.asarray(tally.values, dtype=np.float64)).max()
+            self.is_total |= len(tally.values) > 2 and abs(cell) >= largest
+
+    def see_text(self, cell: str, tally: Tally, among_numbers: bool) -> None:
+        is_word = among_numbers and not matches(pa.array([cell]), _NUMERAL)[0]
+        self.words += is_word
+        self.numbers += among_numbers and not is_word
+        if tally.count(cell) <= 1 and (rows := tally.counts.sum()) > _FEW:
+            self.is_total |= not self.cells and bool(_TOTAL.fullmatch(cell))
+            is_sentence = " " in cell and 2 * len(tally.values) < rows
+            self.has_remark |= bool(is_word or is_sentence or _NOTE.match(cell))
+
+    @property
+    def is_words(self) -> bool:
+        return self.words > 0 and not self.numbers
+
+
+class Inspection:
+    """Sees a table's columns one by one, and then judges its first and last rows."""
+
+    def __init__(self) -> None:
+        self.warnings: list[Notice] = []
+        self._first, self._last = _Edge(), _Edge()
+        self._columns = 0
+
+    def see(self, column: ColumnProfile, tally: Tally) -> None:
+        self._columns += 1
+        is_number, among_numbers = column.type in ("integer", "number"), False
+        if is_number:
+            self._look_for_nines(column.name, np.asarray(tally.values, dtype=np.float64))
+        elif column.type == "text" and not (column.format and column.format.text):
+            among_numbers = self._look_for_numbers(column.name, tally)
+        for edge, cell in ((self._first, tally.first), (self._last, tally.last)):
+            if cell is None or str(cell).lower() in MARKERS:
+                continue
+            if is_number:
+                edge.see_number(float(cell), tally)
+            elif column.type == "text":
+                edge.see_text(cell, tally, among_numbers)
+            edge.cells.append(cell)
+
+    def check_edges(self, options: ReadOptions, *, is_text_file: bool) -> None:
+        """Words among numbers are a sign only in a text file or a workbook."""
+        first, last = self._first, self._last
+        if is_text_file and options.skip_rows != 0 and options.header is None:
+            if first.is_words or first.is_total:
+                what = "totals" if first.is_total else "a second header, or a row of units"
+                raise InputError(
+                    "second_header",
+                    f"The first row looks like {what}: {show_some(first.cells, 5)}.",
+                    field="skip_rows",
+                    hint="If it names the columns, set the option skip_rows to the number of lines "
+                    "above it. Otherwise skip it too, and name the columns with the option "
+                    "columns. If it is data, set header=true.",
+                )
+            if not first.cells and self._columns > 1:
+                message = "The first row has only markers such as '-', and may be a row of units."
+                self.warnings.append(Notice("empty_first_row", message))
+        is_note = last.has_remark and len(last.cells) == 1 and self._columns > 1
+        is_footer = last.is_total or is_note or (is_text_file and last.is_words)
+        if is_footer and options.skip_footer != 0:
+            raise InputError(
+                "footer_row",
+                f"The last row looks like {'totals' if last.is_total else 'a footnote'}: "
+                f"{show_some(last.cells, 5)}.",
+                field="skip_footer",
+                hint=f"Set the option skip_footer to {(options.skip_footer or 0) + 1}, or higher "
+                "for a longer footer, to leave it out. If it is data, set skip_footer to 0.",
+            )
+
+    def _look_for_nines(self, name: str, values: Floats) -> None:
+        for code in values[np.isin(values, _NINES)]:
+            # Surveys give other reasons for a gap the codes beside it, such as -998.
+            others = values[np.abs(values - code) > _FEW]
+            if len(others) > 1 and (others / code < 0.2).all():
+                self._suggest_missing(name, [int(code)], "far from its other values")
+
+    def _look_for_numbers(self, name: str, tally: Tally) -> bool:
+        """Whether a column of text holds numbers in all but a few cells."""
+        is_numeral = matches(tally.values, _NUMERAL)
+        is_word = np.asarray(without_markers(tally.values).is_valid()) & ~is_numeral
+        if is_numeral.sum() > 2 * _MANY and is_word.sum() <= _FEW:
+            if words := tally.values.filter(is_word).to_pylist():
+                self._suggest_missing(name, words, "among numbers")
+            elif len(signed := tally.values.filter(matches(tally.values, r"\(.*\)|.+-"))):
+                message = (
+                    f"Column {name!r} is text, because of cells such as {show(signed[0].as_py())}. "
+                    f"If those are negative numbers, set the option types to {name}:number."
+                )
+                self.warnings.append(Notice("possible_negatives", message))
+        odd, numerals = tally.counts[is_word].sum(), tally.counts[is_numeral].sum()
+        return bool(odd <= _FEW <= numerals and odd < numerals)
+
+    def _suggest_missing(self, name: str, values: list[object], where: str) -> None:
+        message = (
+            f"Column {name!r} has {show_some(values)} {where}. If that stands for a missing value, "
+            f"upload the file with the option missing, as in missing={str(values[0])[:60]}."
+        )
+        self.warnings.append(Notice("possible_missing_code", message))
