@@ -9,6 +9,7 @@ from fairhead.pipeline.prepare import Prepared
 from fairhead.population import UNKNOWN
 from fairhead.report.leaks import leak_warnings
 from fairhead.report.wording import listed
+from fairhead.spellings import colliding_codes
 
 
 def data_warnings(prepared: Prepared) -> list[Notice]:
@@ -26,7 +27,8 @@ def _about_features(prepared: Prepared) -> list[Notice]:
         if feature.kind == "numeric":
             columns[feature.name] = numbers(table[feature.name], feature.name)
         else:
-            codes = categories(table[feature.name], feature.name).codes
+            cells = table[feature.name]
+            codes = categories(cells, feature.name, as_written=bool(colliding_codes(cells))).codes
             columns[feature.name] = np.where(codes == UNKNOWN, np.nan, codes)
     categorical = [feature.name for feature in features if feature.kind == "categorical"]
     extreme = [name for name in columns if name not in categorical and _has_extremes(columns[name])]

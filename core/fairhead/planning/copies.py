@@ -38,6 +38,7 @@ _LEAST_EXPECTED = 2
 _MOST_COLUMNS = 48
 _MOST_BLOCKS = 12
 _PROSE_SPACES = 5
+_NUMERIC = {"integer", "number"}
 
 
 @dataclass(frozen=True)
@@ -183,7 +184,7 @@ def _read_blocks(
     if isinstance(spec, JobSpec):
         ignored.add(spec.split.column)
         excluded = {*spec.exclude, spec.sample_weight}
-    columns = [c for c in rows.columns.values() if c.name not in ignored and _comparable(c, rows)]
+    columns = [c for c in rows.columns.values() if c.name not in ignored and is_comparable(c, rows)]
     varied = sorted(columns, key=lambda c: max([c.missing, *(v.count for v in c.frequent)]))
     kept = {column.name for column in varied[:_MOST_COLUMNS]}
     columns = [column for column in columns if column.name in kept]
@@ -210,14 +211,13 @@ def _read_blocks(
     return read
 
 
-def _comparable(column: ColumnProfile, rows: Rows) -> bool:
+def is_comparable(column: ColumnProfile, rows: Rows) -> bool:
     """Whether every dataset has the column, in a form that can be compared with the others."""
-    return all(
+    return column.type != "other" and all(
         (other := columns.get(column.name)) is not None
-        and other.type != "other"
         and other.flaw is None
         and other.width == column.width
-        and (other.type == "embedding") == (column.type == "embedding")
+        and (other.type == column.type or {other.type, column.type} <= _NUMERIC)
         for columns in rows.profiles
     )
 
@@ -234,8 +234,8 @@ def _cell_hashes(rows: Rows, name: str) -> Hashes:
     profiles = [columns[name] for columns in rows.profiles]
     if profiles[0].type == "embedding":
         return np.concatenate(list(_vector_hashes(rows, name)))
-    if any(profile.type not in ("integer", "number") for profile in profiles):
-        return rows.categories(name).codes.astype(np.uint64)
+    if any(profile.type not in _NUMERIC for profile in profiles):
+        return rows.unmatched_categories(name).codes.astype(np.uint64)
     if not any(profile.fractional for profile in profiles):
         # As floats, ids of more than 15 digits would collide.
         cells = rows.table([name])[name].combine_chunks()

@@ -10,7 +10,7 @@ def draw_stratified(strata: Ints, clusters: Ints | None, shares: Floats, seed: i
     """`shares` has a row for each stratum. Without clusters, each is met to within one row."""
     if clusters is None:
         return _draw(strata, None, shares, seed)
-    # A cluster of mixed rows is drawn with its rarest stratum, which can least afford bad luck.
+    # A cluster of mixed rows is drawn with its rarest stratum, whose shares vary the most.
     by_rarity = np.argsort(np.bincount(strata), kind="stable")
     rarest = np.full(clusters.max() + 1, len(by_rarity))
     np.minimum.at(rarest, clusters, np.argsort(by_rarity)[strata])
@@ -28,7 +28,7 @@ def draw_hashed(hashes: Hashes, clusters: Ints | None, shares: Floats, seed: int
 
 
 def _draw(strata: Ints, sizes: Floats | None, shares: Floats, seed: int) -> Ints:
-    """Lays each stratum's units end to end in random order, and cuts the line at the shares."""
+    """Shuffles each stratum's rows or clusters, and cuts their running total at the shares."""
     random = np.random.default_rng(seed)
     shuffled = random.permutation(len(strata))
     # NumPy sorts 16-bit keys in linear time.

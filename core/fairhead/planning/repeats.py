@@ -10,7 +10,7 @@ from fairhead.data.dataset import ColumnProfile
 from fairhead.data.values import show_some
 from fairhead.notices import Notice
 from fairhead.planning.clusters import link
-from fairhead.planning.copies import NOTABLE_SHARE, Copies, find_copies
+from fairhead.planning.copies import NOTABLE_SHARE, Copies, find_copies, is_comparable
 from fairhead.planning.rows import Rows
 from fairhead.population import UNKNOWN, Part
 from fairhead.spec import AuditSpec, JobSpec
@@ -107,7 +107,7 @@ def person_id_warnings(
         counted &= np.isin(np.arange(len(parts)), np.unique(copied, return_index=True)[1])
     warnings = []
     for name in _candidates(spec, rows):
-        ids = rows.categories(name).codes
+        ids = rows.unmatched_categories(name).codes
         if not _is_person_id(name, ids[counted], groups[counted], rows.origins[counted]):
             continue
         known = ids != UNKNOWN
@@ -139,10 +139,9 @@ def _candidates(spec: JobSpec | AuditSpec, rows: Rows) -> Iterator[str]:
     taken = {spec.label, spec.sample_weight, group_by, *(each.column for each in spec.attributes)}
 
     def may_be_id(column: ColumnProfile) -> bool:
-        profiles = [columns.get(column.name) for columns in rows.profiles]
         if column.name in taken or column.distinct < _LEAST_PEOPLE:
             return False
-        if not all(p and p.type in ("integer", "number", "text") for p in profiles):
+        if column.type not in ("integer", "number", "text") or not is_comparable(column, rows):
             return False
         if column.fractional or column.infinite:
             return False

@@ -1,7 +1,7 @@
 """Finds single features that give away the label or the group.
 
-Each feature gets a lookup table, made on training rows and scored on validation rows, so a column
-of ids cannot raise a false alarm by memorising.
+For each feature, a lookup table from its values to the target is fitted on training rows and scored
+on validation rows. A column of ids, which only memorises, therefore raises no false alarm.
 """
 
 from collections.abc import Collection, Iterator, Mapping
@@ -85,7 +85,7 @@ def _findings(
         unnamed = len(strong) - place if place == MOST_NAMED else 0
         yield (
             f"The column {name!r} alone predicts {target} with a balanced accuracy of "
-            f"{scores[name]:.2f} on validation rows, where guessing gives {chance:.2f}"
+            f"{scores[name]:.0%} on validation rows, where guessing gives {chance:.0%}"
             + (f" ({unnamed} more columns give it away too)." if unnamed else ".")
         )
 

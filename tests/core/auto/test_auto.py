@@ -17,8 +17,10 @@ def many_later_rows():
     return {"split": {"test": "later"}, "datasets": {"later": hiring(30_000, seed=1)}}
 
 
-def test_it_is_the_default_and_closes_most_of_the_gap(many_later_rows):
-    report = fairhead.finetune(hiring(6000), **LINEAR, **many_later_rows).report
+@pytest.mark.parametrize("backbone", [{}, {"name": "none"}], ids=["default", "linear"])
+def test_it_is_the_default_and_closes_most_of_the_gap(many_later_rows, backbone):
+    spec = {**TABLE_SPEC, "backbone": backbone}
+    report = fairhead.finetune(hiring(6000), **spec, **many_later_rows).report
 
     assert report["method"]["name"] == "auto"
     assert metric(report, GAP) < 0.05 < 0.2 < metric(report, GAP, "baseline")
@@ -37,7 +39,7 @@ def test_a_looser_budget_is_kept_and_buys_accuracy(many_later_rows):
     assert [report["verdict"]["status"] for report in reports] == ["met"] * 3
     assert metric(reports[1], GAP) > budgets[0]
     accuracies = [metric(report, "balanced_accuracy") for report in reports]
-    assert accuracies == sorted(accuracies)
+    assert accuracies[0] < accuracies[1] < accuracies[2]
     assert accuracies[2] == pytest.approx(
         metric(reports[2], "balanced_accuracy", "baseline"), abs=0.003
     )

@@ -3,6 +3,7 @@
 from typing import get_args
 
 import numpy as np
+import pandas as pd
 import pytest
 from pydantic import TypeAdapter
 
@@ -11,6 +12,7 @@ from fairhead.methods import AnyMethod, MethodSpec
 from fairhead.notions import NOTIONS
 from tests.core.made_up import QUICK_FDR, TABLE_SPEC, hiring, metric, same_weights
 
+# Shortened, for the tests of plumbing. The tests of quality use each method's defaults.
 HEADS = {"learning_rate": 0.01, "epochs": [100, 300]}
 NETWORKS = {"learning_rate": 0.01, "epochs": 3, "batch_size": 64}
 METHODS = [
@@ -78,18 +80,16 @@ def test_the_bundle_reproduces_the_job(method, cache, tmp_path):
 
 
 @pytest.mark.parametrize("notion", NOTIONS)
-def test_every_method_serves_every_notion(notion, cache):
+def test_every_method_serves_every_notion_at_its_defaults(notion, cache):
     data = hiring(2000)
     data.loc[::7, "sex"] = None
-    settled = {"learning_rate": 0.001, "epochs": 1000}
-    methods = [m | settled if m["name"].startswith(("fdr", "last_ft")) else m for m in METHODS]
-    # Under strong parity, the best AF on these rows is that of a head with hardly any accuracy.
-    methods = [m | {"alpha": [0.05, 0.5]} if "alpha" in m else m for m in methods]
+    methods = [method["name"] for method in METHODS]
 
     report = fairhead.compare(
         data, **TABLE_SPEC, methods=methods, notions=[notion], seeds=1, cache=cache
     )
 
+    assert [entry["label"] for entry in report["comparison"]] == ["baseline", *methods]
     for entry in report["comparison"]:
         assert entry["test"]["balanced_accuracy"]["mean"] > 0.6, entry["label"]
         assert entry["test"][NOTIONS[notion].metric]["mean"] is not None
@@ -107,6 +107,35 @@ def test_a_head_alone_narrows_the_gap_on_test_rows(method, notion, cache):
     assert (
         metric(report, "balanced_accuracy") > metric(report, "balanced_accuracy", "baseline") - 0.1
     )
+
+
+def two_routes(rows, seed):
+    """An exam decides for men, and an interview for the fewer women. A plain model learns the exam."""
+    random = np.random.default_rng(seed)
+    male, (exam, interview) = random.random(rows) < 0.75, random.normal(size=(2, rows))
+    merit = np.where(male, exam, interview) + 0.3 * random.normal(size=rows)
+    sex = np.where(male, "m", "f")
+    return pd.DataFrame({"exam": exam, "interview": interview, "sex": sex, "hired": merit > 0})
+
+
+@pytest.mark.parametrize("method", ["auto", "fdr", "last_ft_reg", "full_ft_reg", "surgical"])
+def test_accuracy_equality_narrows_its_gap_on_test_rows(method, cache):
+    later = two_routes(10_000, seed=1)
+    result = fairhead.finetune(
+        two_routes(6000, seed=0),
+        **TABLE_SPEC,
+        method=method,
+        fairness={"notion": "accuracy_equality"},
+        split={"test": "later"},
+        datasets={"later": later},
+        cache=cache,
+    )
+
+    right = (np.asarray(result.model.predict(later).prediction) == later.hired).groupby(later.sex)
+    gap = np.ptp(right.mean().to_numpy())
+    assert metric(result.report, "accuracy_gap") == pytest.approx(gap, abs=1e-3)
+    assert gap < 0.1 < 0.2 < metric(result.report, "accuracy_gap", "baseline")
+    assert right.mean().min() > 0.68
 
 
 def test_recourse_is_not_met_by_refusing_everyone(cache):

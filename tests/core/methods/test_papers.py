@@ -79,6 +79,7 @@ def test_a_constant_head_is_not_chosen_although_it_has_no_gap():
         hiring(), **TABLE_SPEC, method=method, fairness={"max_gap": 0.001}
     ).report
     assert "nearly_constant" not in warning_codes(report)
+    assert report["method"]["settings"]["learning_rate"] == 0.05
 
 
 def test_a_head_that_guesses_is_not_chosen_although_it_keeps_the_budget():
@@ -119,7 +120,7 @@ def tune_pictures(tmp_path_factory):
     write_pictures(folder / "pictures.zip", count=100)
 
     def tune(method):
-        spec = {**IMAGE_SPEC, "method": method, "precision": "float32"}
+        spec = {**IMAGE_SPEC, "method": method}
         return fairhead.finetune(folder / "pictures.zip", **spec, cache=folder / "cache").model
 
     before = tune(QUICK_FDR).backbone.state_dict()
@@ -177,7 +178,7 @@ def test_fair_n_on_adult_as_the_poster_sets_it_up(adult_path, tmp_path):
     for rate in ("true_positive_rate", "false_positive_rate"):
         assert gap(fair, rate) < gap(plain, rate)
     assert 0.7 < added["attacked_accuracy"]["value"] < metric(fair, "accuracy")
-    assert all(group["distance"]["low"] > 0 for group in added["groups"])
+    assert [group["distance"]["low"] > 0 for group in added["groups"]] == [True, True]
 
 
 @pytest.mark.parametrize(

@@ -129,7 +129,8 @@ def test_resident_rows_are_the_rows(device):
 
 
 def test_the_loss_of_one_logit_is_that_of_two():
-    logits, labels = 30 * torch.randn(3, 1, 50), torch.arange(50) % 2
+    logits = 30 * torch.randn(3, 1, 50, generator=torch.Generator().manual_seed(0))
+    labels = torch.arange(50) % 2
     plain = torch.nn.functional.cross_entropy(
         with_first_class(logits), labels.expand(3, -1), reduction="none"
     )
