@@ -23,9 +23,7 @@ from fairhead_api.routes import (
     operations,
     project,
     results,
-    sign_in,
     webhooks,
-    workers,
 )
 from fairhead_api.routes.pages import add_pages
 from fairhead_store.blobs import open_blobs
@@ -93,9 +91,7 @@ def create_app(settings: Settings, is_stopping: Callable[[], bool] = lambda: Fal
     app.add_middleware(BodyLimit, uploads=("/v1/datasets", "/v1/models"))
     app.add_middleware(AuthMiddleware, settings=settings)
     answer_errors_as_problems(app)
-    for module in (datasets, jobs, events, results, models, project, webhooks, workers):
+    for module in (datasets, jobs, events, results, models, project, webhooks, operations):
         app.include_router(module.router)
-    app.include_router(sign_in.router)
-    app.include_router(operations.router)
     add_pages(app)
     return app

@@ -13,20 +13,17 @@ from sqlalchemy import exc
 
 T = TypeVar("T")
 
-_THREADS = 8
 _POLL_SECONDS = 0.1
 _KEY_CHECK_SECONDS = 1
-_READINGS = 4
-_CONVERSIONS = 2
 
 
 class ReadDeadline:
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
-        # Its own, so that these reads never queue behind slow routes.
-        self._threads = anyio.CapacityLimiter(_THREADS)
+        # Separate threads, so that these reads never queue behind slow routes.
+        self._threads = anyio.CapacityLimiter(8)
 
-    async def ask(self, read: Callable[[], T]) -> T:
+    async def run(self, read: Callable[[], T]) -> T:
         """Only for reads: one that is given up on runs on in its thread."""
         with anyio.move_on_after(self._seconds):
             return await anyio.to_thread.run_sync(
@@ -42,34 +39,29 @@ class Poller:
     check_key: Callable[[], Awaitable[object]]
     """Raises once the caller's key has been revoked."""
 
-    async def watch(self, look: Callable[[], T], seconds: float = math.inf) -> AsyncIterator[T]:
+    async def watch(self, read: Callable[[], T], seconds: float = math.inf) -> AsyncIterator[T]:
         """Looks at least once, and again until the time is up or the server stops."""
         started_at = checked_at = time.monotonic()
-        yield await self.read_deadline.ask(look)
+        yield await self.read_deadline.run(read)
         while time.monotonic() - started_at < seconds and not self.is_stopping():
             await asyncio.sleep(_POLL_SECONDS)
             if time.monotonic() - checked_at >= _KEY_CHECK_SECONDS:
                 checked_at = time.monotonic()
                 await self.check_key()
-            yield await self.read_deadline.ask(look)
+            yield await self.read_deadline.run(read)
 
 
 class TaskLimits:
+    """Caps how much slow work an API process runs at once.
+
+    A request that waits for its turn holds no thread, so the other routes keep answering.
+    """
+
     def __init__(self) -> None:
-        self._readers = anyio.CapacityLimiter(_READINGS)
-        self._converters = anyio.CapacityLimiter(_CONVERSIONS)
-        self._drawers = anyio.CapacityLimiter(1)
+        self.datasets = anyio.CapacityLimiter(4)
+        self.models = anyio.CapacityLimiter(2)  # Each may start a process that loads torch.
+        self.report_pages = anyio.CapacityLimiter(1)
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-
-    async def read_dataset(self, work: Callable[[], T]) -> T:
-        return await anyio.to_thread.run_sync(work, limiter=self._readers)
-
-    async def convert_model(self, work: Callable[[], T]) -> T:
-        """Each may start a process that loads torch."""
-        return await anyio.to_thread.run_sync(work, limiter=self._converters)
-
-    async def draw(self, work: Callable[[], T]) -> T:
-        return await anyio.to_thread.run_sync(work, limiter=self._drawers)
 
     def lock(self, name: str) -> asyncio.Lock:
         return self._locks.setdefault(name, asyncio.Lock())

@@ -70,4 +70,4 @@ async def check_path_ids(
                 find_own(session, request.state.caller.project, _TABLES[name], record_id)
 
     if request.path_params and request.scope["route"].name not in _SELF_CHECKING:
-        await read_deadline.ask(check)
+        await read_deadline.run(check)

@@ -17,7 +17,7 @@ from fairhead_store.admission import (
     find_receipt,
     stored_bytes,
 )
-from fairhead_store.database.records import R, find
+from fairhead_store.database.records import R, load
 from fairhead_store.errors import ConflictError, NotFoundError
 
 
@@ -65,8 +65,7 @@ class IdempotentCreator:
 
     def _recall(self, table: type[R], record_id: str) -> R:
         try:
-            with self.database.read() as session:
-                return find(session, table, record_id)
+            return load(self.database, table, record_id)
         except NotFoundError:
             raise ConflictError(
                 "idempotent_record_deleted",

@@ -6,13 +6,14 @@ from typing import Annotated, Generic, Self, TypeVar
 
 from fastapi import Depends, Query
 from pydantic import BaseModel
-from sqlalchemy import ColumnElement, select
-from sqlalchemy.orm import Session
+from sqlalchemy import ColumnElement, Select, select
+from sqlalchemy.orm import QueryableAttribute
 
-from fairhead_api.dependencies import ProjectDep
+from fairhead_api.dependencies import DatabaseDep, ProjectDep
 from fairhead_store.database.records import ID_PATTERN, R
 
 View = TypeVar("View")
+Row = TypeVar("Row")
 
 Limit = Annotated[int, Query(ge=1, le=1000)]
 
@@ -29,24 +30,26 @@ class Page(BaseModel, Generic[View]):
 
 @dataclass(frozen=True)
 class _Paging:
+    database: DatabaseDep
     project: ProjectDep
     after: Annotated[
         str | None, Query(pattern=ID_PATTERN, description="The last `id` of the page before.")
     ] = None
     limit: Limit = 100
 
-    def newest_first(
-        self,
-        session: Session,
-        table: type[R],
-        view: Callable[[R], View],
-        *conditions: ColumnElement[bool],
+    def own_records(
+        self, table: type[R], view: Callable[[R], View], *conditions: ColumnElement[bool]
     ) -> Page[View]:
+        """A page of the caller's datasets, jobs or models."""
         query = select(table).where(table.project == self.project, *conditions)
-        query = query.order_by(table.id.desc()).limit(self.limit + 1)
+        return Page.of([view(record) for record in self.fetch(query, table.id)], self.limit)
+
+    def fetch(self, query: Select[Row], id_column: QueryableAttribute[str]) -> Sequence[Row]:
+        """The rows for `Page.of`, newest first."""
         if self.after:
-            query = query.where(table.id < self.after)
-        return Page.of([view(record) for record in session.scalars(query).all()], self.limit)
+            query = query.where(id_column < self.after)
+        with self.database.read() as session:
+            return session.scalars(query.order_by(id_column.desc()).limit(self.limit + 1)).all()
 
 
 Paging = Annotated[_Paging, Depends()]

@@ -1,7 +1,7 @@
 """Records as the API shows them."""
 
 from datetime import datetime
-from typing import Any, Literal, Self, cast, get_args
+from typing import Any, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict
 
@@ -11,6 +11,7 @@ from fairhead.notices import Notice
 from fairhead.population import LabelValue
 from fairhead.report.preview import Preview
 from fairhead_store.database.tables import (
+    Base,
     DatasetRecord,
     EventRecord,
     JobRecord,
@@ -37,14 +38,8 @@ class Dataset(DatasetProfile):
 
     @classmethod
     def of(cls, dataset: DatasetRecord) -> Self:
-        return cls(
-            id=dataset.id,
-            status="ready",
-            filename=dataset.filename,
-            size_bytes=dataset.size_bytes,
-            created_at=dataset.created_at,
-            **dataset.profile,
-        )
+        # The record's digest names its caches. The profile's is the one that users see.
+        return cls(**columns_of(dataset, cls) | dataset.profile, status="ready")
 
 
 class JobProgress(View):
@@ -87,23 +82,13 @@ class Job(View):
     """The paths of what the job has to offer now."""
 
     @classmethod
-    def of(cls, job: JobRecord, capacity: QueueDiagnosis) -> Self:
+    def of(cls, job: JobRecord, diagnosis: QueueDiagnosis) -> Self:
         return cls(
-            id=job.id,
-            status=job.status,
-            waiting=capacity.why_waiting(job),
+            **columns_of(job, cls),
+            waiting=diagnosis.why_waiting(job),
             progress=JobProgress.model_validate(job, from_attributes=True),
-            error=JobError(**job.error) if job.error else None,
-            verdict=cast(VerdictStatus | None, job.verdict),
             model=job.model_id,
-            warnings=[Notice(**warning) for warning in job.warnings],
             spec=job.resolved_spec,
-            submitted_spec=job.submitted_spec,
-            attempt=job.attempt,
-            cancel_requested=job.cancel_requested,
-            created_at=job.created_at,
-            started_at=job.started_at,
-            finished_at=job.finished_at,
             links=_job_links(job),
         )
 
@@ -135,15 +120,7 @@ class Event(View):
 
     @classmethod
     def of(cls, event: EventRecord) -> Self:
-        return cls.model_validate(
-            {
-                "id": event.id,
-                "type": event.type,
-                "created_at": event.created_at,
-                "attempt": event.attempt,
-                **event.details,
-            }
-        )
+        return cls(**columns_of(event, cls), **event.details)
 
 
 class Model(View):
@@ -163,14 +140,13 @@ class Model(View):
     def of(cls, model: ModelRecord) -> Self:
         path = f"/v1/models/{model.id}"
         exports = {name: f"{path}/download?format={name}" for name in get_args(ExportFormat)}
-        return cls(
-            id=model.id,
-            job=model.job_id,
-            size_bytes=model.size_bytes,
-            created_at=model.created_at,
-            links={"self": path, "download": f"{path}/download", **exports},
-            **model.summary,
-        )
+        links = {"self": path, "download": f"{path}/download", **exports}
+        return cls(**columns_of(model, cls), **model.summary, job=model.job_id, links=links)
+
+
+def columns_of(record: Base, schema: type[BaseModel]) -> dict[str, Any]:
+    """The record's values for the schema's fields of the same name."""
+    return {name: getattr(record, name) for name in schema.model_fields if hasattr(record, name)}
 
 
 def _job_links(job: JobRecord) -> dict[str, str]:

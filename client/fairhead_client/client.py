@@ -17,12 +17,11 @@ from fairhead_client.arguments import (
     id_of,
     spec_json,
 )
-from fairhead_client.connection import Connection, token
+from fairhead_client.connection import Connection, header_value
 from fairhead_client.errors import FairheadError, JobFailedError, WaitTimeoutError
-from fairhead_client.exchanges import delete, download, event_stream, pages
 from fairhead_client.report import Report
 from fairhead_client.results import Dataset, DryRun, Event, Job, Model, Page
-from fairhead_client.transfers import AnyPath, OnBytes, open_upload
+from fairhead_client.transfers import AnyPath, Chunks, OnBytes, open_upload
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -84,15 +83,8 @@ class Client:
         with open_upload(data, filename, on_progress) as file:
             query["filename"] = file.name
             headers = once | {"Content-Length": str(file.size), **_BYTES}
-            return self._connection.persist(
-                lambda: self._connection.ask_once(
-                    Dataset,
-                    "POST",
-                    "/v1/datasets",
-                    params=query,
-                    headers=headers,
-                    content=file.chunks(),
-                )
+            return self._connection.call(
+                Dataset, "POST", "/v1/datasets", params=query, headers=headers, content=Chunks(file)
             )
 
     def register(
@@ -105,37 +97,37 @@ class Client:
     ) -> Dataset:
         """Like `upload`, for a file that the service reads from storage itself."""
         query, once = {"url": url, **as_query(options, images)}, _once(idempotency_key)
-        return self._connection.ask(Dataset, "POST", "/v1/datasets", params=query, headers=once)
+        return self._connection.call(Dataset, "POST", "/v1/datasets", params=query, headers=once)
 
     def datasets(self) -> Iterator[Dataset]:
         """Newest first, like jobs and models. Pages are fetched as they are needed."""
-        return pages(self._connection, Page[Dataset], "/v1/datasets")
+        return self._connection.pages(Page[Dataset], "/v1/datasets")
 
     def dataset(self, dataset: Dataset | str) -> Dataset:
-        return self._connection.ask(Dataset, "GET", f"/v1/datasets/{id_of(dataset)}")
+        return self._connection.call(Dataset, "GET", f"/v1/datasets/{id_of(dataset)}")
 
     def delete_dataset(self, dataset: Dataset | str) -> None:
-        delete(self._connection, f"/v1/datasets/{id_of(dataset)}")
+        self._connection.delete(f"/v1/datasets/{id_of(dataset)}")
 
     def create_job(
         self, spec: SpecOrDataset = None, /, *, idempotency_key: str | None = None, **fields: Any
     ) -> Job:
         """Takes a dataset, or a spec as a dict or an object. Keywords set the spec's fields."""
         headers, body = _JSON | _once(idempotency_key), spec_json(spec, fields)
-        return self._connection.ask(Job, "POST", "/v1/jobs", headers=headers, content=body)
+        return self._connection.call(Job, "POST", "/v1/jobs", headers=headers, content=body)
 
     def dry_run(self, spec: SpecOrDataset = None, /, **fields: Any) -> DryRun:
         """Only checks what `create_job` would take, and counts the rows."""
         query, body = {"dry_run": True}, spec_json(spec, fields)
-        return self._connection.ask(
+        return self._connection.call(
             DryRun, "POST", "/v1/jobs", params=query, headers=_JSON, content=body
         )
 
     def jobs(self, status: str | None = None) -> Iterator[Job]:
-        return pages(self._connection, Page[Job], "/v1/jobs", status=status)
+        return self._connection.pages(Page[Job], "/v1/jobs", status=status)
 
     def job(self, job: Job | str) -> Job:
-        return self._connection.ask(Job, "GET", _job_path(job))
+        return self._connection.call(Job, "GET", _job_path(job))
 
     def wait(
         self,
@@ -149,7 +141,7 @@ class Client:
         step = _PROGRESS_SECONDS if on_progress else self._hold_seconds
         while True:
             query = {"wait": round(max(min(step, end - time.monotonic()), 0), 3)}
-            job = self._connection.ask(
+            job = self._connection.call(
                 Job, "GET", _job_path(job), params=query, deadline=end + _GRACE_SECONDS
             )
             if on_progress:
@@ -165,23 +157,23 @@ class Client:
         """Each event once, oldest first, until the job ends. Without `follow`, those so far."""
         path = f"{_job_path(job)}/events"
         while follow:
-            for event in event_stream(self._connection, path, after):
+            for event in self._connection.event_stream(path, after):
                 after = event.id
                 yield event
             # A stream also closes when the service stops, so only the job can say that it is over.
             follow = not self.job(job).finished_at
             time.sleep(_PROGRESS_SECONDS if follow else 0)
-        yield from pages(self._connection, Page[Event], path, after=after)
+        yield from self._connection.pages(Page[Event], path, after=after)
 
     def cancel(self, job: Job | str) -> Job:
-        return self._connection.ask(Job, "POST", f"{_job_path(job)}/cancel")
+        return self._connection.call(Job, "POST", f"{_job_path(job)}/cancel")
 
     def report(self, job: Job | str) -> Report:
-        return self._connection.ask(Report, "GET", f"{_job_path(job)}/report")
+        return self._connection.call(Report, "GET", f"{_job_path(job)}/report")
 
     def download_report(self, job: Job | str, path: AnyPath) -> Path:
         """Saves it as one HTML file."""
-        return download(self._connection, f"{_job_path(job)}/report.html", Path(path))
+        return self._connection.download(f"{_job_path(job)}/report.html", Path(path))
 
     def predictions(self, job: Job | str) -> "pa.Table":
         """A row for each of the dataset's. Labels and ids have the types that they came with."""
@@ -200,10 +192,10 @@ class Client:
 
     def download_predictions(self, job: Job | str, path: AnyPath) -> Path:
         """Saves them as CSV."""
-        return download(self._connection, f"{_job_path(job)}/predictions", Path(path))
+        return self._connection.download(f"{_job_path(job)}/predictions", Path(path))
 
     def delete_job(self, job: Job | str) -> None:
-        delete(self._connection, _job_path(job))
+        self._connection.delete(_job_path(job))
 
     def import_model(
         self,
@@ -219,25 +211,25 @@ class Client:
         form, once = as_form({**(description or {}), **fields}), _once(idempotency_key)
         with open_upload(Path(path), None, on_progress) as file:
             files = {"file": (file.name, file, _BYTES["Content-Type"])}
-            return self._connection.ask(
+            return self._connection.call(
                 Model, "POST", "/v1/models", headers=once, data=form, files=files
             )
 
     def models(self) -> Iterator[Model]:
-        return pages(self._connection, Page[Model], "/v1/models")
+        return self._connection.pages(Page[Model], "/v1/models")
 
     def model(self, model: Model | Job | str) -> Model:
         """Like `download`, it also takes the job that made the model."""
-        return self._connection.ask(Model, "GET", self._model_path(model))
+        return self._connection.call(Model, "GET", self._model_path(model))
 
     def download(self, model: Model | Job | str, path: AnyPath, format: str = "bundle") -> Path:
         """Saves a `bundle`, `onnx` or `safetensors`. The path changes only once all has come."""
-        return download(
-            self._connection, f"{self._model_path(model)}/download", Path(path), format=format
+        return self._connection.download(
+            f"{self._model_path(model)}/download", Path(path), format=format
         )
 
     def delete_model(self, model: Model | str) -> None:
-        delete(self._connection, f"/v1/models/{id_of(model)}")
+        self._connection.delete(f"/v1/models/{id_of(model)}")
 
     def _model_path(self, model: Model | Job | str) -> str:
         if id_of(model).startswith("job_"):
@@ -256,4 +248,4 @@ def _job_path(job: Job | str) -> str:
 
 def _once(key: str | None) -> dict[str, str]:
     """One key for all attempts of a call."""
-    return {"Idempotency-Key": token(key, "idempotency_key") if key else str(uuid.uuid4())}
+    return {"Idempotency-Key": header_value(key, "idempotency_key") if key else str(uuid.uuid4())}

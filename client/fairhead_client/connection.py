@@ -4,15 +4,18 @@ import math
 import re
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
 from typing import Any, TypeVar
 
 import httpx
+from httpx_sse import EventSource
 from pydantic import ValidationError
 from tenacity import RetryCallState, Retrying, retry_if_exception_type, wait_random_exponential
 
 from fairhead_client.errors import FairheadError
-from fairhead_client.results import Problem, Result
+from fairhead_client.results import Event, Page, Problem, Result
+from fairhead_client.transfers import replacing
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Result)
@@ -20,7 +23,7 @@ R = TypeVar("R", bound=Result)
 _CONNECT_SECONDS = 10
 _FIRST_CONTACT_SECONDS = 2
 _TRANSIENT_STATUSES = (408, 429, 502, 503, 504)
-_BROKEN = (
+_CONNECTION_ERRORS = (
     httpx.NetworkError,
     httpx.TimeoutException,
     httpx.RemoteProtocolError,
@@ -44,7 +47,9 @@ class Connection:
         self._has_answered = False
         self._http = httpx.Client(
             base_url=address,
-            headers={"Authorization": f"Bearer {token(api_key, 'api_key')}"} if api_key else {},
+            headers={"Authorization": f"Bearer {header_value(api_key, 'api_key')}"}
+            if api_key
+            else {},
             # A proxy named in the environment could not reach a service on this machine.
             trust_env=address.host not in ("localhost", "127.0.0.1", "::1"),
         )
@@ -52,35 +57,81 @@ class Connection:
     def close(self) -> None:
         self._http.close()
 
-    def ask(
+    def call(
         self, shape: type[R], method: str, path: str, *, deadline: float = math.inf, **request: Any
     ) -> R:
-        return self.persist(
-            lambda: self.ask_once(shape, method, path, deadline=deadline, **request), deadline
+        """Sends a request, with retries, and parses the response as `shape`."""
+
+        def attempt() -> R:
+            with self.open(method, path, deadline=deadline, **request) as response:
+                return self.parse(shape, response.read())
+
+        return self.with_retries(attempt, deadline)
+
+    def pages(self, shape: type[Page[R]], path: str, **query: Any) -> Iterator[R]:
+        while True:
+            page = self.call(shape, "GET", path, params=query)
+            yield from page.data
+            if not page.has_more:
+                return
+            query["after"] = page.data[-1].as_dict()["id"]
+
+    def event_stream(self, path: str, after: int) -> Iterator[Event]:
+        """The events of one stream, for as long as it holds."""
+        headers = {"Accept": "text/event-stream", "Last-Event-ID": str(after)}
+        stack = ExitStack()
+        response = self.with_retries(
+            lambda: stack.enter_context(self.open("GET", path, headers=headers))
         )
+        with suppress(TransientError), stack:
+            for message in EventSource(response).iter_sse():
+                # A keep-alive comes as a message with no data.
+                if message.data:
+                    yield self.parse(Event, message.data)
 
-    def ask_once(self, shape: type[R], method: str, path: str, **request: Any) -> R:
-        with self.open(method, path, **request) as response:
-            return self.parse(shape, response.read())
+    def download(self, path: str, target: Path, **query: str) -> Path:
+        def attempt() -> None:
+            with self.open("GET", path, params=query) as response, replacing(target) as file:
+                file.writelines(response.iter_bytes())
 
-    def persist(self, attempt: Callable[[], T], deadline: float = math.inf) -> T:
+        self.with_retries(attempt)
+        return target
+
+    def delete(self, path: str) -> None:
+        """Not finding it is a success, if an attempt whose answer was lost may have erased it."""
+        answer_was_lost = False
+
+        def attempt() -> None:
+            nonlocal answer_was_lost
+            try:
+                with self.open("DELETE", path):
+                    return
+            except FairheadError as error:
+                if error.status == 404 and answer_was_lost:
+                    return
+                answer_was_lost |= error.status in (None, 502, 504)
+                raise
+
+        self.with_retries(attempt)
+
+    def with_retries(self, attempt: Callable[[], T], deadline: float = math.inf) -> T:
         """Repeats it through passing faults, for `retry_seconds` from the first."""
         failing_since = math.inf
 
-        def is_hopeless(state: RetryCallState) -> bool:
+        def should_stop(state: RetryCallState) -> bool:
             nonlocal failing_since
             failing_since = min(failing_since, time.monotonic())
-            patience = self._retry_seconds
+            allowed = self._retry_seconds
             if not self._has_answered and isinstance(_fault(state).__cause__, httpx.ConnectError):
                 # More likely a wrong address than a restart.
-                patience = min(patience, _FIRST_CONTACT_SECONDS)
+                allowed = min(allowed, _FIRST_CONTACT_SECONDS)
             next_try = time.monotonic() + state.upcoming_sleep
-            return next_try > min(failing_since + patience, deadline)
+            return next_try > min(failing_since + allowed, deadline)
 
         return Retrying(
             retry=retry_if_exception_type(TransientError),
             wait=lambda state: _fault(state).retry_after + _BACK_OFF(state),
-            stop=is_hopeless,
+            stop=should_stop,
             reraise=True,
         )(attempt)
 
@@ -109,18 +160,18 @@ class Connection:
                 if not response.is_success:
                     raise self._refusal(response)
                 yield response
-        except _BROKEN as error:
+        except _CONNECTION_ERRORS as error:
             detail = f"No answer from {self.url}: {str(error).rstrip('.')}."
             hint = "Check the address, and that the service is running."
             raise TransientError("unreachable", detail, hint=hint) from error
         except httpx.HTTPError as error:
-            raise self._strange(f"an answer that cannot be read: {error}") from error
+            raise self._unexpected(f"an answer that cannot be read: {error}") from error
 
     def parse(self, shape: type[R], body: bytes | str) -> R:
         try:
             return shape.model_validate_json(body)
         except ValidationError as error:
-            raise self._strange(f"something other than a {shape.__name__}") from error
+            raise self._unexpected(f"something other than a {shape.__name__}") from error
 
     def _refusal(self, response: httpx.Response) -> FairheadError:
         status, retry_after = response.status_code, response.headers.get("retry-after", "")
@@ -129,7 +180,7 @@ class Connection:
         except ValidationError:
             # A gateway's own page.
             target = f", to {response.headers['location']}" if response.is_redirect else ""
-            stated = self._strange(f"{status} {response.reason_phrase}{target}")
+            stated = self._unexpected(f"{status} {response.reason_phrase}{target}")
             problem = Problem(code=stated.code, detail=stated.detail, hint=stated.hint)
         fields = problem.code, problem.detail, problem.field, problem.hint, status, problem.errors
         if status not in _TRANSIENT_STATUSES and not retry_after:
@@ -138,12 +189,12 @@ class Connection:
         error.retry_after = float(retry_after) if retry_after.isdecimal() else 0
         return error
 
-    def _strange(self, what: str) -> FairheadError:
+    def _unexpected(self, what: str) -> FairheadError:
         hint = "Check that this is the address of a running Fairhead service."
         return FairheadError("unexpected_answer", f"{self.url} answered with {what}.", hint=hint)
 
 
-def token(text: str, field: str) -> str:
+def header_value(text: str, field: str) -> str:
     """Checks a header's value. The message leaves it out, as it may be a secret."""
     if not re.fullmatch(r"[!-~]+", text):
         detail = f"The {field} must be printable ASCII, with no spaces."

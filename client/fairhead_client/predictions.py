@@ -10,7 +10,7 @@ import pyarrow.csv
 
 from fairhead_client.results import LabelValue
 
-_GUARDED = r"^'('*[=+\-@\t\r][\s\S])"
+_ESCAPED = r"^'('*[=+\-@\t\r][\s\S])"
 """The apostrophe that keeps a spreadsheet from running text as a formula."""
 _ID_TYPES = {"integer": pa.int64(), "number": pa.float64(), "boolean": pa.bool_()}
 
@@ -32,8 +32,8 @@ def read_predictions(path: Path, classes: Sequence[LabelValue], id_type: str | N
             quoted_strings_can_be_null=False,
         ),
     )
-    names = _unguarded(pa.array(names)).to_pylist()
-    return pa.table([_unguarded(column) for column in table.columns], names=names)
+    names = _unescaped(pa.array(names)).to_pylist()
+    return pa.table([_unescaped(column) for column in table.columns], names=names)
 
 
 def _type(name: str, classes: Sequence[LabelValue]) -> pa.DataType:
@@ -45,6 +45,6 @@ def _type(name: str, classes: Sequence[LabelValue]) -> pa.DataType:
     return pa.float64() if is_score else pa.string()
 
 
-def _unguarded(column: pa.Array) -> pa.Array:
+def _unescaped(column: pa.Array) -> pa.Array:
     is_text = pa.types.is_string(column.type)
-    return pc.replace_substring_regex(column, _GUARDED, r"\1") if is_text else column
+    return pc.replace_substring_regex(column, _ESCAPED, r"\1") if is_text else column

@@ -5,6 +5,7 @@ import secrets
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any
@@ -44,10 +45,16 @@ class Upload:
             raise FairheadError("file_changed", detail, hint="Send it once it is complete.")
         return chunk
 
-    def chunks(self) -> Iterator[bytes]:
-        self.seek(0)
-        while chunk := self.read(_CHUNK_BYTES):
-            yield chunk
+
+@dataclass(frozen=True)
+class Chunks:
+    """An upload as a request body. Each iteration starts at the beginning, as a retry must."""
+
+    upload: Upload
+
+    def __iter__(self) -> Iterator[bytes]:
+        self.upload.seek(0)
+        return iter(lambda: self.upload.read(_CHUNK_BYTES), b"")
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """Adding a record to a project: once for each idempotency key, and within the project's limits."""
 
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -11,7 +10,7 @@ from sqlalchemy.orm import Session
 
 from fairhead.errors import InputError
 from fairhead_store.blobs.base import Blobs
-from fairhead_store.database import Database, now
+from fairhead_store.database import Database, lock_project, now
 from fairhead_store.database.tables import (
     DEFAULT_PROJECT,
     DatasetRecord,
@@ -23,15 +22,14 @@ from fairhead_store.database.tables import (
 )
 from fairhead_store.errors import (
     DATABASE_OUTAGES,
-    MAKE_ROOM,
     ConflictError,
-    NoRoomError,
-    QueueFullError,
+    RefusalError,
     StorageUnavailableError,
 )
 from fairhead_store.settings.access import ProjectLimits
 
 _PROJECT_LOCKS = 0xACCE
+_MAKE_ROOM = "Delete datasets or models, or raise FAIRHEAD_MAX_STORED_BYTES."
 
 
 class RepeatedError(Exception):
@@ -74,19 +72,13 @@ class Admission:
     def adding(self, database: Database, record: Resource) -> Iterator[Session]:
         """The transaction in which the caller adds `record`. A project has one at a time."""
         with database.write() as session:
-            self._lock_project(session)
+            lock_project(session, _PROJECT_LOCKS, self.project)
             self.stop_if_repeated(session)
             record.project, record.created_at = self.project, now(session)
             yield session
             check_growth(session, record, self.limits)
             if self.idempotency:
                 self._keep_receipt(session, self.idempotency, record)
-
-    def _lock_project(self, session: Session) -> None:
-        # SQLite has one writer at a time as it is.
-        if session.get_bind().dialect.name == "postgresql":
-            number = zlib.crc32(self.project.encode()) // 2
-            session.execute(select(func.pg_advisory_xact_lock(_PROJECT_LOCKS, number)))
 
     def _keep_receipt(self, session: Session, idempotency: Idempotency, record: Resource) -> None:
         moment = now(session)
@@ -146,10 +138,17 @@ def check_growth(session: Session, added: Resource, limits: ProjectLimits) -> No
     is_over = stored_bytes(session, added.project) > limits.max_stored_bytes
     if not isinstance(added, JobRecord):
         if is_over:
-            raise NoRoomError(limits.max_stored_bytes)
+            raise over_storage_limit(limits.max_stored_bytes)
     elif is_over:
         # A job's model is never thrown away for want of room, so this is what bounds them.
         detail = f"The project is over its limit of {limits.max_stored_bytes:,} stored bytes."
-        raise ConflictError("project_full", detail, hint=MAKE_ROOM)
+        raise ConflictError("project_full", detail, hint=_MAKE_ROOM)
     elif count_jobs(session, added.project, Status.QUEUED) > limits.max_queued_jobs:
-        raise QueueFullError(limits.max_queued_jobs)
+        detail = f"The project has reached its limit of {limits.max_queued_jobs:,} queued jobs."
+        hint = "Wait for a job to start, cancel one, or raise FAIRHEAD_MAX_QUEUED_JOBS."
+        raise RefusalError(429, "too_many_queued_jobs", detail, hint, {"Retry-After": "30"})
+
+
+def over_storage_limit(limit: int) -> RefusalError:
+    detail = f"This would take the project over its limit of {limit:,} stored bytes."
+    return RefusalError(413, "over_storage_limit", detail, _MAKE_ROOM)

@@ -2,6 +2,8 @@
 
 import errno
 import os
+from collections.abc import Mapping
+from dataclasses import dataclass
 
 from sqlalchemy import exc
 
@@ -15,35 +17,31 @@ class StorageUnavailableError(Exception):
     """The bucket does not answer, or turns the service away. The same call may work later."""
 
 
-class NotFoundError(LookupError):
+@dataclass(eq=False)
+class RefusalError(Exception):
+    """A request that cannot be met, with the HTTP status and the stable code to answer it with."""
+
+    status: int
+    code: str
+    detail: str
+    hint: str
+    headers: Mapping[str, str] | None = None
+
+    def __str__(self) -> str:
+        return self.detail
+
+
+class NotFoundError(RefusalError):
     def __init__(self, noun: str, record_id: str) -> None:
-        super().__init__(f"There is no {noun} {record_id!r}.")
-        self.code = f"{noun}_not_found"
-        self.hint = f"GET /v1/{noun}s lists them."
+        detail = f"There is no {noun} {record_id!r}."
+        super().__init__(404, f"{noun}_not_found", detail, f"GET /v1/{noun}s lists them.")
 
 
-class ConflictError(Exception):
-    """The record's present state does not allow what was asked."""
+class ConflictError(RefusalError):
+    """The record's current state does not allow what was asked."""
 
-    def __init__(self, code: str, message: str, *, hint: str) -> None:
-        super().__init__(message)
-        self.code = code
-        self.hint = hint
-
-
-MAKE_ROOM = "Delete datasets or models, or raise FAIRHEAD_MAX_STORED_BYTES."
-
-
-class NoRoomError(Exception):
-    def __init__(self, limit: int) -> None:
-        super().__init__(f"This would take the project over its limit of {limit:,} stored bytes.")
-        self.hint = MAKE_ROOM
-
-
-class QueueFullError(Exception):
-    def __init__(self, limit: int) -> None:
-        super().__init__(f"The project has reached its limit of {limit:,} queued jobs.")
-        self.hint = "Wait for a job to start, cancel one, or raise FAIRHEAD_MAX_QUEUED_JOBS."
+    def __init__(self, code: str, detail: str, *, hint: str) -> None:
+        super().__init__(409, code, detail, hint)
 
 
 def is_disk_full(error: BaseException | None) -> bool:

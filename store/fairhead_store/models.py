@@ -24,7 +24,6 @@ def store_model(
     blobs: Blobs,
     upload: Path,
     description: ModelDescription | None,
-    *,
     limits: Limits,
     admission: Admission,
 ) -> ModelRecord:

@@ -12,9 +12,9 @@ logger = logging.getLogger(__name__)
 
 @contextmanager
 def repeating(
-    name: str, seconds: float, work: Callable[[], object], patience: float | None = 1
+    name: str, seconds: float, work: Callable[[], object], grace_seconds: float | None = 1
 ) -> Iterator[None]:
-    """Works at once, then after each pause. A round in hand gets `patience` seconds to end."""
+    """Works at once, then after each pause. A round in hand gets `grace_seconds` seconds to end."""
     stop = threading.Event()
 
     def repeat() -> None:
@@ -37,4 +37,4 @@ def repeating(
         yield
     finally:
         stop.set()
-        thread.join(patience)
+        thread.join(grace_seconds)

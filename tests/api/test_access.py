@@ -186,5 +186,9 @@ def test_a_dataset_comes_from_an_allowed_prefix_but_not_from_the_services_own(
 
     trusted = member("trusted")
     assert body(register(trusted, source), 201)["filename"] == "rows.csv"
+    source.write_text("Title\na,b\n1,-999\n2,5\n3,5\n")
+    options = {"url": source.as_uri(), "skip_rows": 1, "skip_footer": 1, "missing": -999}
+    read = body(trusted.post("/v1/datasets", params=options), 201)
+    assert (read["rows"], read["columns"][1]["missing"]) == (2, 1)
     problem(register(trusted, stored), 422, "source_not_allowed")
     problem(register(owner, source), 422, "source_not_allowed")

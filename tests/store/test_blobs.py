@@ -8,7 +8,7 @@ import pytest
 from fairhead.cache import writing
 from fairhead.errors import InputError
 from fairhead_store.blobs import open_blobs, paths
-from fairhead_store.blobs.source_urls import copy_from_url
+from fairhead_store.blobs.source_urls import open_source
 from fairhead_store.errors import StorageUnavailableError
 from fairhead_store.maintenance.erasure import erase_dataset
 from fairhead_store.maintenance.sweeper import tidy_this_machine
@@ -116,16 +116,14 @@ def test_outside_files_come_only_from_allowed_prefixes(s3, tmp_path, scheme):
     if scheme == "file":
         (tmp_path / "lake/open/link").symlink_to(tmp_path / "lake/open-not")
 
-    def fetch(path, max_bytes=4):
-        options = {"allowed": [f"{root}/open"], "max_bytes": max_bytes}
+    def fetch(path):
         try:
-            return copy_from_url(f"{root}/{path}", tmp_path / "copy", **options)
+            name, download = open_source(f"{root}/{path}", allowed=[f"{root}/open"])
+            return name, download.size, b"".join(download.chunks)
         except InputError as error:
             return error.code
 
-    assert fetch("open/my rows.csv") == "my rows.csv"
-    assert (tmp_path / "copy").read_bytes() == b"a,b\n"
-    assert fetch("open/my rows.csv", max_bytes=3) == "upload_too_large"
+    assert fetch("open/my rows.csv") == ("my rows.csv", 4, b"a,b\n")
     assert fetch("open/none.csv") == "source_not_found"
     for path in ("open-not/rows.csv", "open/../open-not/rows.csv", "open/\0"):
         assert fetch(path) == "source_not_allowed"

@@ -33,7 +33,7 @@ def run_worker(settings: Settings) -> int:
         closing(Supervisor(settings, database, blobs)) as supervisor,
         announced(settings, database, supervisor.id, supervisor.device),
         # For jobs whose message was lost, went to the wrong kind of worker, or came too early.
-        repeating("Looking for jobs", settings.poll_seconds, supervisor.work, patience=None),
+        repeating("Looking for jobs", settings.poll_seconds, supervisor.work, grace_seconds=None),
     ):
         try:
             return _consume(settings, supervisor) or int(supervisor.is_broken)

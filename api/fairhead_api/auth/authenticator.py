@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 
 from fairhead_api.concurrency import ReadDeadline
-from fairhead_api.http.problems import ProblemError
 from fairhead_store.api_keys import find_live_key, has_ever_had_keys
 from fairhead_store.database import Database
 from fairhead_store.database.tables import DEFAULT_PROJECT
+from fairhead_store.errors import RefusalError
 
 
 @dataclass(frozen=True)
@@ -35,14 +35,14 @@ class Authenticator:
         return not self._is_closed
 
     async def has_keys(self) -> bool:
-        return await self._read_deadline.ask(lambda: has_ever_had_keys(self._database))
+        return await self._read_deadline.run(lambda: has_ever_had_keys(self._database))
 
     async def identify(self, secret: str | None) -> Caller:
         if secret is None:
             if await self.is_keyless():
                 return Caller(DEFAULT_PROJECT)
             raise unauthorized("missing_key", "This service needs an API key.")
-        key = await self._read_deadline.ask(lambda: find_live_key(self._database, secret))
+        key = await self._read_deadline.run(lambda: find_live_key(self._database, secret))
         if key is None:
             raise unauthorized("invalid_key", "The API key is unknown or has been revoked.")
         return Caller(key.project, key.read_only, key.id, secret)
@@ -52,5 +52,5 @@ def unauthorized(
     code: str,
     detail: str,
     hint: str = "Send 'Authorization: Bearer KEY', with a key from `fairhead keys create`.",
-) -> ProblemError:
-    return ProblemError(401, code, detail, hint=hint, headers={"WWW-Authenticate": "Bearer"})
+) -> RefusalError:
+    return RefusalError(401, code, detail, hint=hint, headers={"WWW-Authenticate": "Bearer"})

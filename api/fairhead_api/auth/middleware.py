@@ -13,8 +13,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from fairhead_api.auth.authenticator import Authenticator, unauthorized
 from fairhead_api.auth.rate_limit import RateLimit
-from fairhead_api.http.problems import ProblemError, as_problem
-from fairhead_store.errors import DATABASE_OUTAGES
+from fairhead_api.http.problems import as_problem
+from fairhead_store.errors import DATABASE_OUTAGES, RefusalError
 from fairhead_store.settings import Settings
 
 _READINESS, _METRICS = "/readyz", "/metrics"
@@ -37,7 +37,7 @@ class AuthMiddleware:
         if scope["type"] != "lifespan":
             try:
                 await self._admit(Request(scope))
-            except (ProblemError, *DATABASE_OUTAGES) as error:
+            except (RefusalError, *DATABASE_OUTAGES) as error:
                 app = as_problem(error)
         await app(scope, receive, send)
 
@@ -64,7 +64,7 @@ class AuthMiddleware:
         self._rate_limit.count(caller.project, limits.max_requests_per_minute)
         if caller.read_only and request.method not in _READING and request.scope["path"] != SIGN_IN:
             hint = "Use a read-write key."
-            raise ProblemError(403, "read_only_key", "This API key may only read.", hint=hint)
+            raise RefusalError(403, "read_only_key", "This API key may only read.", hint=hint)
 
     async def _admit_monitor(self, authenticator: Authenticator, secret: str | None) -> None:
         """The figures cover all projects, so no project's key shows them."""
@@ -86,7 +86,7 @@ def _cookie(request: Request) -> str:
     """Another site can make a browser send the cookie, but no header of its own choosing."""
     if request.method not in _READING and request.headers.get("x-requested-with") != "fairhead":
         hint = "Use the console, or send 'Authorization: Bearer KEY'."
-        raise ProblemError(403, "cross_site_request", "The cookie alone cannot do this.", hint=hint)
+        raise RefusalError(403, "cross_site_request", "The cookie alone cannot do this.", hint=hint)
     return request.cookies[COOKIE]
 
 
@@ -103,18 +103,18 @@ def describe_security(document: dict[str, Any]) -> None:
             operation["security"] = [] if path in _OPEN_PATHS else [{scheme: []}]
 
 
-def check_local_request(request: Request) -> ProblemError | None:
+def check_local_request(request: Request) -> RefusalError | None:
     """A page can send its own name here through DNS, and can post here from anywhere."""
     host, port = _split(request.headers.get("host", ""))
     # Behind a proxy on this machine, the client is the one that X-Forwarded-For names.
     if not (_is_loopback(host) and request.client and _is_loopback(request.client.host)):
         detail = "With no API keys, this service answers only its own machine."
-        return ProblemError(403, "foreign_host", detail, hint=_HINT)
+        return RefusalError(403, "foreign_host", detail, hint=_HINT)
     if (origin := request.headers.get("origin")) is not None:
         origin_host, origin_port = _split(origin.removeprefix("http://"))
         if not _is_loopback(origin_host) or origin_port != port:
             detail = "With no API keys, this service answers only its own pages."
-            return ProblemError(403, "foreign_origin", detail, hint=_HINT)
+            return RefusalError(403, "foreign_origin", detail, hint=_HINT)
     return None
 
 

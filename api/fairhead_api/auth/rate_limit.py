@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable
 
-from fairhead_api.http.problems import ProblemError
+from fairhead_store.errors import RefusalError
 
 
 class RateLimit:
@@ -19,7 +19,7 @@ class RateLimit:
         tokens, counted_at = self._buckets.get(project, (per_minute, moment))
         tokens = min(per_minute, tokens + (moment - counted_at) * per_minute / 60)
         if tokens < 1:
-            raise ProblemError(
+            raise RefusalError(
                 429,
                 "too_many_requests",
                 f"The project is over its limit of {per_minute:,} requests a minute.",

@@ -11,8 +11,9 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from fairhead.errors import InputError
-from fairhead_api.http.problems import ProblemError
+from fairhead_api.http.problems import BodyTooLargeError
 from fairhead_store.blobs.base import Download
+from fairhead_store.errors import RefusalError
 
 _MAX_JSON_BYTES = 2**20
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
@@ -50,14 +51,13 @@ class BodyLimit:
             raise _too_large("body", _MAX_JSON_BYTES, "Send files to POST /v1/datasets.")
 
 
-def check_upload_size(size: int, limit: int) -> None:
+def check_upload_size(size: float, limit: int) -> None:
     if size > limit:
         raise _too_large("upload", limit, "Compress the file, or raise FAIRHEAD_MAX_UPLOAD_BYTES.")
 
 
-def _too_large(what: str, limit: int, hint: str) -> ProblemError:
-    detail = f"The {what} is over the limit of {limit:,} bytes."
-    return ProblemError(413, "body_too_large", detail, hint=hint)
+def _too_large(what: str, limit: int, hint: str) -> BodyTooLargeError:
+    return BodyTooLargeError(f"The {what} is over the limit of {limit:,} bytes.", hint)
 
 
 def check_text(text: str, field: str | None) -> None:
@@ -92,7 +92,7 @@ def _check(value: object, path: tuple[str, ...]) -> None:
 async def _read(request: Request) -> Any:
     if not _JSON_TYPE.match(request.headers.get("content-type", "")):
         hint = "Send the header 'Content-Type: application/json'."
-        raise ProblemError(415, "not_json", "The body must be JSON.", hint=hint)
+        raise RefusalError(415, "not_json", "The body must be JSON.", hint=hint)
     body = await request.json() if await request.body() else None
     _check(body, ())
     return body

@@ -15,10 +15,7 @@ from fairhead.errors import InputError
 from fairhead_api.http.validation import Fault, explain
 from fairhead_store.errors import (
     DATABASE_OUTAGES,
-    ConflictError,
-    NoRoomError,
-    NotFoundError,
-    QueueFullError,
+    RefusalError,
     StorageUnavailableError,
     is_disk_full,
 )
@@ -47,21 +44,13 @@ class Problem(BaseModel):
     errors: list[Fault] = []
 
 
-class ProblemError(HTTPException):
-    """An `HTTPException`, because FastAPI lets no other through while it reads a body."""
+class BodyTooLargeError(RefusalError, HTTPException):
+    """Also an `HTTPException`, the only kind that FastAPI passes on while it reads a body."""
 
-    def __init__(
-        self,
-        status: int,
-        code: str,
-        detail: str,
-        *,
-        hint: str,
-        headers: Mapping[str, str] | None = None,
-    ) -> None:
-        super().__init__(status, detail, headers)
-        self.code = code
-        self.hint = hint
+    status_code = 413
+
+    def __init__(self, detail: str, hint: str) -> None:
+        super().__init__(413, "body_too_large", detail, hint)
 
 
 def problem_schemas() -> dict[str, Any]:
@@ -70,9 +59,8 @@ def problem_schemas() -> dict[str, Any]:
 
 
 def answer_errors_as_problems(app: FastAPI) -> None:
-    expected = (InputError, NotFoundError, ConflictError, RequestValidationError, HTTPException)
-    outages = (*DATABASE_OUTAGES, StorageUnavailableError, OSError, ClientDisconnect)
-    for kind in (*expected, NoRoomError, QueueFullError, *outages, Exception):
+    expected = (InputError, RefusalError, RequestValidationError, HTTPException, ClientDisconnect)
+    for kind in (*expected, *DATABASE_OUTAGES, StorageUnavailableError, OSError, Exception):
         app.add_exception_handler(kind, _answer)
 
 
@@ -82,31 +70,17 @@ async def _answer(_request: Request, error: Exception) -> Response:
 
 def as_problem(error: Exception) -> Response:
     match error:
+        case RefusalError():
+            return _problem(error.status, error.code, error.detail, error.hint, error.headers)
         case InputError():
             return _problem(422, error.code, error.message, error.hint, field=error.field)
         case RequestValidationError():
             faults = explain(error)
-            first = faults[0]
-            return _problem(
-                422, first.code, first.detail, first.hint, field=first.field, errors=faults
-            )
-        case NotFoundError():
-            return _problem(404, error.code, str(error), error.hint)
-        case ConflictError():
-            return _problem(409, error.code, str(error), error.hint)
-        case NoRoomError():
-            return _problem(413, "over_storage_limit", str(error), error.hint)
-        case QueueFullError():
-            retry = {"Retry-After": "30"}
-            return _problem(429, "too_many_queued_jobs", str(error), error.hint, headers=retry)
-        case ProblemError():
-            return _problem(
-                error.status_code, error.code, error.detail, error.hint, headers=error.headers
-            )
+            return _problem(422, **faults[0].model_dump(), errors=faults)
         case HTTPException():
             code = _HTTP_CODES.get(error.status_code, "http_error")
             hint = "/docs describes the routes."
-            return _problem(error.status_code, code, error.detail, hint, headers=error.headers)
+            return _problem(error.status_code, code, error.detail, hint, error.headers)
         case ClientDisconnect():
             return _problem(400, "upload_cut_off", "The body was cut off.", "Send it again.")
     return _failure(error)
@@ -135,18 +109,9 @@ def _problem(
     code: str,
     detail: str,
     hint: str | None,
-    *,
-    field: str | None = None,
-    errors: list[Fault] | None = None,
     headers: Mapping[str, str] | None = None,
+    **more: Any,
 ) -> Response:
-    problem = Problem(
-        title=HTTPStatus(status).phrase,
-        status=status,
-        code=code,
-        detail=detail,
-        field=field,
-        hint=hint,
-        errors=errors or [],
-    )
+    title = HTTPStatus(status).phrase
+    problem = Problem(title=title, status=status, code=code, detail=detail, hint=hint, **more)
     return Response(problem.model_dump_json(), status, headers, MEDIA_TYPE)

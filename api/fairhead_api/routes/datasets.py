@@ -1,5 +1,6 @@
 from typing import Annotated
 
+from anyio.to_thread import run_sync
 from fastapi import APIRouter, Query
 
 from fairhead.data.options import ReadOptions
@@ -13,11 +14,10 @@ from fairhead_api.uploads.options import QueryOptions
 from fairhead_api.uploads.receiver import (
     ReceiverDep,
     checked_filename,
-    fetch_source,
     upload_openapi,
 )
 from fairhead_store.admission import Admission
-from fairhead_store.database.records import find, find_named
+from fairhead_store.database.records import find_named, load
 from fairhead_store.database.tables import DatasetRecord
 from fairhead_store.datasets import store_dataset
 from fairhead_store.maintenance.erasure import erase_dataset
@@ -62,7 +62,7 @@ async def upload_dataset(
 
     def store(admission: Admission) -> DatasetRecord:
         archive_owner = None if images is None else _find_images(creator, images)
-        fetched = None if url is None else fetch_source(url, receiver.path, creator)
+        fetched = None if url is None else receiver.copy_from(url)
         return store_dataset(
             creator.database,
             blobs,
@@ -75,20 +75,20 @@ async def upload_dataset(
         )
 
     request = [content, filename, images, options.model_dump(mode="json", exclude_defaults=True)]
-    record = await task_limits.read_dataset(lambda: creator.create(DatasetRecord, request, store))
+    record = await run_sync(
+        creator.create, DatasetRecord, request, store, limiter=task_limits.datasets
+    )
     return Dataset.of(record)
 
 
 @router.get("")
-def list_datasets(database: DatabaseDep, paging: Paging) -> Page[Dataset]:
-    with database.read() as session:
-        return paging.newest_first(session, DatasetRecord, Dataset.of)
+def list_datasets(paging: Paging) -> Page[Dataset]:
+    return paging.own_records(DatasetRecord, Dataset.of)
 
 
 @router.get("/{dataset_id}")
 def get_dataset(dataset_id: str, database: DatabaseDep) -> Dataset:
-    with database.read() as session:
-        return Dataset.of(find(session, DatasetRecord, dataset_id))
+    return Dataset.of(load(database, DatasetRecord, dataset_id))
 
 
 @router.delete("/{dataset_id}", status_code=204)

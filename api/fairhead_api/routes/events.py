@@ -9,13 +9,12 @@ from sqlalchemy import select
 
 from fairhead_api.concurrency import Poller
 from fairhead_api.dependencies import DatabaseDep, PollerDep
-from fairhead_api.http.problems import ProblemError
 from fairhead_api.paging import Limit, Page
 from fairhead_api.schemas import Event
 from fairhead_store.database import Database
 from fairhead_store.database.records import find
 from fairhead_store.database.tables import LIVE, EventRecord, JobRecord
-from fairhead_store.errors import DATABASE_OUTAGES, NotFoundError
+from fairhead_store.errors import DATABASE_OUTAGES, RefusalError
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
 
@@ -67,13 +66,13 @@ def _read(database: Database, job_id: str, after: int, limit: int) -> tuple[Page
 async def _stream(
     database: Database, poller: Poller, job_id: str, after: int
 ) -> AsyncIterator[bytes]:
-    def look() -> tuple[Page[Event], bool]:
+    def read() -> tuple[Page[Event], bool]:
         return _read(database, job_id, after, _BATCH)
 
     kept_alive_at = time.monotonic()
     # It is too late for a status code. A client that reconnects gets one.
-    with suppress(NotFoundError, ProblemError, *DATABASE_OUTAGES):
-        async for page, was_live in poller.watch(look):
+    with suppress(RefusalError, *DATABASE_OUTAGES):
+        async for page, was_live in poller.watch(read):
             for event in page.data:
                 data = event.model_dump_json()
                 yield format_sse_event(data_str=data, event=event.type, id=str(event.id))

@@ -1,15 +1,14 @@
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, BackgroundTasks, Body, Query
+from fastapi import APIRouter, BackgroundTasks, Body, Depends, Query
 from fastapi.concurrency import run_in_threadpool
 from sqlalchemy import select
 
 from fairhead.errors import InputError
 from fairhead.planning.checked import Checked, check_job
 from fairhead.spec import AnySpec
-from fairhead_api.concurrency import Poller
 from fairhead_api.dependencies import (
     BlobsDep,
     DatabaseDep,
@@ -24,7 +23,6 @@ from fairhead_api.paging import Page, Paging
 from fairhead_api.routes.job_examples import JOB_EXAMPLES
 from fairhead_api.schemas import CheckedSpec, DryRun, Job, VerdictStatus
 from fairhead_store.admission import Admission
-from fairhead_store.database import Database
 from fairhead_store.database.records import ID_PATTERN, find_own, reading_files_of
 from fairhead_store.database.tables import LIVE, JobInput, JobRecord, Resource, Status
 from fairhead_store.jobs import transitions
@@ -32,7 +30,6 @@ from fairhead_store.jobs.inputs import Inputs, find_inputs
 from fairhead_store.jobs.scheduling import submit
 from fairhead_store.jobs.workers import QueueDiagnosis
 from fairhead_store.maintenance.erasure import erase_job
-from fairhead_store.settings import Settings
 from fairhead_store.webhooks.targets import allowed_url
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
@@ -108,35 +105,45 @@ def list_jobs(
     if dataset:
         conditions.append(JobRecord.id.in_(select(JobInput.job_id).filter_by(input_id=dataset)))
     with database.read() as session:
-        view = partial(Job.of, capacity=QueueDiagnosis(session, settings))
-        return paging.newest_first(session, JobRecord, view, *conditions)
+        view = partial(Job.of, diagnosis=QueueDiagnosis(session, settings))
+        return paging.own_records(JobRecord, view, *conditions)
+
+
+@dataclass(frozen=True)
+class _JobWatcher:
+    job_id: str
+    database: DatabaseDep
+    settings: SettingsDep
+    poller: PollerDep
+    project: ProjectDep
+
+    async def wait_for_end(self, seconds: float) -> Job:
+        async for job in self.poller.watch(self._read, seconds):
+            if job.status not in LIVE:
+                break
+        return job
+
+    def _read(self) -> Job:
+        with self.database.read() as session:
+            record = find_own(session, self.project, JobRecord, self.job_id)
+            return Job.of(record, QueueDiagnosis(session, self.settings))
 
 
 @router.get("/{job_id}")
 async def get_job(
-    job_id: str,
-    database: DatabaseDep,
-    settings: SettingsDep,
-    poller: PollerDep,
-    project: ProjectDep,
+    watcher: Annotated[_JobWatcher, Depends()],
     wait: Annotated[
         float, Query(ge=0, le=600, description="Answer when the job ends, or after these seconds.")
     ] = 0,
 ) -> Job:
-    return await _wait_for_end(database, settings, poller, project, job_id, wait)
+    return await watcher.wait_for_end(wait)
 
 
 @router.post("/{job_id}/cancel")
-async def cancel_job(
-    job_id: str,
-    database: DatabaseDep,
-    settings: SettingsDep,
-    poller: PollerDep,
-    project: ProjectDep,
-) -> Job:
+async def cancel_job(watcher: Annotated[_JobWatcher, Depends()]) -> Job:
     """Answers once the job has stopped, or after 2 s with `cancel_requested` set."""
-    await run_in_threadpool(transitions.cancel, database, job_id)
-    return await _wait_for_end(database, settings, poller, project, job_id, _CANCEL_SECONDS)
+    await run_in_threadpool(transitions.cancel, watcher.database, watcher.job_id)
+    return await watcher.wait_for_end(_CANCEL_SECONDS)
 
 
 @router.delete("/{job_id}", status_code=204)
@@ -160,23 +167,3 @@ def _dry_run(checked: Checked) -> CheckedSpec:
     if checked.preview is None:
         return CheckedSpec(spec=spec, warnings=warnings)
     return DryRun(spec=spec, warnings=warnings, **dict(checked.preview))
-
-
-async def _wait_for_end(
-    database: Database,
-    settings: Settings,
-    poller: Poller,
-    project: str,
-    job_id: str,
-    seconds: float,
-) -> Job:
-    def look() -> Job:
-        with database.read() as session:
-            return Job.of(
-                find_own(session, project, JobRecord, job_id), QueueDiagnosis(session, settings)
-            )
-
-    async for job in poller.watch(look, seconds):
-        if job.status not in LIVE:
-            break
-    return job

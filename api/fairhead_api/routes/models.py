@@ -1,7 +1,8 @@
+from functools import partial
 from typing import Annotated, Literal
 
+from anyio.to_thread import run_sync
 from fastapi import APIRouter, Query
-from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 
 from fairhead.errors import InputError
@@ -16,7 +17,7 @@ from fairhead_api.schemas import Model
 from fairhead_api.uploads.receiver import ReceiverDep, upload_openapi
 from fairhead_store.admission import Admission
 from fairhead_store.blobs.base import Download
-from fairhead_store.database.records import find, reading_files_of
+from fairhead_store.database.records import load, reading_files_of
 from fairhead_store.database.tables import ModelRecord
 from fairhead_store.maintenance.erasure import erase_model
 from fairhead_store.models import export_key, store_export, store_model
@@ -39,31 +40,23 @@ async def upload_model(
     description = validate_fields(ModelDescription, upload.fields) if upload.fields else None
 
     def store(admission: Admission) -> ModelRecord:
-        return store_model(
-            creator.database,
-            blobs,
-            receiver.path,
-            description,
-            limits=creator.settings.limits,
-            admission=admission,
-        )
+        limits = creator.settings.limits
+        return store_model(creator.database, blobs, receiver.path, description, limits, admission)
 
     described = description and description.model_dump(mode="json", exclude_defaults=True)
     request = [upload.digest, described]
-    record = await task_limits.convert_model(lambda: creator.create(ModelRecord, request, store))
+    record = await run_sync(creator.create, ModelRecord, request, store, limiter=task_limits.models)
     return Model.of(record)
 
 
 @router.get("")
-def list_models(database: DatabaseDep, paging: Paging) -> Page[Model]:
-    with database.read() as session:
-        return paging.newest_first(session, ModelRecord, Model.of)
+def list_models(paging: Paging) -> Page[Model]:
+    return paging.own_records(ModelRecord, Model.of)
 
 
 @router.get("/{model_id}")
 def get_model(model_id: str, database: DatabaseDep) -> Model:
-    with database.read() as session:
-        return Model.of(find(session, ModelRecord, model_id))
+    return Model.of(load(database, ModelRecord, model_id))
 
 
 @router.get(
@@ -86,28 +79,23 @@ async def download_model(
     An export is made when it is first asked for, and then kept with the model.
     """
 
-    def look() -> ModelRecord:
-        with database.read() as session:
-            return find(session, ModelRecord, model_id)
-
     def open_blob(key: str) -> Download:
         with reading_files_of(database, [model]):
             return blobs.stream(key)
 
-    model = await run_in_threadpool(look)
+    model = await run_sync(load, database, ModelRecord, model_id)
     if format == "bundle":
         if outputs:
             detail, hint = "A bundle always has the same outputs.", "Add format=safetensors."
             raise InputError("invalid_export", detail, field="outputs", hint=hint)
-        bundle = await run_in_threadpool(open_blob, model.bundle_key)
+        bundle = await run_sync(open_blob, model.bundle_key)
         return attachment(bundle, f"{model.id}.zip", _ZIP)
     key = export_key(model, format, outputs)
     async with task_limits.lock(key):
-        if not await run_in_threadpool(blobs.exists, key):
-            await task_limits.convert_model(
-                lambda: store_export(database, blobs, model, format, outputs)
-            )
-    return attachment(await run_in_threadpool(open_blob, key), f"{model.id}.{format}", _BYTES)
+        if not await run_sync(blobs.exists, key):
+            export = partial(store_export, database, blobs, model, format, outputs)
+            await run_sync(export, limiter=task_limits.models)
+    return attachment(await run_sync(open_blob, key), f"{model.id}.{format}", _BYTES)
 
 
 @router.delete("/{model_id}", status_code=204)

@@ -9,13 +9,8 @@ from itertools import accumulate
 
 from fastapi import APIRouter
 from fastapi.responses import PlainTextResponse
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
-from prometheus_client.metrics_core import (
-    CounterMetricFamily,
-    GaugeMetricFamily,
-    HistogramMetricFamily,
-    Metric,
-)
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Metric, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 from sqlalchemy import func, select
@@ -33,6 +28,7 @@ from fairhead_store.database.tables import (
 from fairhead_store.jobs.workers import live_workers
 
 router = APIRouter(tags=["operations"])
+
 _COUNTERS = {
     counters.ENDED: ("fairhead_jobs_ended", "status", "Jobs that have ended."),
     counters.FAILURES: ("fairhead_job_failures", "code", "Failed jobs, by their error."),
@@ -69,7 +65,7 @@ class StoreCollector(Collector):
 
     def collect(self) -> list[Metric]:
         with self._database.read() as session:
-            return [*_jobs(session), *_waiting(session), *_stored(session), *_tallied(session)]
+            return [*_jobs(session), *_waiting(session), *_stored(session), *_counted(session)]
 
 
 def _gauge(name: str, label: str, text: str, values: Mapping[str, float]) -> Metric:
@@ -111,11 +107,11 @@ def _stored(session: Session) -> Iterator[Metric]:
     yield _gauge("fairhead_stored_bytes", "kind", "Their sizes as files.", sizes)
 
 
-def _tallied(session: Session) -> Iterator[Metric]:
+def _counted(session: Session) -> Iterator[Metric]:
     found = counters.read_counters(session)
-    for tally, (name, label, text) in _COUNTERS.items():
+    for counted, (name, label, text) in _COUNTERS.items():
         counter = CounterMetricFamily(name, text, labels=[label])
-        for key, value in found[tally].items():
+        for key, value in found[counted].items():
             counter.add_metric([key], value)
         yield counter
     stages = HistogramMetricFamily("fairhead_stage_seconds", "Of succeeded jobs.", labels=["stage"])

@@ -4,10 +4,10 @@ from typing import Literal
 from fastapi import APIRouter, Response
 
 from fairhead_api.dependencies import CallerDep, DatabaseDep, ProjectDep
-from fairhead_api.http.problems import ProblemError
 from fairhead_api.schemas import View
 from fairhead_store.database.records import find
 from fairhead_store.database.tables import DeliveryRecord, JobRecord
+from fairhead_store.errors import RefusalError
 from fairhead_store.webhooks.outbox import discard_secret, secret_of
 
 router = APIRouter(prefix="/v1", tags=["webhooks"])
@@ -32,7 +32,7 @@ def get_webhook_secret(
     """What verifies the project's webhooks. It can forge them too: no read-only key sees it."""
     if caller.read_only:
         hint = "Use a read-write key."
-        raise ProblemError(403, "read_only_key", "This API key may not see secrets.", hint=hint)
+        raise RefusalError(403, "read_only_key", "This API key may not see secrets.", hint=hint)
     response.headers["Cache-Control"] = "no-store"
     return WebhookSecret(secret=secret_of(database, caller.project))
 
@@ -49,7 +49,7 @@ def get_delivery(job_id: str, database: DatabaseDep) -> Delivery:
     with database.read() as session:
         if not find(session, JobRecord, job_id).resolved_spec.get("webhook"):
             hint = "Give a URL as `webhook` in the spec."
-            raise ProblemError(404, "no_webhook", "The job has no webhook.", hint=hint)
+            raise RefusalError(404, "no_webhook", "The job has no webhook.", hint=hint)
         record = session.get(DeliveryRecord, job_id)
     if record is None:
         return Delivery()

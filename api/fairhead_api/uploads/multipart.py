@@ -7,7 +7,8 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 
 from fairhead.errors import InputError
-from fairhead_api.http.problems import ProblemError
+from fairhead_api.http.problems import BodyTooLargeError
+from fairhead_store.errors import RefusalError
 
 FILE = "file"
 MAX_FIELD_BYTES = 2**20
@@ -90,13 +91,13 @@ class Form:
         if self._field_bytes > MAX_FIELD_BYTES:
             detail = f"The form's fields are over the limit of {MAX_FIELD_BYTES:,} bytes."
             hint = f"Send the file under the name `{FILE}`, not {self._name!r}."
-            raise ProblemError(413, "body_too_large", detail, hint=hint)
+            raise BodyTooLargeError(detail, hint)
         self._fields[-1][1].extend(data[start:end])
 
     def _on_end(self) -> None:
         self._is_whole = True
 
 
-def _malformed(cause: str) -> ProblemError:
+def _malformed(cause: str) -> RefusalError:
     hint = "Let an HTTP library write the form, as `curl -F file=@data.csv` does."
-    return ProblemError(400, "malformed_form", f"The form cannot be read: {cause}.", hint=hint)
+    return RefusalError(400, "malformed_form", f"The form cannot be read: {cause}.", hint=hint)

@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,13 +13,13 @@ from fastapi.concurrency import run_in_threadpool
 from sqlalchemy import make_url
 
 from fairhead.errors import InputError, suggest
-from fairhead_api.dependencies import BlobsDep, ReadDeadlineDep, SettingsDep, check_key_again
+from fairhead_api.dependencies import BlobsDep, ReadDeadlineDep, check_key_again
 from fairhead_api.http.bodies import check_text, check_upload_size
-from fairhead_api.http.problems import ProblemError
-from fairhead_api.idempotency import CreatorDep, IdempotentCreator
+from fairhead_api.idempotency import CreatorDep
 from fairhead_api.uploads.multipart import FILE, MAX_FIELD_BYTES, Form
-from fairhead_store.blobs.source_urls import copy_from_url
-from fairhead_store.errors import NoRoomError
+from fairhead_store.admission import over_storage_limit
+from fairhead_store.blobs.source_urls import open_source
+from fairhead_store.errors import RefusalError
 from fairhead_store.settings import Settings
 
 _HOW = "Send a multipart form with a `file`, or the bare file with ?filename=data.csv."
@@ -55,7 +56,6 @@ class UploadReceiver:
     request: Request
     creator: CreatorDep
     read_deadline: ReadDeadlineDep
-    settings: SettingsDep
     folder: Annotated[Path, Depends(_scratch, scope="function")]
 
     @property
@@ -69,7 +69,7 @@ class UploadReceiver:
         return content_type.lower().startswith("multipart/form-data")
 
     async def receive(self, field_names: Collection[str]) -> Upload:
-        room = await self.read_deadline.ask(self.creator.room)
+        room = await self.read_deadline.run(self.creator.room)
         self._check_room(self._declared_bytes - (MAX_FIELD_BYTES if self.is_form else 0), room)
         digest = hashlib.sha256()
         with self.path.open("wb") as file:
@@ -80,11 +80,25 @@ class UploadReceiver:
                 digest.update(data)
 
             form = Form(self.request.headers["content-type"], write) if self.is_form else None
-            await self._pour(form.feed if form else write)
+            await self._stream_into(form.feed if form else write)
         await check_key_again(self.request)
         if form is None:
             return Upload(digest.hexdigest(), None, {})
         return Upload(digest.hexdigest(), form.filename, _fields(form, field_names))
+
+    def copy_from(self, url: str) -> str:
+        """Copies a file from a storage URL under the limits of an upload, and returns its name."""
+        limits, room = self.creator.limits, self.creator.room()
+        forbidden = _own_places(self.creator.settings)
+        name, source = open_source(url, allowed=limits.source_prefixes, forbidden=forbidden)
+        with self.path.open("wb") as file:
+            # The empty chunk checks the stated size first. The file may grow while it is read.
+            for chunk in chain([b""], source.chunks):
+                size = max(source.size, file.tell() + len(chunk))
+                check_upload_size(min(size, room + 1), limits.max_upload_bytes)
+                self._check_room(size, room)
+                file.write(chunk)
+        return name
 
     def expect_nothing(self, instead: str) -> None:
         if self._declared_bytes or "transfer-encoding" in self.request.headers:
@@ -95,22 +109,22 @@ class UploadReceiver:
     def _declared_bytes(self) -> int:
         return int(self.request.headers.get("content-length", 0))
 
-    async def _pour(self, take: Callable[[bytes], None]) -> None:
-        chunks, seconds = self.request.stream(), self.settings.upload_idle_seconds
+    async def _stream_into(self, take: Callable[[bytes], None]) -> None:
+        chunks, seconds = self.request.stream(), self.creator.settings.upload_idle_seconds
         while True:
             try:
                 async with asyncio.timeout(seconds):
                     chunk = await anext(chunks, None)
             except TimeoutError:
                 detail = f"Nothing of the upload has come for {seconds:g} s."
-                raise ProblemError(408, "upload_stalled", detail, hint="Send it again.") from None
+                raise RefusalError(408, "upload_stalled", detail, hint="Send it again.") from None
             if chunk is None:
                 return
             await run_in_threadpool(take, chunk)
 
     def _check_room(self, size: int, room: float) -> None:
         if max(size, 0) > room:
-            raise NoRoomError(self.creator.limits.max_stored_bytes)
+            raise over_storage_limit(self.creator.limits.max_stored_bytes)
 
 
 ReceiverDep = Annotated[UploadReceiver, Depends()]
@@ -140,25 +154,6 @@ def checked_filename(name: str | None) -> str:
         raise InputError("invalid_value", "The name is too long.", field="filename", hint=hint)
     check_text(name, "filename")
     return name
-
-
-def fetch_source(url: str, target: Path, creator: IdempotentCreator) -> str:
-    """Copies the file under the limits of an upload, and returns its name."""
-    limits = creator.limits
-    most = int(min(limits.max_upload_bytes, creator.room()))
-    try:
-        return copy_from_url(
-            url,
-            target,
-            allowed=limits.source_prefixes,
-            forbidden=_own_places(creator.settings),
-            max_bytes=most,
-        )
-    except InputError as error:
-        if error.code != "upload_too_large":
-            raise
-    check_upload_size(most + 1, limits.max_upload_bytes)
-    raise NoRoomError(limits.max_stored_bytes)
 
 
 def _own_places(settings: Settings) -> list[str]:

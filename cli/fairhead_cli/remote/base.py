@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, fields, is_dataclass
-from functools import wraps
+from functools import cached_property, wraps
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn, TypeVar
 
 import typer
@@ -38,7 +38,7 @@ _option = option_in("Service")
 
 
 @dataclass(frozen=True)
-class Service:
+class ServiceFlags:
     url: Annotated[str | None, _option("Its address.", envvar="FAIRHEAD_URL")] = None
     api_key: Annotated[
         str | None,
@@ -46,7 +46,9 @@ class Service:
     ] = None
     json: Annotated[bool, _option("Print JSON, and nothing else, to stdout.", "--json")] = False
 
-    def connect(self) -> "Client":
+    @cached_property
+    def client(self) -> "Client":
+        """Made on first use. `command` closes it."""
         from fairhead_client import Client
 
         return Client(self.url, self.api_key)
@@ -99,6 +101,9 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
         except OSError as error:
             detail = f"{error.filename}: {error.strerror}." if error.filename else str(error)
             _fail(ERROR, as_json, "file_error", detail)
+        finally:
+            if client := vars(given["service"]).get("client"):
+                client.close()
 
     keywords = [each.replace(kind=inspect.Parameter.KEYWORD_ONLY) for each in parameters]
     flat.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]

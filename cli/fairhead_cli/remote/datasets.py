@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fairhead_cli.remote.base import Limit, Service, command
+from fairhead_cli.remote.base import Limit, ServiceFlags, command
 from fairhead_cli.remote.flags import ReadFlags
 from fairhead_cli.remote.report_display import show_warnings
-from fairhead_cli.remote.terminal import moment, say, sending, show_table
+from fairhead_cli.remote.terminal import local_time, say, show_table, upload_progress
 
 if TYPE_CHECKING:
     from fairhead_client import Dataset
@@ -33,11 +33,13 @@ def upload(
     file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, metavar="FILE")],
     images: Images = None,
     read: ReadFlags,
-    service: Service,
+    service: ServiceFlags,
 ) -> None:
     """Upload a table or an archive of images."""
-    with service.connect() as client, sending(file.name) as on_progress:
-        dataset = client.upload(file, images=images, on_progress=on_progress, **read.options())
+    with upload_progress(file.name) as on_progress:
+        dataset = service.client.upload(
+            file, images=images, on_progress=on_progress, **read.options()
+        )
     service.show(dataset, _show)
 
 
@@ -48,40 +50,36 @@ def register(
     location: Annotated[str, typer.Argument(metavar="URL", help="Such as s3://bucket/rows.csv.")],
     images: Images = None,
     read: ReadFlags,
-    service: Service,
+    service: ServiceFlags,
 ) -> None:
     """Have the service read a file from storage itself."""
-    with service.connect() as client:
-        service.show(client.register(location, images=images, **read.options()), _show)
+    service.show(service.client.register(location, images=images, **read.options()), _show)
 
 
 @app.command("list")
 @command
-def list_datasets(*, limit: Limit = None, service: Service) -> None:
+def list_datasets(*, limit: Limit = None, service: ServiceFlags) -> None:
     """List the datasets, newest first."""
-    with service.connect() as client:
-        service.show_all(list(islice(client.datasets(), limit)), _show_all)
+    service.show_all(list(islice(service.client.datasets(), limit)), _show_all)
 
 
 @app.command()
 @command
-def get(dataset: DatasetId, service: Service) -> None:
+def get(dataset: DatasetId, service: ServiceFlags) -> None:
     """Show a dataset's columns."""
-    with service.connect() as client:
-        service.show(client.dataset(dataset), _show)
+    service.show(service.client.dataset(dataset), _show)
 
 
 @app.command()
 @command
-def delete(dataset: DatasetId, service: Service) -> None:
+def delete(dataset: DatasetId, service: ServiceFlags) -> None:
     """Erase its rows, cached features and predictions. Reports and models stay."""
-    with service.connect() as client:
-        client.delete_dataset(dataset)
+    service.client.delete_dataset(dataset)
     service.confirm("deleted", dataset)
 
 
 def _show_all(datasets: "list[Dataset]") -> None:
-    rows = ([d.id, d.filename, d.kind, f"{d.rows:,}", moment(d.created_at)] for d in datasets)
+    rows = ([d.id, d.filename, d.kind, f"{d.rows:,}", local_time(d.created_at)] for d in datasets)
     show_table(["Id", "File", "Kind", "Rows", "Uploaded"], rows)
 
 

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fairhead_cli.remote.base import Limit, Overwrite, Service, command
+from fairhead_cli.remote.base import Limit, Overwrite, ServiceFlags, command
 from fairhead_cli.remote.flags import JobFlags, ReadFlags
 from fairhead_cli.remote.report_display import show_dry_run, show_report, show_warnings
 from fairhead_cli.remote.run import Data, DryRunFlag, Gate, exit_status, require_verdict
 from fairhead_cli.remote.saving import check_free
-from fairhead_cli.remote.terminal import follow, moment, say, show_json, show_table
+from fairhead_cli.remote.terminal import follow, local_time, say, show_json, show_table
 
 if TYPE_CHECKING:
     from fairhead_client import Event, Job
@@ -29,17 +29,16 @@ def create(
     dry_run: DryRunFlag = False,
     flags: JobFlags,
     read: ReadFlags,
-    service: Service,
+    service: ServiceFlags,
 ) -> None:
     """Queue a job, and return at once."""
     from fairhead_cli.remote.submission import Submission
 
     submission = Submission(data, flags, read)
-    with service.connect() as client:
-        if dry_run:
-            service.show(submission.dry_run(client), show_dry_run)
-        else:
-            service.show(submission.create(client), _show)
+    if dry_run:
+        service.show(submission.dry_run(service.client), show_dry_run)
+    else:
+        service.show(submission.create(service.client), _show)
 
 
 @app.command("list")
@@ -48,19 +47,17 @@ def list_jobs(
     *,
     status: Annotated[str | None, typer.Option(help="Such as running or failed.")] = None,
     limit: Limit = None,
-    service: Service,
+    service: ServiceFlags,
 ) -> None:
     """List the jobs, newest first."""
-    with service.connect() as client:
-        service.show_all(list(islice(client.jobs(status), limit)), _show_all)
+    service.show_all(list(islice(service.client.jobs(status), limit)), _show_all)
 
 
 @app.command()
 @command
-def get(job: JobId, service: Service) -> None:
+def get(job: JobId, service: ServiceFlags) -> None:
     """Show how a job stands."""
-    with service.connect() as client:
-        service.show(client.job(job), _show)
+    service.show(service.client.job(job), _show)
 
 
 @app.command()
@@ -70,14 +67,13 @@ def wait(
     job: JobId,
     timeout: Annotated[float | None, typer.Option(min=0, help="In seconds.")] = None,
     gate: Gate = False,
-    service: Service,
+    service: ServiceFlags,
 ) -> None:
     """Wait until a job has succeeded. Ctrl-C leaves it running."""
-    with service.connect() as client:
-        if gate:
-            require_verdict(client.job(job).spec)
-        done = follow(client, job, timeout)
-        status = exit_status(client.report(job)) if gate else 0
+    if gate:
+        require_verdict(service.client.job(job).spec)
+    done = follow(service.client, job, timeout)
+    status = exit_status(service.client.report(job)) if gate else 0
     service.show(done, _show)
     raise typer.Exit(status)
 
@@ -88,23 +84,21 @@ def events(
     *,
     job: JobId,
     follow: Annotated[bool, typer.Option(help="Go on until the job ends.")] = True,
-    service: Service,
+    service: ServiceFlags,
 ) -> None:
     """Print a job's stages and losses. With --json, each is a line of JSON."""
-    with service.connect() as client:
-        for event in client.events(job, follow=follow):
-            if service.json:
-                show_json(event.as_dict(), indent=None)
-            else:
-                say(_describe(event))
+    for event in service.client.events(job, follow=follow):
+        if service.json:
+            show_json(event.as_dict(), indent=None)
+        else:
+            say(_describe(event))
 
 
 @app.command()
 @command
-def cancel(job: JobId, service: Service) -> None:
+def cancel(job: JobId, service: ServiceFlags) -> None:
     """Stop a queued or running job."""
-    with service.connect() as client:
-        service.show(client.cancel(job), _show)
+    service.show(service.client.cancel(job), _show)
 
 
 @app.command()
@@ -115,17 +109,16 @@ def report(
     gate: Gate = False,
     html: Annotated[Path | None, typer.Option(help="Save it to this file too, as a page.")] = None,
     overwrite: Overwrite = False,
-    service: Service,
+    service: ServiceFlags,
 ) -> None:
     """Print a job's report."""
     if html:
         check_free(html, overwrite)
-    with service.connect() as client:
-        if gate:
-            require_verdict(client.job(job).spec)
-        found = client.report(job)
-        if html:
-            say(f"Saved {client.download_report(job, html)}", stderr=True)
+    if gate:
+        require_verdict(service.client.job(job).spec)
+    found = service.client.report(job)
+    if html:
+        say(f"Saved {service.client.download_report(job, html)}", stderr=True)
     service.show(found, show_report)
     raise typer.Exit(exit_status(found) if gate else 0)
 
@@ -137,31 +130,29 @@ def predictions(
     job: JobId,
     out: Annotated[Path | None, typer.Option(help="A file. By default <ID>.csv.")] = None,
     overwrite: Overwrite = False,
-    service: Service,
+    service: ServiceFlags,
 ) -> None:
     """Save a job's predictions as CSV."""
     path = out or Path(f"{job}.csv")
     check_free(path, overwrite)
-    with service.connect() as client:
-        service.confirm("saved", client.download_predictions(job, path))
+    service.confirm("saved", service.client.download_predictions(job, path))
 
 
 @app.command()
 @command
-def delete(job: JobId, service: Service) -> None:
+def delete(job: JobId, service: ServiceFlags) -> None:
     """Erase a finished job with its events, report and predictions. Its model stays."""
-    with service.connect() as client:
-        client.delete_job(job)
+    service.client.delete_job(job)
     service.confirm("deleted", job)
 
 
 def _show_all(jobs: "list[Job]") -> None:
-    rows = ([j.id, j.spec["kind"], _standing(j), moment(j.created_at)] for j in jobs)
+    rows = ([j.id, j.spec["kind"], _status_text(j), local_time(j.created_at)] for j in jobs)
     show_table(["Id", "Kind", "Status", "Created"], rows)
 
 
 def _show(job: "Job") -> None:
-    say(f"{job.id}: {_standing(job)}", style="bold")
+    say(f"{job.id}: {_status_text(job)}", style="bold")
     say(f"Dataset: {job.spec['dataset']}")
     if job.model:
         say(f"Model: {job.model}")
@@ -172,7 +163,7 @@ def _show(job: "Job") -> None:
     show_warnings(job.warnings)
 
 
-def _standing(job: "Job") -> str:
+def _status_text(job: "Job") -> str:
     if job.status != "running":
         return job.status
     stage = "cancelling" if job.cancel_requested else job.progress.stage or "starting"

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fairhead_cli.remote.base import Limit, Overwrite, Service, command, option_in
+from fairhead_cli.remote.base import Limit, Overwrite, ServiceFlags, command, option_in
 from fairhead_cli.remote.flags import read_object
 from fairhead_cli.remote.saving import Format, check_free
-from fairhead_cli.remote.terminal import moment, say, sending, show_table
+from fairhead_cli.remote.terminal import local_time, say, show_table, upload_progress
 
 if TYPE_CHECKING:
     from fairhead_client import Model
@@ -52,30 +52,28 @@ def import_model(
         _option("The fields below as JSON. Flags override it.", exists=True, dir_okay=False),
     ] = None,
     network: NetworkFlags,
-    service: Service,
+    service: ServiceFlags,
 ) -> None:
     """Upload a bundle, or a network's weights as safetensors."""
     given = {name: value for name, value in asdict(network).items() if value is not None}
     fields = read_object(description) | given
-    with service.connect() as client, sending(file.name) as on_progress:
-        model = client.import_model(file, fields, on_progress=on_progress)
+    with upload_progress(file.name) as on_progress:
+        model = service.client.import_model(file, fields, on_progress=on_progress)
     service.show(model, _show)
 
 
 @app.command("list")
 @command
-def list_models(*, limit: Limit = None, service: Service) -> None:
+def list_models(*, limit: Limit = None, service: ServiceFlags) -> None:
     """List the models, newest first."""
-    with service.connect() as client:
-        service.show_all(list(islice(client.models(), limit)), _show_all)
+    service.show_all(list(islice(service.client.models(), limit)), _show_all)
 
 
 @app.command()
 @command
-def get(model: ModelOrJobId, service: Service) -> None:
+def get(model: ModelOrJobId, service: ServiceFlags) -> None:
     """Show what a model predicts, and where it came from."""
-    with service.connect() as client:
-        service.show(client.model(model), _show)
+    service.show(service.client.model(model), _show)
 
 
 @app.command()
@@ -86,26 +84,24 @@ def download(
     format: Annotated[Format, typer.Option()] = Format.BUNDLE,
     out: Annotated[Path | None, typer.Option(help="A file. By default named by the ID.")] = None,
     overwrite: Overwrite = False,
-    service: Service,
+    service: ServiceFlags,
 ) -> None:
     """Save a model."""
     path = out or Path(f"{model}{format.suffix}")
     check_free(path, overwrite)
-    with service.connect() as client:
-        service.confirm("saved", client.download(model, path, format.value))
+    service.confirm("saved", service.client.download(model, path, format.value))
 
 
 @app.command()
 @command
-def delete(model: ModelId, service: Service) -> None:
+def delete(model: ModelId, service: ServiceFlags) -> None:
     """Erase a model."""
-    with service.connect() as client:
-        client.delete_model(model)
+    service.client.delete_model(model)
     service.confirm("deleted", model)
 
 
 def _show_all(models: "list[Model]") -> None:
-    rows = ([m.id, m.label, m.backbone.get("name"), moment(m.created_at)] for m in models)
+    rows = ([m.id, m.label, m.backbone.get("name"), local_time(m.created_at)] for m in models)
     show_table(["Id", "Label", "Backbone", "Created"], rows)
 
 

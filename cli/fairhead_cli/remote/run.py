@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from fairhead_cli.remote.base import Overwrite, Service, command
+from fairhead_cli.remote.base import Overwrite, ServiceFlags, command
 from fairhead_cli.remote.flags import JobFlags, ReadFlags
 from fairhead_cli.remote.report_display import show_dry_run, show_report
 from fairhead_cli.remote.saving import Destination, Format
@@ -39,8 +39,7 @@ def require_verdict(spec: Mapping[str, Any]) -> None:
     if (kind := spec.get("kind")) in ("compare", "predict"):
         raise UsageError(f"--gate has nothing to judge: a {kind} job has no verdict.")
     fairness = spec.get("fairness", {})
-    budgets = (fairness.get("max_gap"), fairness.get("min_accuracy"))
-    if budgets == (None, None) and not spec.get("require"):
+    if not (fairness.get("max_gap") or fairness.get("min_accuracy") or spec.get("require")):
         raise UsageError(
             "--gate has nothing to judge: the job needs --max-gap, --min-accuracy or --require."
         )
@@ -68,7 +67,7 @@ def run(
     dry_run: DryRunFlag = False,
     flags: JobFlags,
     read: ReadFlags,
-    service: Service,
+    service: ServiceFlags,
 ) -> None:
     """Upload the data, run a job, print its report and save the results.
 
@@ -86,7 +85,7 @@ def run(
         raise UsageError(f"Give the --url of the service that holds {submission.ids[0]}.")
     destination = None if dry_run else Destination(out, submission.kind, formats or [], overwrite)
 
-    with _interruptible(), service.connect() if service.url else temporary_service() as client:
+    with _interruptible(), service.client if service.url else temporary_service() as client:
         if destination is None:
             service.show(submission.dry_run(client), show_dry_run)
             return

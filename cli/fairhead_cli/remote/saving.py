@@ -58,7 +58,7 @@ class Destination:
     def save(self, client: "Client", job: "Job", report: "Report") -> dict[str, str]:
         from fairhead_client.transfers import replacing
 
-        folder, saved = self._settle(job), {}
+        folder, saved = self._choose_folder(job), {}
         for what, name in self._names.items():
             path = folder / name
             if what == "report":
@@ -76,7 +76,7 @@ class Destination:
             saved[str(what)] = str(path)
         return saved
 
-    def _settle(self, job: "Job") -> Path:
+    def _choose_folder(self, job: "Job") -> Path:
         from fairhead_client.arguments import id_of
 
         if self._folder is None:

@@ -14,7 +14,7 @@ from fairhead.spec import parse_spec
 from fairhead_api.http.validation import explain
 from fairhead_cli.remote.base import UsageError
 from fairhead_cli.remote.flags import JobFlags, ReadFlags, Spec, put, read_object
-from fairhead_cli.remote.terminal import say, sending
+from fairhead_cli.remote.terminal import say, upload_progress
 from fairhead_client import Client, DryRun, FairheadError, Job
 
 _ID = re.compile(r"(ds|mdl)_[0-9a-f]+")
@@ -65,14 +65,14 @@ class Submission:
         try:
             # One file under two fields is one dataset, which the service can tell apart.
             for path, fields in _by_path(self._datasets).items():
-                with sending(path.name) as on_progress:
+                with upload_progress(path.name) as on_progress:
                     dataset = client.upload(path, on_progress=on_progress, **self._read.options())
                 undo.append((client.delete_dataset, dataset.id))
                 say(f"Uploaded {path.name}: {dataset.rows:,} rows.", stderr=True)
                 for field in fields:
                     put(spec, field, dataset.id)
             for field, path in self._models.items():
-                with sending(path.name) as on_progress:
+                with upload_progress(path.name) as on_progress:
                     model = client.import_model(path, self._description, on_progress=on_progress)
                 undo.append((client.delete_model, model.id))
                 put(spec, field, model.id)

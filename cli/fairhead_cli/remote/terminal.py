@@ -32,7 +32,7 @@ def printable(text: object) -> str:
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(text))
 
 
-def moment(time: datetime) -> str:
+def local_time(time: datetime) -> str:
     return f"{time.astimezone():%Y-%m-%d %H:%M}"
 
 
@@ -64,7 +64,7 @@ def show_json(document: Any, *, indent: int | None = 2) -> None:
 
 
 @contextmanager
-def sending(name: str) -> Iterator[Callable[[int, int], None]]:
+def upload_progress(name: str) -> Iterator[Callable[[int, int], None]]:
     with _bar(DownloadColumn(), transient=True) as bar:
         task = bar.add_task(printable(name), total=None)
         yield lambda sent, size: bar.update(task, completed=sent, total=size)

@@ -44,7 +44,7 @@ def serve_api(settings: Settings, listener: socket.socket) -> None:
     host, port = listener.getsockname()[:2]
     url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
     if not ip_address(host).is_loopback:
-        settings = _closed_to_strangers(settings, host)
+        settings = _requiring_keys(settings, host)
     app = create_app(settings, is_stopping=lambda: server.should_exit)
     server: uvicorn.Server = uvicorn.Server(
         uvicorn.Config(
@@ -60,7 +60,7 @@ def serve_api(settings: Settings, listener: socket.socket) -> None:
         server.run(sockets=[listener])
 
 
-def _closed_to_strangers(settings: Settings, host: str) -> Settings:
+def _requiring_keys(settings: Settings, host: str) -> Settings:
     with open_database(settings) as database:
         if not (settings.require_keys or has_ever_had_keys(database)):
             fail(
@@ -72,17 +72,17 @@ def _closed_to_strangers(settings: Settings, host: str) -> Settings:
 
 
 def serve_embedded(settings: Settings, host: str, port: int) -> None:
-    with listen(host, port) as listener, _sole_use_of(settings.data_dir):
+    with listen(host, port) as listener, _locked(settings.data_dir):
         with open_database(settings) as database:
             upgrade(database)
             if path := settings.embedded_broker_path:
                 recreate_embedded_broker(settings, path)
-        with _living_worker(settings.data_dir):
+        with _supervised_worker(settings.data_dir):
             serve_api(settings, listener)
 
 
 @contextmanager
-def _sole_use_of(folder: Path) -> Iterator[None]:
+def _locked(folder: Path) -> Iterator[None]:
     """A second service would delete the broker's file under the first."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -98,7 +98,7 @@ def _sole_use_of(folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def _living_worker(data_dir: Path) -> Iterator[None]:
+def _supervised_worker(data_dir: Path) -> Iterator[None]:
     stop = threading.Event()
     keeper = threading.Thread(target=_keep_worker, args=[data_dir, stop], daemon=True)
     keeper.start()

@@ -76,7 +76,7 @@ class SharedCache(Cache):
 
     def entry(self, file_name: str) -> Path:
         if file_name not in self._shared and not file_name.startswith(_NOT_SHARED):
-            self._shared[file_name] = self._take(file_name)
+            self._shared[file_name] = self._download(file_name)
         return super().entry(file_name)
 
     def names(self, start: str) -> list[str]:
@@ -86,12 +86,12 @@ class SharedCache(Cache):
     @contextmanager
     def sharing(self) -> Iterator[Self]:
         """Uploads in the background, so that neither a slow bucket nor an outage holds training."""
-        with repeating("Sharing the cache", _SHARE_SECONDS, self._share, patience=None):
+        with repeating("Sharing the cache", _SHARE_SECONDS, self._share, grace_seconds=None):
             yield self
         with suppress(StorageUnavailableError):
             self._share()
 
-    def _take(self, name: str) -> _Version | None:
+    def _download(self, name: str) -> _Version | None:
         key, path = f"{self._prefix}/{name}", self.folder / name
         with suppress(FileNotFoundError):
             # Another machine may have trained on since this one's checkpoint.

@@ -13,30 +13,20 @@ from fairhead_store.blobs.s3_client import Bucket
 _FILE, _S3 = "file://", "s3://"
 
 
-def copy_from_url(
-    url: str, target: Path, *, allowed: Sequence[str], forbidden: Sequence[str] = (), max_bytes: int
-) -> str:
-    """Copies a file that lies under one of the `allowed` URLs, and returns its name."""
+def open_source(
+    url: str, *, allowed: Sequence[str], forbidden: Sequence[str] = ()
+) -> tuple[str, Download]:
+    """Opens a file that lies under one of the `allowed` URLs, and returns its name and content."""
     source = _locate(url)
     if not source or not _is_under(source, allowed) or _is_under(source, forbidden):
-        raise InputError(
-            "source_not_allowed",
-            "The service may not read from this URL.",
-            field="url",
-            hint="Ask its operator which prefixes are allowed, or upload the file.",
-        )
+        detail = "The service may not read from this URL."
+        hint = "Ask its operator which prefixes are allowed, or upload the file."
+        raise InputError("source_not_allowed", detail, field="url", hint=hint)
     try:
-        download = _open(*source)
+        return PurePosixPath(unquote(url) if url.startswith(_FILE) else url).name, _open(*source)
     except (OSError, ValueError):
         message = "There is no file that the service can read at this URL."
         raise InputError("source_not_found", message, field="url") from None
-    _check_size(download.size, max_bytes)
-    with target.open("wb") as file:
-        for chunk in download.chunks:
-            # A file may grow while it is read.
-            _check_size(file.tell() + len(chunk), max_bytes)
-            file.write(chunk)
-    return PurePosixPath(unquote(url) if url.startswith(_FILE) else url).name
 
 
 def _locate(url: str) -> tuple[str, PurePosixPath] | None:
@@ -61,9 +51,3 @@ def _open(scheme: str, path: PurePosixPath) -> Download:
     if scheme == _FILE and Path(path).is_file():
         return FolderBlobs(Path(path.parent)).stream(path.name)
     raise FileNotFoundError
-
-
-def _check_size(size: int, max_bytes: int) -> None:
-    if size > max_bytes:
-        message = f"The file is larger than the limit of {max_bytes:,} bytes."
-        raise InputError("upload_too_large", message, field="url")

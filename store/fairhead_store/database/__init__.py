@@ -8,6 +8,7 @@ from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
+from zlib import crc32
 
 import psycopg
 from psycopg.abc import PQGen
@@ -76,7 +77,9 @@ class Database:
                 # SQLite alters a table by copying and dropping it, and the drop would cascade.
                 connection.connection.cursor().execute("PRAGMA foreign_keys = OFF")
             else:
-                cast(_TimeoutConnection, connection.connection.dbapi_connection).patience = None
+                cast(
+                    _TimeoutConnection, connection.connection.dbapi_connection
+                ).silence_seconds = None
             connection.detach()
             with connection.begin():
                 if not self._is_sqlite:
@@ -96,6 +99,12 @@ def now(session: Session) -> datetime:
     else:
         clock = func.clock_timestamp()
     return session.execute(select(type_coerce(clock, UtcDateTime()))).scalar_one()
+
+
+def lock_project(session: Session, purpose: int, project: str) -> None:
+    """Takes a lock on a project until the transaction ends. SQLite has only one writer anyway."""
+    if session.get_bind().dialect.name == "postgresql":
+        session.execute(select(func.pg_advisory_xact_lock(purpose, crc32(project.encode()) >> 1)))
 
 
 def upsert(session: Session, table: type[Base]) -> postgresql.Insert | sqlite.Insert:
@@ -148,11 +157,11 @@ def _postgres_engine(url: URL, **options: Any) -> Engine:
 class _TimeoutConnection(psycopg.Connection[Any]):
     """Gives up on a frozen server, which enforces no timeout and whose kernel still answers."""
 
-    patience: float | None = SILENCE_SECONDS
+    silence_seconds: float | None = SILENCE_SECONDS
 
     def wait(self, gen: PQGen[T], interval: float = 0.1, timeout: float | None = None) -> T:
         try:
-            return super().wait(gen, interval, self.patience if timeout is None else timeout)
+            return super().wait(gen, interval, self.silence_seconds if timeout is None else timeout)
         except psycopg.OperationalError:
             if self.pgconn.transaction_status == TransactionStatus.ACTIVE:
                 self.pgconn.finish()

@@ -38,6 +38,12 @@ def find(
     return record
 
 
+def load(database: Database, table: type[R], record_id: str) -> R:
+    """Like `find`, in a session of its own."""
+    with database.read() as session:
+        return find(session, table, record_id)
+
+
 def find_own(session: Session, project: str, table: type[R], record_id: str) -> R:
     """To a project, another's record is one that does not exist."""
     record = find(session, table, record_id)
@@ -53,8 +59,7 @@ def reading_files_of(database: Database, records: Sequence[Resource]) -> Iterato
         yield
     except Exception:
         for record in records:
-            with database.read() as session:
-                find(session, type(record), record.id)
+            load(database, type(record), record.id)
         raise
 
 

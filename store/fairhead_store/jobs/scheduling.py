@@ -1,13 +1,12 @@
 """Adding a job to the queue, and choosing the next to run: highest priority, then oldest."""
 
 from collections.abc import Sequence
-from zlib import crc32
 
 from sqlalchemy import Select, func, select
 from sqlalchemy.orm import Session
 
 from fairhead_store.admission import DEFAULT_ADMISSION, Admission
-from fairhead_store.database import Database, now
+from fairhead_store.database import Database, lock_project, now
 from fairhead_store.database.records import find, new_id
 from fairhead_store.database.tables import JobInput, JobRecord, Json, Resource, Status
 from fairhead_store.jobs import transitions
@@ -56,7 +55,8 @@ def claim_next(database: Database, settings: Settings, *, worker: str, queue: st
             )
             if job is None:
                 return None
-            _lock_project(session, job.project)
+            # A project's claims take turns, so that each one counts the jobs started before it.
+            lock_project(session, _CLAIM_LOCKS, job.project)
             if job.project not in full_projects(session, settings):
                 limit = settings.time_limit(job.time_limit_seconds)
                 return transitions.start(session, job, worker, settings.lease_seconds, limit)
@@ -84,10 +84,3 @@ def _next_job(session: Session, settings: Settings, queue: str) -> Select[JobRec
         .order_by(JobRecord.priority.desc(), JobRecord.id)
         .limit(1)
     )
-
-
-def _lock_project(session: Session, project: str) -> None:
-    """Makes a project's claims take turns, as all writes do on SQLite, so each counts the last."""
-    if session.get_bind().dialect.name == "postgresql":
-        number = crc32(project.encode()) >> 1
-        session.execute(select(func.pg_advisory_xact_lock(_CLAIM_LOCKS, number)))

@@ -80,7 +80,7 @@ def erase_job(database: Database, blobs: Blobs, job_id: str) -> None:
 def finish_erasures(database: Database, blobs: Blobs) -> None:
     with database.read() as session:
         erasures = session.scalars(select(Erasure).order_by(Erasure.id).limit(_BATCH)).all()
-    _carry_out(database, blobs, erasures)
+    _run_erasures(database, blobs, erasures)
 
 
 def live_reader(session: Session, record_ids: Sequence[str]) -> str | None:
@@ -95,12 +95,12 @@ def live_reader(session: Session, record_ids: Sequence[str]) -> str | None:
 
 def _try_now(database: Database, blobs: Blobs, erasures: Sequence[Erasure]) -> None:
     try:
-        _carry_out(database, blobs, erasures[:_BATCH])
+        _run_erasures(database, blobs, erasures[:_BATCH])
     except (StorageUnavailableError, *DATABASE_OUTAGES) as error:
         logger.warning("An erasure waits for an outage to end: %s", error)
 
 
-def _carry_out(database: Database, blobs: Blobs, erasures: Sequence[Erasure]) -> None:
+def _run_erasures(database: Database, blobs: Blobs, erasures: Sequence[Erasure]) -> None:
     for erasure in erasures:
         try:
             erase_unreferenced(database, blobs, blobs.under(erasure.prefix))

@@ -49,7 +49,7 @@ def _last_use(folder: list[Blob]) -> float:
 
 
 def _erase_if_idle(database: Database, blobs: Blobs, folder: list[str]) -> bool:
-    query = _records_behind(folder)
+    query = _records_of(folder)
     with database.write() as session:
         record_ids = session.scalars(query).all()
         # While the records are locked, no job on them can be accepted.
@@ -61,7 +61,7 @@ def _erase_if_idle(database: Database, blobs: Blobs, folder: list[str]) -> bool:
     return True
 
 
-def _records_behind(folder: list[str]) -> Select[str]:
+def _records_of(folder: list[str]) -> Select[str]:
     if paths.root_of(folder[0]) == paths.CACHES:
         project, digests = paths.cache_sources(folder[0])
         return select(DatasetRecord.id).where(

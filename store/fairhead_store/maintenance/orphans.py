@@ -30,14 +30,14 @@ _BATCH = 500
 def collect_orphans(
     database: Database, blobs: Blobs, roots: Iterable[str], grace_seconds: float = GRACE_SECONDS
 ) -> None:
-    if not _belong_together(database, blobs):
+    if not _storage_is_ours(database, blobs):
         logger.error("The storage belongs to another database, so no stray file is collected")
         return
     cutoff = time.time() - grace_seconds
     for root in roots:
         found = blobs.under(root)
         if root == paths.CACHES:  # A cache comes after its records, so it needs no grace.
-            erase_unreferenced(database, blobs, _without_dead_drafts(blobs, found, cutoff))
+            erase_unreferenced(database, blobs, _deleting_stale_drafts(blobs, found, cutoff))
         else:
             erase_unreferenced(database, blobs, (blob for blob in found if blob.modified <= cutoff))
 
@@ -48,13 +48,13 @@ def erase_unreferenced(database: Database, blobs: Blobs, found: Iterator[Blob]) 
         with database.read() as session:
             # In this order, an attempt that commits meanwhile is seen one way or the other.
             running = _running_prefixes(session)
-            named = _named(session, batch)
+            named = _referenced(session, batch)
         for key in batch:
             if key not in named and paths.prefix_of(key) not in running:
                 blobs.delete(key)
 
 
-def _belong_together(database: Database, blobs: Blobs) -> bool:
+def _storage_is_ours(database: Database, blobs: Blobs) -> bool:
     """To a new or a wrong database, every blob would look like an orphan."""
     with database.read() as session:
         installation = session.scalars(select(Installation.id)).one().encode()
@@ -63,7 +63,7 @@ def _belong_together(database: Database, blobs: Blobs) -> bool:
     return b"".join(blobs.stream(paths.OWNER).chunks) == installation
 
 
-def _without_dead_drafts(blobs: Blobs, found: Iterator[Blob], cutoff: float) -> Iterator[Blob]:
+def _deleting_stale_drafts(blobs: Blobs, found: Iterator[Blob], cutoff: float) -> Iterator[Blob]:
     """Erases the half-written files of killed processes on the way."""
     for blob in found:
         if "/." in blob.key and blob.modified <= cutoff:
@@ -79,7 +79,7 @@ def _running_prefixes(session: Session) -> set[str]:
     return {prefix for attempt in attempts for prefix in paths.attempt_prefixes(*attempt)}
 
 
-def _named(session: Session, batch: list[str]) -> set[str]:
+def _referenced(session: Session, batch: list[str]) -> set[str]:
     def among(column: QueryableAttribute[str | None], values: list[str]) -> set[str | None]:
         return set(session.scalars(select(column).where(column.in_(values)))) if values else set()
 

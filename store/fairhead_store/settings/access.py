@@ -13,10 +13,11 @@ from pydantic import (
 )
 from pydantic_settings import NoDecode
 
-from fairhead_store.settings.lists import FromCommas
-
 PROJECT_PATTERN = r"^[a-z0-9][a-z0-9_-]{0,62}$"
 
+FromCommas = BeforeValidator(
+    lambda value: [part.strip() for part in value.split(",")] if isinstance(value, str) else value
+)
 # Left to pydantic-settings, bad JSON would not be a validation error.
 _FromJson = BeforeValidator(lambda value: json.loads(value) if isinstance(value, str) else value)
 _Prefix = Annotated[str, StringConstraints(pattern=r"^(file:///|s3://[\w.-]+(/|$))")]

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field, StringConstraints
 from pydantic_settings import NoDecode
 
-from fairhead_store.settings.lists import FromCommas
+from fairhead_store.settings.access import FromCommas
 
 LogFormat = Literal["auto", "json", "text"]
 
