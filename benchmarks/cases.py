@@ -9,15 +9,15 @@ from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
 
-from fairhead.cache import Cache
+from fairhead.common.cache import Cache
+from fairhead.common.progress import Stages
 from fairhead.data.dataset import Dataset, read_dataset
 from fairhead.data.options import ReadOptions
-from fairhead.pipeline import Result, run_job
-from fairhead.pipeline.run import set_up
+from fairhead.methods.context import FitContext
+from fairhead.pipeline.result import Result
+from fairhead.pipeline.run import run_job, set_up
 from fairhead.planning.plan import Sources
-from fairhead.progress import Stages
 from fairhead.spec import JobSpec
-from fairhead.workbench import Workbench
 
 DATA = Path(os.environ.get("FAIRHEAD_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 CACHE = Path(os.environ.get("FAIRHEAD_BENCHMARK_CACHE", Path(__file__).parent / ".cache"))
@@ -36,10 +36,10 @@ class Case:
         sources = Sources({"data": _read(self.path, self.header)})
         return run_job(self._spec(), sources, cache=cache)
 
-    def bench(self, cache: Path = CACHE, stages: Stages | None = None) -> Workbench:
+    def context(self, cache: Path = CACHE, stages: Stages | None = None) -> FitContext:
         """The job up to its features, for running several methods on the very same ones."""
         sources = Sources({"data": _read(self.path, self.header)})
-        return set_up(self._spec(), sources, Cache(cache), "auto", stages or Stages(None)).bench
+        return set_up(self._spec(), sources, Cache(cache), "auto", stages or Stages(None)).context
 
     def _spec(self) -> JobSpec:
         return JobSpec.model_validate({"dataset": "data", **self.fields})

@@ -14,10 +14,10 @@ from typing import Any
 
 import numpy as np
 
-from fairhead.arrays import Floats, Ints
+from fairhead.common.arrays import Floats, Ints
+from fairhead.common.population import CellSizes, Grouping, Part, Population, count_cells
 from fairhead.metrics.evaluation import evaluate
 from fairhead.notions import NOTIONS
-from fairhead.population import CellSizes, Grouping, Part, Population, count_cells
 from fairhead.report.sections import section
 from fairhead.report.verdict import check
 

@@ -17,19 +17,19 @@ import torch
 from PIL import Image
 
 from benchmarks.tables import print_table
-from fairhead.backbones.architecture import Architecture
 from fairhead.backbones.base import build_backbone
-from fairhead.backbones.framing import Framing
-from fairhead.data.images import ImageSource
-from fairhead.heads.cells import Cells, Constraint
+from fairhead.common.population import CellSizes
 from fairhead.heads.stacked import HeadSettings, fit_stacked
+from fairhead.modalities.image.resizing import ResizeAndCrop
+from fairhead.modalities.image.source import ImageSource
 from fairhead.notions import NOTIONS
-from fairhead.population import CellSizes
-from fairhead.runtime import Runtime, fastest_precision, pick_device
+from fairhead.notions.cells import Cells, Constraint
+from fairhead.training.architecture import Architecture
 from fairhead.training.inference import for_inference
 from fairhead.training.inputs import GPU_BATCH_FACTOR, batch_rows
 from fairhead.training.jpeg_batches import read_on_device
 from fairhead.training.network import embed_batch
+from fairhead.training.runtime import Runtime, fastest_precision, pick_device
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -71,8 +71,10 @@ def images(runtime: Runtime, scale: float) -> Iterator[list[str]]:
                 archive.writestr(name, file.getvalue())
         source = ImageSource([(path, names)])
         readers = {
-            "Pillow": lambda: source.read(rows, Framing(64)),
-            "batched decoding": lambda: read_on_device(source, Framing(64), rows, runtime.device),
+            "Pillow": lambda: source.read(rows, ResizeAndCrop(64)),
+            "batched decoding": lambda: read_on_device(
+                source, ResizeAndCrop(64), rows, runtime.device
+            ),
         }
         for name, read in readers.items():
             taken = seconds(lambda read=read: embed_batch(network, read(), runtime))

@@ -13,9 +13,9 @@ import numpy as np
 from benchmarks import cases
 from benchmarks.peers.contenders import NOTION, Contender, contenders
 from benchmarks.tables import print_table
+from fairhead.common.population import Part
+from fairhead.methods.context import FitContext
 from fairhead.metrics.points import score_heads
-from fairhead.population import Part
-from fairhead.workbench import Workbench
 
 DEVELOPMENT_SEED = 100
 CASES = {
@@ -30,11 +30,11 @@ NAMES = list(contenders(memorised=False))
 Record = dict[str, Any]
 
 
-def measure(contender: Contender, bench: Workbench, seed: int, settings: Record) -> Record:
+def measure(contender: Contender, context: FitContext, seed: int, settings: Record) -> Record:
     began = time.process_time()
-    predictions = contender.predict(bench, seed, **settings)
+    predictions = contender.predict(context, seed, **settings)
     seconds = time.process_time() - began
-    population = bench.population
+    population = context.population
     test, sizes = population.rows_in(Part.TEST), population.grouping.judged
     scores = score_heads(np.eye(2)[predictions.astype(int)][None], population, test, NOTION, sizes)
     return {"af": scores.af[0], "gap": scores.fairness[0], "seconds": seconds, "settings": settings}
@@ -46,13 +46,13 @@ def run(case_name: str, names: list[str]) -> Iterator[Record]:
     chosen = {name: field[name].grid[0] for name in names}
     for name in names:
         if len(field[name].grid) > 1:
-            bench = case.but(seed=DEVELOPMENT_SEED).bench()
-            tried = [measure(field[name], bench, 0, settings) for settings in field[name].grid]
+            context = case.but(seed=DEVELOPMENT_SEED).context()
+            tried = [measure(field[name], context, 0, settings) for settings in field[name].grid]
             chosen[name] = max(tried, key=lambda record: record["af"])["settings"]
     for seed in range(splits):
-        bench = case.but(seed=seed).bench()
+        context = case.but(seed=seed).context()
         for name in names:
-            record = measure(field[name], bench, seed, chosen[name])
+            record = measure(field[name], context, seed, chosen[name])
             yield {"case": case_name, "contender": name, "seed": seed, **record}
 
 

@@ -11,13 +11,13 @@ from oxonfair import DeepDataDict, DeepFairPredictor, group_metrics
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.utils.class_weight import compute_sample_weight
 
-from fairhead.arrays import Floats, Ints
+from fairhead.common.arrays import Floats, Ints
+from fairhead.common.population import Part
 from fairhead.methods.auto import Auto
 from fairhead.methods.base import Method
+from fairhead.methods.context import FitContext, Trial
 from fairhead.methods.last_layer import Fdr
 from fairhead.notions import NOTIONS
-from fairhead.population import Part
-from fairhead.workbench import Trial, Workbench
 
 NOTION = NOTIONS["equalized_odds"]
 L2_GRID = (3e-2, 3e-3, 3e-4)
@@ -32,15 +32,17 @@ class Contender:
 
 
 def _ours(method: Method) -> Contender:
-    def predict(bench: Workbench, seed: int) -> Ints:
-        fitted = method.fit(Trial(bench, NOTION, None, seed, needs_held_out=False))
-        return bench.logits(fitted.classifier, bench.population.rows_in(Part.TEST)).argmax(axis=1)
+    def predict(context: FitContext, seed: int) -> Ints:
+        fitted = method.fit(Trial(context, NOTION, None, seed, needs_held_out=False))
+        return context.logits(fitted.classifier, context.population.rows_in(Part.TEST)).argmax(
+            axis=1
+        )
 
     return Contender(predict, [{}])
 
 
-def _fairlearn(bench: Workbench, seed: int, l2: float, bound: float, memorised: bool) -> Ints:
-    population, features = bench.population, _standardised(bench)
+def _fairlearn(context: FitContext, seed: int, l2: float, bound: float, memorised: bool) -> Ints:
+    population, features = context.population, _standardised(context)
     parts = (Part.VALIDATION,) if memorised else (Part.TRAIN, Part.VALIDATION)
     rows = population.rows_in(*parts)
     labels = population.labels[rows]
@@ -54,8 +56,8 @@ def _fairlearn(bench: Workbench, seed: int, l2: float, bound: float, memorised: 
     return np.asarray(reduction.predict(features[population.rows_in(Part.TEST)], random_state=seed))
 
 
-def _oxonfair(bench: Workbench, seed: int, l2: float, bound: float) -> Ints:
-    population, features = bench.population, _standardised(bench)
+def _oxonfair(context: FitContext, seed: int, l2: float, bound: float) -> Ints:
+    population, features = context.population, _standardised(context)
     labels, groups = population.labels, population.grouping.codes
     train, validation, test = map(population.rows_in, (Part.TRAIN, Part.VALIDATION, Part.TEST))
     label_head = _logistic(l2, len(train), features.shape[1]).set_params(class_weight="balanced")
@@ -69,10 +71,10 @@ def _oxonfair(bench: Workbench, seed: int, l2: float, bound: float) -> Ints:
     return np.asarray(fair.predict(DeepDataDict(labels[test], scores[test], groups[test])))
 
 
-def _standardised(bench: Workbench) -> Floats:
-    train = bench.features[bench.population.rows_in(Part.TRAIN)]
+def _standardised(context: FitContext) -> Floats:
+    train = context.features[context.population.rows_in(Part.TRAIN)]
     variances = train.var(axis=0)
-    return (bench.features - train.mean(axis=0)) / np.sqrt(variances + 0.1 * variances.mean())
+    return (context.features - train.mean(axis=0)) / np.sqrt(variances + 0.1 * variances.mean())
 
 
 def _logistic(l2: float, rows: int, width: int) -> LogisticRegression:

@@ -7,7 +7,7 @@ from importlib import import_module
 import torch
 
 from benchmarks.tables import print_table
-from fairhead.runtime import fastest_precision
+from fairhead.training.runtime import fastest_precision
 
 PARTS = ("grid", "frontier", "features", "pretraining", "metrics", "service", "scale", "memory")
 

@@ -14,11 +14,11 @@ from benchmarks.cases import RESNET, UTKFACE, Case
 from benchmarks.peers.contenders import NOTION
 from benchmarks.speed.plain_images import Faces, write_share
 from benchmarks.speed.timing import Row, faster, timed
-from fairhead.arrays import Floats
+from fairhead.common.arrays import Floats
+from fairhead.common.population import Part
 from fairhead.methods.auto import Auto
+from fairhead.methods.context import Trial
 from fairhead.metrics.points import score_heads
-from fairhead.population import Part
-from fairhead.workbench import Trial
 
 SPLITS = 10
 
@@ -34,10 +34,10 @@ def mean_af(case: Case, cache: Path, features: Floats) -> float:
     """Of `auto` over several splits: on one, a few rows move AF by more than the tolerance."""
     afs = []
     for seed in range(SPLITS):
-        bench = replace(case.but(seed=seed).bench(cache), features=features)
-        population, test = bench.population, bench.population.rows_in(Part.TEST)
-        fitted = Auto().fit(Trial(bench, NOTION, None, seed, needs_held_out=False))
-        logits = bench.logits(fitted.classifier, test)[None]
+        context = replace(case.but(seed=seed).context(cache), features=features)
+        population, test = context.population, context.population.rows_in(Part.TEST)
+        fitted = Auto().fit(Trial(context, NOTION, None, seed, needs_held_out=False))
+        logits = context.logits(fitted.classifier, test)[None]
         afs.append(score_heads(logits, population, test, NOTION, population.grouping.judged).af[0])
     return fmean(afs)
 
@@ -47,7 +47,7 @@ def at_size(folder: Path, size: int, step: int) -> Row:
     case = replace(UTKFACE, path=path).but(backbone=RESNET | {"image_size": size})
     timm.create_model("resnet18", pretrained=True)  # Neither side pays for the download.
     slow, theirs = timed(lambda: plain_features(path, size))
-    fast, ours = timed(lambda: case.bench(folder).features)
+    fast, ours = timed(lambda: case.context(folder).features)
     afs = mean_af(case, folder, theirs), mean_af(case, folder, ours)
     return faster(f"Archive to features, {len(ours):,} images at {size} px", slow, fast, 3, afs)
 

@@ -6,11 +6,11 @@ from benchmarks.cases import UTKFACE
 from benchmarks.peers.contenders import NOTION, contenders
 from benchmarks.speed.timing import Row, faster, timed
 from fairhead.methods.auto import Auto
-from fairhead.workbench import Trial
+from fairhead.methods.context import Trial
 
 
 def measure() -> Iterator[Row]:
-    bench, fairlearn = UTKFACE.bench(), contenders(memorised=False)["fairlearn"]
-    slow, _ = timed(lambda: fairlearn.predict(bench, 0, l2=3e-3, bound=0.01, memorised=False))
-    fast, _ = timed(lambda: Auto().fit(Trial(bench, NOTION, None, seed=0)))
+    context, fairlearn = UTKFACE.context(), contenders(memorised=False)["fairlearn"]
+    slow, _ = timed(lambda: fairlearn.predict(context, 0, l2=3e-3, bound=0.01, memorised=False))
+    fast, _ = timed(lambda: Auto().fit(Trial(context, NOTION, None, seed=0)))
     yield faster("`auto`'s frontier on UTKFace", slow, fast, 5)

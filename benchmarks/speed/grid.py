@@ -9,7 +9,8 @@ from torch import Tensor, nn
 
 from benchmarks.cases import UTKFACE
 from benchmarks.speed.timing import Row, faster, timed
-from fairhead.heads.cells import Cells
+from fairhead.common.population import Part
+from fairhead.common.sampling import capped_sample
 from fairhead.heads.linear import Head
 from fairhead.heads.stacked import (
     MOMENTUM,
@@ -21,8 +22,7 @@ from fairhead.heads.stacked import (
 from fairhead.methods.last_layer import Fdr
 from fairhead.metrics.points import score_heads
 from fairhead.notions import NOTIONS
-from fairhead.population import Part
-from fairhead.sampling import capped_sample
+from fairhead.notions.cells import Cells
 
 ROWS_PER_CELL = 1569
 """As in the paper's balanced sample of CelebA: 6,276 rows."""
@@ -49,22 +49,22 @@ def plain_loop(features: Tensor, labels: Tensor, groups: Tensor, settings: HeadS
 
 
 def measure() -> Iterator[Row]:
-    bench = UTKFACE.bench()
-    population = bench.population
+    context = UTKFACE.context()
+    population = context.population
     rows = capped_sample(population, population.rows_in(Part.TRAIN), ROWS_PER_CELL, seed=0)
-    features, labels = bench.features_of(rows), bench.labels_of(rows)
+    features, labels = context.features_of(rows), context.labels_of(rows)
     groups = torch.tensor(population.grouping.codes[rows]).long()
-    cells, test = Cells(groups, labels, bench.constraint), population.rows_in(Part.TEST)
+    cells, test = Cells(groups, labels, context.constraint), population.rows_in(Part.TEST)
     grid = [HeadSettings(**settings) for settings in Fdr().grid(NOTION)]
 
     def plain(grid: list[HeadSettings]) -> list[Head]:
         return [plain_loop(features, labels, groups, settings) for settings in grid]
 
     def stacked(grid: list[HeadSettings]) -> list[Head]:
-        return fit_stacked(features.to(bench.runtime.dtype), cells, NOTION, torch.ones(2), grid)
+        return fit_stacked(features.to(context.runtime.dtype), cells, NOTION, torch.ones(2), grid)
 
     def mean_af(heads: list[Head]) -> float:
-        logits = np.stack([head.logits(bench.features[test]) for head in heads])
+        logits = np.stack([head.logits(context.features[test]) for head in heads])
         return score_heads(logits, population, test, NOTION, population.grouping.judged).af.mean()
 
     for fit in (plain, stacked):

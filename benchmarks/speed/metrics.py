@@ -7,9 +7,9 @@ from fairlearn.metrics import MetricFrame, false_positive_rate, selection_rate, 
 from sklearn.metrics import accuracy_score
 
 from benchmarks.speed.timing import Row, faster, timed
+from fairhead.common.population import CellSizes, Grouping, Part, Population, count_cells
 from fairhead.metrics.evaluation import evaluate
 from fairhead.notions import NOTIONS
-from fairhead.population import CellSizes, Grouping, Part, Population, count_cells
 from fairhead.report.sections import section
 
 ROWS = 100_000

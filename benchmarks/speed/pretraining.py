@@ -12,8 +12,8 @@ from torch.utils.data import DataLoader, Subset
 from benchmarks.cases import RESNET_FROM_SCRATCH, UTKFACE
 from benchmarks.speed.plain_images import Faces
 from benchmarks.speed.timing import Row, faster, timed
-from fairhead.population import Part, Population
-from fairhead.progress import Stages
+from fairhead.common.population import Part, Population
+from fairhead.common.progress import Stages
 
 
 def plain_epoch(population: Population) -> None:
@@ -39,7 +39,7 @@ def measure() -> Iterator[Row]:
     """Ours is a job's whole `pretrain` stage, with the decoding and the checkpoint."""
     case, stages = UTKFACE.but(backbone=RESNET_FROM_SCRATCH | {"epochs": 1}), Stages(None)
     with TemporaryDirectory() as cache:
-        population = case.bench(Path(cache), stages).population
+        population = case.context(Path(cache), stages).population
     slow, _ = timed(lambda: plain_epoch(population))
     rows = len(population.rows_in(Part.TRAIN))
     yield faster(f"An epoch of pretraining, {rows:,} images", slow, stages.timings["pretrain"], 2.5)

@@ -7,8 +7,8 @@ from typing import get_args
 
 from benchmarks.cases import ADULT, UTKFACE
 from benchmarks.tables import print_table
-from fairhead.pipeline import warm_up
-from fairhead.progress import Stage
+from fairhead.common.progress import Stage
+from fairhead.pipeline.run import warm_up
 
 
 def rows() -> Iterator[list[str]]:

@@ -10,7 +10,7 @@ from typing import Any, TypedDict
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-from fairhead.errors import suggest
+from fairhead.common.errors import suggest
 from fairhead_client.errors import FairheadError
 from fairhead_client.results import Dataset, Resource
 

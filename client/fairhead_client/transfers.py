@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any
 
-from fairhead.errors import InputError
+from fairhead.common.errors import InputError
 from fairhead_client.errors import FairheadError
 
 AnyPath = str | os.PathLike[str]

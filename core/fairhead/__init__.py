@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from fairhead.bundle.model import Model, load
     from fairhead.bundle.predictions import Predictions
-    from fairhead.document import report_html
-    from fairhead.errors import InputError, InputWarning
+    from fairhead.common.errors import InputError, InputWarning
     from fairhead.library import audit, compare, finetune
-    from fairhead.pipeline import Result
+    from fairhead.pipeline.result import Result
+    from fairhead.report.html import report_html
     from fairhead.spec import JobSpec
 
 __all__ = [
@@ -27,17 +27,17 @@ __all__ = [
 ]
 
 _HOMES = {
-    "InputError": "errors",
-    "InputWarning": "errors",
+    "InputError": "common.errors",
+    "InputWarning": "common.errors",
     "JobSpec": "spec",
     "Model": "bundle.model",
     "Predictions": "bundle.predictions",
-    "Result": "pipeline",
+    "Result": "pipeline.result",
     "audit": "library",
     "compare": "library",
     "finetune": "library",
     "load": "bundle.model",
-    "report_html": "document",
+    "report_html": "report.html",
 }
 
 

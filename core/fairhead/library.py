@@ -6,13 +6,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from fairhead.common.errors import InputError
+from fairhead.common.progress import OnProgress
 from fairhead.data.dataset import Dataset, dataset_from_table, read_dataset
 from fairhead.data.options import ReadOptions
-from fairhead.errors import InputError
-from fairhead.pipeline import Result, run_job
 from fairhead.pipeline.provenance import Identity
+from fairhead.pipeline.result import Result
+from fairhead.pipeline.run import run_job
 from fairhead.planning.plan import Sources
-from fairhead.progress import OnProgress
 from fairhead.spec import AnySpec, AuditSpec, JobSpec
 
 

@@ -8,7 +8,7 @@ from datetime import timedelta
 from sqlalchemy import delete, func, select
 from sqlalchemy.orm import Session
 
-from fairhead.errors import InputError
+from fairhead.common.errors import InputError
 from fairhead_store.blobs.base import Blobs
 from fairhead_store.database import Database, lock_project, now
 from fairhead_store.database.tables import (

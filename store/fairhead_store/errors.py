@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import exc
 
-from fairhead.errors import InputError
+from fairhead.common.errors import InputError
 
 DATABASE_OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError)
 """What an outage raises. The same call may work later."""

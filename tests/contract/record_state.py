@@ -17,11 +17,11 @@ import timm
 from sqlalchemy import MetaData
 
 import fairhead
-from fairhead.importing.conversion import convert
+from fairhead.bundle.importing.conversion import convert
 from fairhead_store.api_keys import create_key
 from fairhead_store.database import Database
 from fairhead_store.settings import sqlite_url
-from tests.core.importing.test_networks import DESCRIPTION
+from tests.core.bundle.test_uploaded_networks import DESCRIPTION
 from tests.core.made_up import hiring
 from tests.services import QUICK, QUICK_METHOD, Deployment, body
 

@@ -5,8 +5,8 @@ import random
 
 import pytest
 
-from fairhead.cache import writing
-from fairhead.errors import InputError
+from fairhead.common.cache import writing
+from fairhead.common.errors import InputError
 from fairhead_store.blobs import open_blobs, paths
 from fairhead_store.blobs.source_urls import open_source
 from fairhead_store.errors import StorageUnavailableError

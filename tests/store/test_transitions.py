@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from fairhead.progress import Progress
+from fairhead.common.progress import Progress
 from fairhead_store.database.tables import EventRecord, JobRecord, ModelRecord
 from fairhead_store.errors import ConflictError
 from fairhead_store.jobs.outcomes import Crashed, Interrupted, Postponed, Refused

@@ -3,7 +3,7 @@
 import pytest
 from standardwebhooks import Webhook
 
-from fairhead.errors import InputError
+from fairhead.common.errors import InputError
 from fairhead_store.database.tables import DeliveryRecord, JobRecord
 from fairhead_store.jobs import transitions
 from fairhead_store.settings import Settings

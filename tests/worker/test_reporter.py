@@ -1,6 +1,6 @@
 import io
 
-from fairhead.progress import Progress
+from fairhead.common.progress import Progress
 from fairhead_store.jobs.outcomes import Refused
 from fairhead_worker.protocol import MESSAGE, Reporter
 

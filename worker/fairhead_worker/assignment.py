@@ -4,10 +4,10 @@ from pathlib import Path
 
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
 
-from fairhead.pipeline import run_job
+from fairhead.common.progress import OnProgress
 from fairhead.pipeline.provenance import Identity
 from fairhead.pipeline.result import Result
-from fairhead.progress import OnProgress
+from fairhead.pipeline.run import run_job
 from fairhead.spec import parse_spec
 from fairhead_store.blobs import open_blobs, paths
 from fairhead_store.blobs.base import Blobs

@@ -18,8 +18,8 @@ from typing import BinaryIO, cast
 
 import torch
 
-from fairhead.pipeline import warm_up
-from fairhead.runtime import pick_device
+from fairhead.pipeline.run import warm_up
+from fairhead.training.runtime import pick_device
 from fairhead_store.jobs.workers import Device
 from fairhead_store.logs import log_context, start_logging
 from fairhead_store.settings.monitoring import LogFormat

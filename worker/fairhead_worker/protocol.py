@@ -8,9 +8,9 @@ from typing import BinaryIO
 
 from pydantic import BaseModel, TypeAdapter
 
-from fairhead.errors import InputError
-from fairhead.limits import Limits
-from fairhead.progress import Progress
+from fairhead.common.errors import InputError
+from fairhead.common.limits import Limits
+from fairhead.common.progress import Progress
 from fairhead_store.database.tables import Json
 from fairhead_store.errors import StorageUnavailableError, is_disk_full
 from fairhead_store.jobs.inputs import Inputs

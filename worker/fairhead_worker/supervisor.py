@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
 
-from fairhead.progress import Progress
+from fairhead.common.progress import Progress
 from fairhead.spec import parse_spec
 from fairhead_store.blobs import paths
 from fairhead_store.blobs.base import Blobs

@@ -9,7 +9,7 @@ import threading
 from contextlib import ExitStack, suppress
 from queue import SimpleQueue
 
-from fairhead.progress import Progress
+from fairhead.common.progress import Progress
 from fairhead_store.jobs.outcomes import Crashed, Outcome
 from fairhead_store.jobs.workers import Device
 from fairhead_store.settings import Settings

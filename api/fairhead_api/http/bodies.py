@@ -10,7 +10,7 @@ from fastapi.responses import StreamingResponse
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from fairhead.errors import InputError
+from fairhead.common.errors import InputError
 from fairhead_api.http.problems import BodyTooLargeError
 from fairhead_store.blobs.base import Download
 from fairhead_store.errors import RefusalError

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from fairhead.errors import InputError
+from fairhead.common.errors import InputError
 from fairhead_api.http.validation import Fault, explain
 from fairhead_store.errors import (
     DATABASE_OUTAGES,

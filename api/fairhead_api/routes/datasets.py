@@ -3,8 +3,8 @@ from typing import Annotated
 from anyio.to_thread import run_sync
 from fastapi import APIRouter, Query
 
+from fairhead.common.errors import InputError
 from fairhead.data.options import ReadOptions
-from fairhead.errors import InputError
 from fairhead_api.dependencies import BlobsDep, DatabaseDep, TaskLimitsDep
 from fairhead_api.http.bodies import check_text
 from fairhead_api.idempotency import CreatorDep, IdempotentCreator

@@ -6,8 +6,8 @@ from fastapi import APIRouter, BackgroundTasks, Body, Depends, Query
 from fastapi.concurrency import run_in_threadpool
 from sqlalchemy import select
 
-from fairhead.errors import InputError
-from fairhead.planning.checked import Checked, check_job
+from fairhead.common.errors import InputError
+from fairhead.pipeline.check import Checked, check_job
 from fairhead.spec import AnySpec
 from fairhead_api.dependencies import (
     BlobsDep,

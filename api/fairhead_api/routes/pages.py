@@ -10,8 +10,8 @@ from fastapi.responses import HTMLResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.types import Scope
 
-from fairhead.document.glossary import METRICS, NOTION_TERMS
 from fairhead.notions import NOTIONS
+from fairhead.report.html.glossary import METRICS, NOTION_TERMS
 from fairhead_api.auth.middleware import CONSOLE_FILES
 from fairhead_api.dependencies import AuthenticatorDep
 

@@ -5,8 +5,8 @@ from anyio.to_thread import run_sync
 from fastapi import APIRouter
 from fastapi.responses import HTMLResponse, PlainTextResponse, Response, StreamingResponse
 
-from fairhead.document import POLICY, report_html
-from fairhead.document.selection import selection_csv
+from fairhead.report.html import POLICY, report_html
+from fairhead.report.html.selection import selection_csv
 from fairhead.report.markdown import comparison_markdown
 from fairhead_api.dependencies import BlobsDep, DatabaseDep, TaskLimitsDep
 from fairhead_api.http.bodies import attachment, download_openapi

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 
-from fairhead.errors import InputError
+from fairhead.common.errors import InputError
 from fairhead_api.http.problems import BodyTooLargeError
 from fairhead_store.errors import RefusalError
 

@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal
 
 from fastapi import Depends, Query
 
+from fairhead.common.errors import InputError
 from fairhead.data.options import ReadOptions
-from fairhead.errors import InputError
 from fairhead_api.http.bodies import check_text
 from fairhead_api.http.validation import validate_fields
 

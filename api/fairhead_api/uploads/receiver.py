@@ -12,7 +12,7 @@ from fastapi import Depends, Request
 from fastapi.concurrency import run_in_threadpool
 from sqlalchemy import make_url
 
-from fairhead.errors import InputError, suggest
+from fairhead.common.errors import InputError, suggest
 from fairhead_api.dependencies import BlobsDep, ReadDeadlineDep, check_key_again
 from fairhead_api.http.bodies import check_text, check_upload_size
 from fairhead_api.idempotency import CreatorDep

@@ -102,7 +102,7 @@ def _headline_metrics(report: "Report") -> list[str]:
 
 def _show_selection(selection: dict[str, Any]) -> None:
     """The selection table of an audit, with the columns that this report has figures for."""
-    from fairhead.document.selection import FOUR_FIFTHS
+    from fairhead.report.html.selection import FOUR_FIFTHS
     from fairhead.report.wording import number
 
     def cell(group: dict[str, Any], name: str) -> str | None:

@@ -6,9 +6,9 @@ from pkgutil import resolve_name
 
 from torch import nn
 
-from fairhead.backbones.architecture import Architecture, BlockName
 from fairhead.backbones.families import family_of
-from fairhead.backbones.published import find_published
+from fairhead.backbones.vision.published import find_published
+from fairhead.training.architecture import Architecture, BlockName
 
 
 class Backbone(nn.Module, ABC):

@@ -5,14 +5,14 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from fairhead.backbones.architecture import DataKind
 from fairhead.backbones.families import TORCHVISION, family_of
-from fairhead.backbones.names import check_name, timm_weight_names
-from fairhead.backbones.published import file_in
+from fairhead.backbones.settings import BackboneSpec
+from fairhead.backbones.vision.names import check_name, timm_weight_names
+from fairhead.backbones.vision.published import file_in
 from fairhead.bundle.manifest import read_manifest
-from fairhead.errors import InputError, suggest
-from fairhead.limits import DEFAULT_LIMITS, Limits
-from fairhead.spec.backbone import BackboneSpec
+from fairhead.common.errors import InputError, suggest
+from fairhead.common.limits import DEFAULT_LIMITS, Limits
+from fairhead.training.architecture import DataKind
 
 DEFAULT_NAMES: dict[DataKind, str] = {"table": "mlp", "images": "resnet18"}
 

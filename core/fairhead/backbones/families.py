@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from fairhead.backbones.architecture import DataKind
+from fairhead.training.architecture import DataKind
 
 
 @dataclass(frozen=True)
@@ -28,12 +28,12 @@ FAMILIES = {
 }
 TIMM = Family(
     "images",
-    "fairhead.backbones.vision:TimmBackbone",
+    "fairhead.backbones.vision.timm_models:TimmBackbone",
     {**_TRAINING, "image_size": 224, "pretrained": True, "epochs": 15, "batch_size": 128},
 )
 TORCHVISION = Family(
     "images",
-    "fairhead.backbones.torchvision_models:TorchvisionBackbone",
+    "fairhead.backbones.vision.torchvision_models:TorchvisionBackbone",
     {**TIMM.defaults, "pretrained": False},
 )
 TORCHVISION_PREFIX = "torchvision/"

@@ -3,8 +3,8 @@ from pathlib import Path
 
 from torch import Tensor, nn
 
-from fairhead.backbones.architecture import Architecture, BlockName, name_blocks
 from fairhead.backbones.base import Backbone
+from fairhead.training.architecture import Architecture, BlockName, name_blocks
 
 
 class Mlp(Backbone):

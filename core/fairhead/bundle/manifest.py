@@ -8,10 +8,10 @@ from zlib import error as ZlibError  # noqa: N812
 
 from pydantic import BaseModel, ValidationError
 
-from fairhead.backbones.architecture import Architecture, DataKind
+from fairhead.common.errors import InputError
+from fairhead.common.population import LabelValue
 from fairhead.data.options import CellFormat
-from fairhead.errors import InputError
-from fairhead.population import LabelValue
+from fairhead.training.architecture import Architecture, DataKind
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"

@@ -17,11 +17,9 @@ from numpy.typing import NDArray
 from PIL.Image import Image
 from safetensors import SafetensorError
 
-from fairhead.arrays import Floats, Ints
 from fairhead.backbones.base import Backbone, build_backbone
-from fairhead.backbones.framing import Framing
-from fairhead.backbones.grey_range import grey_range_warnings
-from fairhead.backbones.images import ImageBackbone
+from fairhead.backbones.vision.base import ImageBackbone
+from fairhead.bundle.exports import ExportFormat, Outputs, check_options
 from fairhead.bundle.manifest import (
     CARD,
     FITTED_ROWS,
@@ -33,20 +31,21 @@ from fairhead.bundle.manifest import (
     read_member,
 )
 from fairhead.bundle.predictions import Predictions
-from fairhead.cache import writing
-from fairhead.data.encoding import TableEncoder
-from fairhead.data.pixels import decode_image, extent
+from fairhead.common.arrays import Floats, Ints
+from fairhead.common.cache import writing
+from fairhead.common.errors import InputWarning, Notice
+from fairhead.common.population import LabelValue
+from fairhead.data.spellings import category_warnings
 from fairhead.data.tables import as_table
-from fairhead.errors import InputWarning
-from fairhead.export.options import ExportFormat, Outputs, check_options
 from fairhead.heads.linear import Head
 from fairhead.metrics.calibration import Calibration
-from fairhead.notices import Notice
-from fairhead.population import LabelValue
-from fairhead.runtime import Runtime, pick_device
-from fairhead.spellings import category_warnings
+from fairhead.modalities.image.grey_range import grey_range_warnings
+from fairhead.modalities.image.pixels import decode_image, extent
+from fairhead.modalities.image.resizing import ResizeAndCrop
+from fairhead.modalities.table.encoding import TableEncoder
 from fairhead.training.inputs import batch_rows
 from fairhead.training.network import embed_batch, weights_of
+from fairhead.training.runtime import Runtime, pick_device
 
 
 @dataclass(frozen=True)
@@ -131,18 +130,18 @@ class Model:
         return logits, category_warnings(encoder.new_values(table)) if table.num_rows else []
 
     def _score_images(self, data: Any) -> tuple[Floats, list[Notice]]:
-        framing = Framing.of(self.manifest.backbone)
+        resizing = ResizeAndCrop.of(self.manifest.backbone)
         extents: list[tuple[float, float, float]] = []
-        assert framing is not None
+        assert resizing is not None
 
         def batches() -> Iterator[NDArray[Any]]:
             images = iter([data] if _is_one_image(data) else data)
-            while batch := list(islice(images, batch_rows(framing.size))):
+            while batch := list(islice(images, batch_rows(resizing.size))):
                 extents.extend(map(extent, batch))
-                yield np.stack([decode_image(image, framing) for image in batch])
+                yield np.stack([decode_image(image, resizing) for image in batch])
 
         logits = self._logits(batches())
-        return logits, grey_range_warnings(np.reshape(extents, (-1, 3)), framing.grey_range)
+        return logits, grey_range_warnings(np.reshape(extents, (-1, 3)), resizing.grey_range)
 
     def _logits(self, batches: Iterable[NDArray[Any]]) -> Floats:
         runtime = Runtime(self.device)

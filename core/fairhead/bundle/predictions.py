@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-from fairhead.arrays import Floats
+from fairhead.common.arrays import Floats
+from fairhead.common.errors import Notice
+from fairhead.common.population import LabelValue
 from fairhead.metrics.calibration import Calibration
-from fairhead.notices import Notice
-from fairhead.population import LabelValue
 
 
 @dataclass(frozen=True)

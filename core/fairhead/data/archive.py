@@ -13,9 +13,9 @@ from pathlib import Path
 
 import numpy as np
 
-from fairhead.arrays import Ints
+from fairhead.common.arrays import Ints
+from fairhead.common.errors import InputError
 from fairhead.data.readers.zips import Member, list_files, unpack
-from fairhead.errors import InputError
 
 FILE_NAME = "file_name"
 ABSENT = -1

@@ -9,6 +9,7 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fairhead.common.errors import InputError
 from fairhead.data.columns import AS_WRITTEN, ReadContext
 from fairhead.data.options import CellFormat, DecimalMark
 from fairhead.data.values import (
@@ -29,7 +30,6 @@ from fairhead.data.values import (
     without_markers,
 )
 from fairhead.data.vectors import WRITTEN_VECTOR, parse_vectors
-from fairhead.errors import InputError
 
 Converter = Callable[[pa.Array], pa.Array]
 

@@ -9,12 +9,11 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fairhead.common.errors import InputError, Notice
+from fairhead.common.limits import DEFAULT_LIMITS, Limits
 from fairhead.data.options import AUTOMATIC, CellFormat, ReadOptions
 from fairhead.data.values import show_some, simplify
 from fairhead.data.vectors import is_vector
-from fairhead.errors import InputError
-from fairhead.limits import DEFAULT_LIMITS, Limits
-from fairhead.notices import Notice
 
 _BATCH_BYTES = 8 << 20
 INDEX_NAMES = ("", "Unnamed: 0", "__index_level_0__")

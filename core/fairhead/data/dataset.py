@@ -11,6 +11,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from fairhead.common.errors import InputError
+from fairhead.common.limits import DEFAULT_LIMITS, Limits
 from fairhead.data.archive import FILE_NAME, Archive
 from fairhead.data.cell_types import apply_options, read_again, without_values
 from fairhead.data.columns import (
@@ -30,8 +32,6 @@ from fairhead.data.readers.formats import open_file, read_as, read_batches
 from fairhead.data.refusals import check_columns, no_rows
 from fairhead.data.tables import as_table
 from fairhead.data.values import is_text
-from fairhead.errors import InputError
-from fairhead.limits import DEFAULT_LIMITS, Limits
 
 __all__ = ["ColumnProfile", "Dataset", "DatasetProfile", "dataset_from_table", "read_dataset"]
 

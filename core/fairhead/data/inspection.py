@@ -7,12 +7,11 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from fairhead.arrays import Floats
+from fairhead.common.arrays import Floats
+from fairhead.common.errors import InputError, Notice
 from fairhead.data.options import ReadOptions
 from fairhead.data.profile import ColumnProfile, Tally
 from fairhead.data.values import MARKERS, matches, show, show_some, without_markers
-from fairhead.errors import InputError
-from fairhead.notices import Notice
 
 _NUMERAL = r"[-+(\x{2212}]*\p{Sc}? ?[-+]?[.,]?\p{Nd}[\p{Nd},.'\pZ]*([eE][-+]?\d+)?[-%)\p{Sc}]?"
 _TOTAL = re.compile(r"(?i)(grand |sub-?)?(totals?|sum|summe|gesamt|average|mean)( ?[:(].*)?")

@@ -7,8 +7,8 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
-from fairhead.errors import InputError, suggest
-from fairhead.schema import Schema
+from fairhead.common.errors import InputError, suggest
+from fairhead.common.schema import Schema
 
 DecimalMark = Literal[".", ","]
 

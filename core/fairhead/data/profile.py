@@ -12,13 +12,20 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pydantic import Field
 
-from fairhead.arrays import Ints
+from fairhead.common.arrays import Ints
+from fairhead.common.errors import Notice
+from fairhead.common.schema import Schema
 from fairhead.data.columns import visible
 from fairhead.data.options import CellFormat
-from fairhead.data.values import DATE, is_number, is_plain, is_text, matches, without_markers
+from fairhead.data.values import (
+    DATE,
+    is_number,
+    is_plain,
+    is_text,
+    matches,
+    without_markers,
+)
 from fairhead.data.vectors import find_flaw, first_width, is_vector
-from fairhead.notices import Notice
-from fairhead.schema import Schema
 
 ColumnType = Literal["integer", "number", "boolean", "text", "date", "embedding", "other"]
 DatasetKind = Literal["table", "images"]
@@ -27,6 +34,8 @@ _FREQUENT = 10
 _LONGEST_VALUE = 200
 _MOST_VALUES = 200_000
 _MOST_BYTES = 8 << 20
+MAX_NUMERIC_CODES = 24
+"""A numeric column with more values is taken for a quantity, unless it is listed as categorical."""
 
 
 class ValueCount(Schema):
@@ -186,3 +195,7 @@ def _storable(value: object) -> bool | int | float | str:
     if isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
         return value
     return str(value)[:_LONGEST_VALUE]
+
+
+def is_numeric(column: ColumnProfile) -> bool:
+    return column.type in ("integer", "number")

@@ -1,6 +1,6 @@
 """The refusals that every format shares."""
 
-from fairhead.errors import InputError
+from fairhead.common.errors import InputError
 
 
 def unsupported(what: str) -> InputError:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from fairhead.common.errors import InputError
 from fairhead.data.cell_types import TextColumns, read_again, without_values
 from fairhead.data.columns import ReadContext, check_names, spell_intervals, stored_index, visible
 from fairhead.data.options import CellFormat
@@ -17,7 +18,6 @@ from fairhead.data.readers.formats import read_batches
 from fairhead.data.refusals import no_rows
 from fairhead.data.values import Column, is_text, simplify, trim
 from fairhead.data.vectors import VECTOR, from_matrix
-from fairhead.errors import InputError
 
 
 def as_table(data: Any, like: Mapping[str, CellFormat] | None = None) -> pa.Table:

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fairhead.arrays import Floats, Ints, Mask
+from fairhead.common.arrays import Floats, Ints, Mask
+from fairhead.common.errors import InputError
+from fairhead.common.population import UNKNOWN
 from fairhead.data.vectors import VECTOR, is_vector
-from fairhead.errors import InputError
-from fairhead.population import UNKNOWN
 
 Column: TypeAlias = pa.Array | pa.ChunkedArray
 

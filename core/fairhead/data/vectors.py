@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fairhead.errors import InputError
+from fairhead.common.errors import InputError
 
 VECTOR = pa.large_list(pa.float32())
 """How every embedding is stored. Networks compute in no higher precision."""

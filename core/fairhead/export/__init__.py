@@ -4,9 +4,9 @@ from pathlib import Path
 
 import safetensors.numpy
 
+from fairhead.bundle.exports import ExportFormat, Outputs, check_options
 from fairhead.bundle.manifest import WEIGHTS, read_manifest, read_member
-from fairhead.export.options import ExportFormat, Outputs, check_options
-from fairhead.isolation import call_isolated
+from fairhead.common.isolated_calls import call_isolated
 
 __all__ = ["ExportFormat", "Outputs", "export_model"]
 

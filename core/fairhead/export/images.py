@@ -11,15 +11,16 @@ import safetensors.torch
 import torch
 
 from fairhead.backbones.families import TORCHVISION_PREFIX
-from fairhead.backbones.framing import Framing
-from fairhead.backbones.images import ImageBackbone
+from fairhead.backbones.vision.base import ImageBackbone
+from fairhead.backbones.vision.state_dicts import library_state_dict, original_state_dict
+from fairhead.bundle.exports import ExportFormat, Outputs, metadata, output_classes
 from fairhead.bundle.model import Model, load
-from fairhead.cache import writing
-from fairhead.errors import InputError
-from fairhead.export.graph import BATCH, OPSET, Graph, add_head, check_size
-from fairhead.export.options import ExportFormat, Outputs, metadata, output_classes
-from fairhead.export.resizing import add_framing
-from fairhead.export.state_dicts import library_state_dict, original_state_dict
+from fairhead.bundle.onnx_outputs import add_head
+from fairhead.common.cache import writing
+from fairhead.common.errors import InputError
+from fairhead.common.onnx_graph import BATCH, OPSET, Graph, check_size
+from fairhead.modalities.image.onnx_inputs import add_resizing
+from fairhead.modalities.image.resizing import ResizeAndCrop
 
 
 def export_bundle(bundle: str, format: ExportFormat, target: str, outputs: Outputs | None) -> None:
@@ -34,14 +35,14 @@ def export_images(
     target: Path,
     outputs: Outputs | None,
 ) -> None:
-    manifest, framing = model.manifest, Framing.of(backbone.architecture)
-    assert framing is not None
-    description = _describe(backbone, framing)
+    manifest, resizing = model.manifest, ResizeAndCrop.of(backbone.architecture)
+    assert resizing is not None
+    description = _describe(backbone, resizing)
     if format == "onnx":
         check_size(sum(tensor.nbytes for tensor in backbone.state_dict().values()))
         graph = Graph()
-        images = _add_input(graph, framing)
-        features = graph.include(_trace(backbone), add_framing(graph, images, framing))
+        images = _add_input(graph, resizing)
+        features = graph.include(_trace(backbone), add_resizing(graph, images, resizing))
         add_head(graph, features, model.head, manifest)
         graph.save(target, metadata(manifest, list(range(len(model.classes))), **description))
         return
@@ -55,18 +56,18 @@ def export_images(
         draft.write_bytes(safetensors.torch.save(tensors, metadata(manifest, order, **description)))
 
 
-def _add_input(graph: Graph, framing: Framing) -> str:
+def _add_input(graph: Graph, resizing: ResizeAndCrop) -> str:
     """With a grey range, the graph takes the files' own values and does what `to_levels` does."""
     shape: list[int | str] = [BATCH, "height", "width", 3]
-    if framing.grey_range is None:
+    if resizing.grey_range is None:
         return graph.input("image", np.uint8, shape)
-    black, white = map(float, framing.grey_range)
+    black, white = map(float, resizing.grey_range)
     values = graph.cast(graph.input("image", np.float32, shape), np.float64)
     levels = graph.node("Mul", graph.node("Sub", values, black), 256 / (white - black))
     return graph.cast(graph.node("Floor", graph.node("Clip", levels, 0.0, 255.0)), np.uint8)
 
 
-def _describe(backbone: ImageBackbone, framing: Framing) -> dict[str, Any]:
+def _describe(backbone: ImageBackbone, resizing: ResizeAndCrop) -> dict[str, Any]:
     """In the words of a `ModelDescription`, with the grey range if the model keeps one."""
     name = backbone.architecture.name
     mean, std = (
@@ -76,13 +77,13 @@ def _describe(backbone: ImageBackbone, framing: Framing) -> dict[str, Any]:
     return {
         "library": "torchvision" if name.startswith(TORCHVISION_PREFIX) else "timm",
         "architecture": name.removeprefix(TORCHVISION_PREFIX),
-        "resize": framing.sides,
-        "interpolation": framing.interpolation,
-        "image_size": framing.size,
+        "resize": resizing.sides,
+        "interpolation": resizing.interpolation,
+        "image_size": resizing.size,
         "mean": mean,
         "std": std,
         "transform_input": backbone.architecture.transform_input,
-        **({"grey_range": framing.grey_range} if framing.grey_range else {}),
+        **({"grey_range": resizing.grey_range} if resizing.grey_range else {}),
     }
 
 

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from fairhead.arrays import Floats
+from fairhead.bundle.exports import ExportFormat, Outputs, metadata, output_classes
 from fairhead.bundle.manifest import Manifest
-from fairhead.bundle.outputs import to_outputs
-from fairhead.cache import writing
-from fairhead.export.columns import Entry, add_encoder, input_names
-from fairhead.export.graph import Graph, add_head, check_size
-from fairhead.export.options import ExportFormat, Outputs, metadata, output_classes
-from fairhead.heads.linear import Head
+from fairhead.bundle.onnx_outputs import add_head
+from fairhead.common.arrays import Floats
+from fairhead.common.cache import writing
+from fairhead.common.onnx_graph import Graph, check_size
+from fairhead.heads.linear import Head, to_outputs
+from fairhead.modalities.table.onnx_inputs import Entry, add_encoder, input_names
 
 
 def export_table(

@@ -1,8 +1,11 @@
+"""A linear last layer, and its conversion to and from a team's own layout of outputs."""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from fairhead.arrays import Floats
+from fairhead.common.arrays import Floats
 
 _CHUNK_ROWS = 8192
 
@@ -27,3 +30,18 @@ class Head:
             chunk = slice(start, start + _CHUNK_ROWS)
             logits[chunk] = features[chunk] @ weight + self.bias
         return logits
+
+
+def to_outputs(head: Head, outputs: Sequence[int]) -> Head:
+    """The rows of these classes. A single output is the log odds of its class against the other."""
+    weight, bias = head.weight[list(outputs)], head.bias[list(outputs)]
+    if len(outputs) == 1:
+        return Head(weight - head.weight[1 - outputs[0]], bias - head.bias[1 - outputs[0]])
+    return Head(weight, bias)
+
+
+def from_outputs(layer: Head, outputs: Sequence[int]) -> Head:
+    count = max(len(outputs), 2)
+    weight, bias = np.zeros((count, layer.weight.shape[1])), np.zeros(count)
+    weight[list(outputs)], bias[list(outputs)] = layer.weight, layer.bias
+    return Head(weight, bias)

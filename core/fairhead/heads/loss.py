@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot, pad
 
-from fairhead.heads.cells import Cells
 from fairhead.heads.statistics import STATISTICS, Outputs
 from fairhead.notions import Notion
+from fairhead.notions.cells import Cells
 
 
 @dataclass(frozen=True)

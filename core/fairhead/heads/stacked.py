@@ -10,11 +10,11 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from fairhead.heads.cells import Cells
+from fairhead.heads.cuda_graph import CudaGraphStep
 from fairhead.heads.linear import Head
 from fairhead.heads.loss import FairLoss
 from fairhead.notions import Notion
-from fairhead.replay import Replayed
+from fairhead.notions.cells import Cells
 
 MOMENTUM = 0.9
 WEIGHT_DECAY = 5e-4
@@ -83,7 +83,7 @@ def fit_stacked(
     start = torch.stack([initial_weights(*shape, run.seed) for run in runs]).to(class_weights)
     loss = FairLoss.build(cells, notion, alpha.contiguous(), class_weights)
     stack = Stack(features, loss, rates, start)
-    step, wanted_epochs = Replayed(stack.step, features.device), {s.epochs for s in grid}
+    step, wanted_epochs = CudaGraphStep(stack.step, features.device), {s.epochs for s in grid}
     last_epoch, snapshots = max(wanted_epochs), {}
     for epoch in range(1, last_epoch + 1):
         step()

@@ -6,8 +6,8 @@ from pydantic import BeforeValidator, Field
 
 from fairhead.methods.auto import Auto
 from fairhead.methods.fair_n import FairN
-from fairhead.methods.full_ft_reg import FullFtReg
 from fairhead.methods.last_layer import Fdr, LastFt, LastFtReg, LastFtRw
+from fairhead.methods.networks import FullFtReg
 from fairhead.methods.surgical import Surgical
 
 AnyMethod = Auto | Fdr | LastFt | LastFtRw | LastFtReg | FullFtReg | Surgical | FairN

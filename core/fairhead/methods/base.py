@@ -5,14 +5,14 @@ from __future__ import annotations
 from abc import abstractmethod
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from fairhead.backbones.architecture import DataKind
+from fairhead.common.population import Objective, Population
+from fairhead.common.schema import Schema
 from fairhead.notions import Notion
-from fairhead.population import Objective, Population
-from fairhead.schema import Schema
+from fairhead.training.architecture import DataKind
 
 if TYPE_CHECKING:
+    from fairhead.methods.context import FitContext, Fitted, Trial
     from fairhead.spec import JobSpec
-    from fairhead.workbench import Fitted, Trial, Workbench
 
 
 class Method(Schema):
@@ -36,7 +36,7 @@ class Method(Schema):
         return self
 
     def report_sections(
-        self, bench: Workbench, fitted: Fitted, report: dict[str, Any]
+        self, context: FitContext, fitted: Fitted, report: dict[str, Any]
     ) -> dict[str, Any]:
         """What the method adds to a finished report."""
         return {}

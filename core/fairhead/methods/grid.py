@@ -12,18 +12,18 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, TypeA
 import numpy as np
 from pydantic import Field, model_validator
 
-from fairhead.arrays import Floats, Ints
-from fairhead.backbones.architecture import DataKind
-from fairhead.errors import InputError
+from fairhead.common.arrays import Floats, Ints
+from fairhead.common.errors import InputError
+from fairhead.common.population import UNKNOWN, Part, Population
+from fairhead.common.progress import ProgressReporter
+from fairhead.common.sampling import balanced_sample, deal_folds, training_weights
 from fairhead.methods.base import Method
 from fairhead.notions import Notion
-from fairhead.population import UNKNOWN, Part, Population
-from fairhead.progress import Meter
-from fairhead.sampling import balanced_sample, deal_folds, training_weights
+from fairhead.training.architecture import DataKind
 
 if TYPE_CHECKING:
+    from fairhead.methods.context import Classifier, Fitted, Trial
     from fairhead.spec import JobSpec
-    from fairhead.workbench import Classifier, Fitted, Trial
 
 MOST_SETTINGS = 1000
 
@@ -37,7 +37,7 @@ FitRows = Literal["train", "balanced", "validation"]
 
 
 @dataclass(frozen=True)
-class Layout:
+class Folds:
     """Which rows a method fits on."""
 
     folds: list[tuple[Ints, Ints]]
@@ -45,22 +45,22 @@ class Layout:
     final: Ints
 
 
-def on_train(population: Population, seed: int) -> Layout:
+def on_train(population: Population, seed: int) -> Folds:
     train = population.rows_in(Part.TRAIN)
-    return Layout([(train, population.rows_in(Part.VALIDATION))], train)
+    return Folds([(train, population.rows_in(Part.VALIDATION))], train)
 
 
-def on_balanced(population: Population, seed: int) -> Layout:
+def on_balanced(population: Population, seed: int) -> Folds:
     train = balanced_sample(population, population.rows_in(Part.TRAIN), seed)
     both = balanced_sample(population, population.rows_in(Part.TRAIN, Part.VALIDATION), seed)
-    return Layout([(train, population.rows_in(Part.VALIDATION))], both)
+    return Folds([(train, population.rows_in(Part.VALIDATION))], both)
 
 
-def on_validation(population: Population, seed: int) -> Layout:
+def on_validation(population: Population, seed: int) -> Folds:
     """Each half of the validation rows scores the candidates fitted on the other."""
     rows = population.rows_in(Part.VALIDATION)
     first = deal_folds(population, rows, 2, seed) == 0
-    return Layout([(rows[first], rows[~first]), (rows[~first], rows[first])], rows)
+    return Folds([(rows[first], rows[~first]), (rows[~first], rows[first])], rows)
 
 
 _LAYOUTS = {"train": on_train, "balanced": on_balanced, "validation": on_validation}
@@ -80,7 +80,7 @@ class GridMethod(Method):
 
     @abstractmethod
     def train(
-        self, trial: Trial, rows: Ints, grid: list[Settings], meter: Meter
+        self, trial: Trial, rows: Ints, grid: list[Settings], progress: ProgressReporter
     ) -> Iterable[Classifier]:
         """One classifier for each of the grid's settings, in order."""
 
@@ -114,9 +114,9 @@ class GridMethod(Method):
             )
 
     def fit(self, trial: Trial) -> Fitted:
-        from fairhead.search import search_grid
+        from fairhead.methods.search import search_grid
 
-        layout = self._tuning_layout(trial.bench.population, trial.seed)
+        layout = self._tuning_layout(trial.context.population, trial.seed)
         return search_grid(trial, self.grid(trial.notion), layout.folds, layout.final, self.train)
 
     def fits(self, notion: Notion) -> int:
@@ -127,11 +127,11 @@ class GridMethod(Method):
     def narrowed(self, fitted: Fitted) -> Self:
         return self.model_copy(update=fitted.settings)
 
-    def _tuning_layout(self, population: Population, seed: int) -> Layout:
+    def _tuning_layout(self, population: Population, seed: int) -> Folds:
         layout = _LAYOUTS[self.fit_rows](population, seed)
         if self.tuning == "held_out":
             return layout
-        return Layout([(layout.final, population.rows_in(Part.VALIDATION))], layout.final)
+        return Folds([(layout.final, population.rows_in(Part.VALIDATION))], layout.final)
 
     def _values(self, axis: str) -> list[Any]:
         value = getattr(self, axis)

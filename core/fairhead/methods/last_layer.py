@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, ClassVar, Literal
 
-from fairhead.arrays import Ints
+from fairhead.common.arrays import Ints
+from fairhead.common.progress import ProgressReporter
 from fairhead.methods.grid import (
     Epochs,
     FitRows,
@@ -14,10 +15,9 @@ from fairhead.methods.grid import (
     Settings,
     Weight,
 )
-from fairhead.progress import Meter
 
 if TYPE_CHECKING:
-    from fairhead.workbench import Classifier, Trial
+    from fairhead.methods.context import Classifier, Trial
 
 
 class LastLayer(GridMethod):
@@ -29,20 +29,20 @@ class LastLayer(GridMethod):
     axes: ClassVar[tuple[str, ...]] = ("learning_rate", "epochs")
 
     def train(
-        self, trial: Trial, rows: Ints, grid: list[Settings], meter: Meter
+        self, trial: Trial, rows: Ints, grid: list[Settings], progress: ProgressReporter
     ) -> list[Classifier]:
         from fairhead.heads.stacked import HeadSettings, fit_stacked
-        from fairhead.workbench import Classifier
+        from fairhead.methods.context import Classifier
 
-        bench = trial.bench
-        features, weights = bench.features_of(rows), self.weights(bench.population, rows)[rows]
+        context = trial.context
+        features, weights = context.features_of(rows), self.weights(context.population, rows)[rows]
         heads = fit_stacked(
-            features.to(bench.runtime.dtype),
-            bench.cells_of(rows, weights),
+            features.to(context.runtime.dtype),
+            context.cells_of(rows, weights),
             trial.notion if "alpha" in self.axes else None,
-            features.new_tensor(bench.class_weights(rows, weights)),
+            features.new_tensor(context.class_weights(rows, weights)),
             [HeadSettings(**settings, seed=trial.seed) for settings in grid],
-            meter,
+            progress,
         )
         return [Classifier(head) for head in heads]
 

@@ -1,22 +1,22 @@
-"""What the methods that train more than the last layer have in common."""
+"""The methods that train more than the last layer, and what they have in common."""
 
 from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Iterator
 from copy import deepcopy
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
-from fairhead.arrays import Ints
-from fairhead.methods.grid import Epochs, Grid, GridMethod, LearningRate, Settings, Weight
-from fairhead.progress import Meter
+from fairhead.common.arrays import Ints
+from fairhead.common.progress import ProgressReporter
+from fairhead.methods.grid import Epochs, FitRows, Grid, GridMethod, LearningRate, Settings, Weight
 
 if TYPE_CHECKING:
+    from fairhead.methods.context import Classifier, Trial
     from fairhead.training.loop import BatchLoss, RateScales
     from fairhead.training.network import Network
-    from fairhead.workbench import Classifier, Trial
 
 
 class NetworkMethod(GridMethod):
@@ -31,13 +31,13 @@ class NetworkMethod(GridMethod):
         """
         from fairhead.training.network import Network
 
-        bench = trial.bench
-        with bench.runtime.seeded(trial.seed):
+        context = trial.context
+        with context.runtime.seeded(trial.seed):
             return Network(
-                deepcopy(bench.backbone),
-                len(bench.population.classes),
-                bench.runtime,
-                bench.baseline.train_only,
+                deepcopy(context.backbone),
+                len(context.population.classes),
+                context.runtime,
+                context.baseline.train_only,
             )
 
     @abstractmethod
@@ -47,17 +47,17 @@ class NetworkMethod(GridMethod):
         return None
 
     def train(
-        self, trial: Trial, rows: Ints, grid: list[Settings], meter: Meter
+        self, trial: Trial, rows: Ints, grid: list[Settings], progress: ProgressReporter
     ) -> Iterator[Classifier]:
+        from fairhead.methods.context import Classifier
         from fairhead.training.loop import Schedule
-        from fairhead.workbench import Classifier
 
-        for settings, piece in zip(grid, meter.pieces(len(grid)), strict=True):
+        for settings, piece in zip(grid, progress.pieces(len(grid)), strict=True):
             network, loss = self.start(trial), self.loss(trial, rows, settings)
             schedule = Schedule(
                 settings["epochs"], settings["learning_rate"], self.batch_size, trial.seed
             )
-            history = trial.bench.trainer.train(
+            history = trial.context.trainer.train(
                 network, rows, loss, schedule, piece, rate_scales=self.rate_scales()
             )
             yield Classifier(network.head(), network.backbone, history)
@@ -72,14 +72,26 @@ class PenalisedNetwork(NetworkMethod):
     def loss(self, trial: Trial, rows: Ints, settings: Settings) -> BatchLoss:
         from fairhead.training.losses import Penalised
 
-        bench = trial.bench
-        weights = self.weights(bench.population, rows)
+        context = trial.context
+        weights = self.weights(context.population, rows)
         return Penalised(
-            bench.population.labels,
-            bench.population.grouping.codes,
+            context.population.labels,
+            context.population.grouping.codes,
             weights,
-            bench.constraint,
+            context.constraint,
             trial.notion,
             settings.get("alpha", 1.0),
-            bench.class_weights(rows, weights[rows]),
+            context.class_weights(rows, weights[rows]),
         )
+
+
+class FullFtReg(PenalisedNetwork):
+    """The whole network under the notion's penalty. A large one overfits its fairness."""
+
+    name: Literal["full_ft_reg"] = "full_ft_reg"
+    rows: Literal["train", "validation"] = "train"
+    """Those that pretraining used, or those that it held out."""
+
+    @property
+    def fit_rows(self) -> FitRows:
+        return self.rows

@@ -2,17 +2,17 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Literal
 
-from fairhead.backbones.architecture import BlockName, DataKind, name_blocks
-from fairhead.errors import InputError, suggest
+from fairhead.common.errors import InputError, suggest
+from fairhead.common.population import Population
 from fairhead.methods.grid import Epochs, FitRows, Grid
 from fairhead.methods.networks import PenalisedNetwork
-from fairhead.population import Population
+from fairhead.training.architecture import BlockName, DataKind, name_blocks
 
 if TYPE_CHECKING:
+    from fairhead.methods.context import Trial
     from fairhead.spec import JobSpec
     from fairhead.training.loop import RateScales
     from fairhead.training.network import Network
-    from fairhead.workbench import Trial
 
 
 class Surgical(PenalisedNetwork):
@@ -33,7 +33,7 @@ class Surgical(PenalisedNetwork):
         return "balanced"
 
     def start(self, trial: Trial) -> Network:
-        from fairhead.training.auto_rgn import tunable_parameters
+        from fairhead.methods.auto_rgn import tunable_parameters
 
         network = super().start(trial)
         blocks = network.backbone.blocks()
@@ -44,7 +44,7 @@ class Surgical(PenalisedNetwork):
         return network
 
     def rate_scales(self) -> RateScales | None:
-        from fairhead.training.auto_rgn import relative_gradient_norms
+        from fairhead.methods.auto_rgn import relative_gradient_norms
 
         return relative_gradient_norms if self.block == "auto_rgn" else None
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairhead.arrays import Floats, Ints, Mask
+from fairhead.common.arrays import Floats, Ints, Mask
 from fairhead.metrics.confusion import divide
 
 

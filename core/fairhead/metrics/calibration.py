@@ -8,8 +8,8 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import expit
 
-from fairhead.arrays import Floats, Mask
-from fairhead.weighting import relative
+from fairhead.common.arrays import Floats, Mask
+from fairhead.common.sampling import relative
 
 # Per standard deviation of the log-odds. Scores that say nothing, or point the wrong way, give
 # nearly the base rate but keep their order.

@@ -7,11 +7,11 @@ from typing import Self
 
 import numpy as np
 
-from fairhead.arrays import Floats, Ints, Mask
+from fairhead.common.arrays import Floats, Ints, Mask
+from fairhead.common.population import UNKNOWN, CellSizes, Grouping, Population
 from fairhead.metrics.margins import exact
 from fairhead.notions import Notion
 from fairhead.notions.rates import Rate
-from fairhead.population import UNKNOWN, CellSizes, Grouping, Population
 
 NEARLY_CONSTANT = 0.95
 

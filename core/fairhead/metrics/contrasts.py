@@ -13,9 +13,8 @@ from typing import Self
 
 import numpy as np
 
-from fairhead.arrays import Floats, Ints, Mask
-from fairhead.metrics.estimate import Estimate
-from fairhead.metrics.margins import ONE_SIDED, Real, bonferroni, combine, correlate
+from fairhead.common.arrays import Floats, Ints, Mask
+from fairhead.metrics.margins import ONE_SIDED, Estimate, Real, bonferroni, combine, correlate
 from fairhead.metrics.table import Table
 
 CONTRASTS_AT_ONCE = 20_000
@@ -84,7 +83,7 @@ class Contrasts(ABC):
             weights[rate, group] += np.broadcast_to(slope, terms.valid.shape)[place]
         return Estimate(
             self.value,
-            self.table.layout.by_unit(self.table.influence, weights),
+            self.table.links.by_unit(self.table.influence, weights),
             float(terms.variance[place]),
             cache(lambda z: float(self.terms(rates, z).margin[place])),
         )

@@ -7,17 +7,17 @@ from functools import cached_property
 
 import numpy as np
 
-from fairhead.arrays import Floats, Ints, Mask
+from fairhead.common.arrays import Floats, Ints, Mask
+from fairhead.common.population import UNKNOWN, Grouping, Population
 from fairhead.metrics import confusion
 from fairhead.metrics.confusion import RateSet, groups_of
 from fairhead.metrics.contrasts import Floors, Ranges, Ratios
-from fairhead.metrics.layout import Units
+from fairhead.metrics.links import Units
 from fairhead.metrics.measure import Measure, Undefined
 from fairhead.metrics.sample import Outputs, Sample
 from fairhead.metrics.table import Table
 from fairhead.metrics.tabulation import Tabulation
 from fairhead.notions import NOTIONS, Notion, rates
-from fairhead.population import UNKNOWN, Grouping, Population
 
 UNBOUNDED = (0.0, math.inf)
 NO_ROWS = Undefined("There are no rows.")
@@ -184,8 +184,8 @@ def evaluate(
     decided = labelled if known.all() else tabulate(np.ones_like(known))
     return [
         [
-            Evaluation(population, grouping, notion, *tables)
-            for grouping, *tables in zip(groupings, *of_model, strict=True)
+            Evaluation(population, grouping, notion, of_labelled, of_decided)
+            for grouping, of_labelled, of_decided in zip(groupings, *of_model, strict=True)
         ]
         for of_model in zip(labelled, decided, strict=True)
     ]

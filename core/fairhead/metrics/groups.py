@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairhead.arrays import Floats, Mask
+from fairhead.common.arrays import Floats, Mask
 from fairhead.metrics.contrasts import Ratios
 from fairhead.metrics.evaluation import (
     NO_FAVOURABLE,

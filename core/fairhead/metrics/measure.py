@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from fairhead.metrics.contrasts import Contrasts
-from fairhead.metrics.estimate import Estimate, add, times
-from fairhead.metrics.margins import bonferroni, exact
+from fairhead.metrics.margins import Estimate, add, bonferroni, exact, times
 
 FEW_CONTRASTS = 4
 

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairhead.arrays import Floats, Ints, Mask
+from fairhead.common.arrays import Floats, Ints, Mask
+from fairhead.common.population import CellSizes, Population
+from fairhead.common.sampling import weights_among
 from fairhead.metrics import confusion
 from fairhead.metrics.confusion import Counts
-from fairhead.metrics.distances import shortfalls
 from fairhead.metrics.margins import exact
+from fairhead.metrics.sample import shortfalls
 from fairhead.notions import Notion
-from fairhead.population import CellSizes, Population
-from fairhead.weighting import weights_among
 
 
 @dataclass(frozen=True)

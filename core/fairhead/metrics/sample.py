@@ -1,14 +1,15 @@
-"""Rows to evaluate on, and a model's outputs for them."""
+"""Rows to evaluate on, a model's outputs for them, and their distances to the boundary."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
-from fairhead.arrays import Floats, Ints, Mask
-from fairhead.metrics import auc, confusion, distances
+from fairhead.common.arrays import Floats, Ints, Mask
+from fairhead.metrics import auc, confusion
+from fairhead.metrics import sample as distances
 from fairhead.metrics.confusion import RateSet
-from fairhead.metrics.layout import Layout, Units
+from fairhead.metrics.links import RowLinks, Units
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,14 +21,14 @@ class Sample:
     units: Units
     groups: Ints
     group_count: int
-    _layouts: dict[bytes, tuple[Layout, Mask]] = field(default_factory=dict, init=False)
+    _layouts: dict[bytes, tuple[RowLinks, Mask]] = field(default_factory=dict, init=False)
 
     @cached_property
-    def layout(self) -> Layout:
+    def links(self) -> RowLinks:
         """One link per row, to its group."""
-        return self.units.layout((1, self.group_count), self.groups, slice(None))
+        return self.units.links((1, self.group_count), self.groups, slice(None))
 
-    def link(self, rates: RateSet, predictions: Ints) -> tuple[Layout, Mask]:
+    def link(self, rates: RateSet, predictions: Ints) -> tuple[RowLinks, Mask]:
         """The layout of `rates`, and whether each link's row is a hit."""
         by_label = [np.flatnonzero(given) for given in rates.given.T]
         width = max(map(len, by_label))
@@ -44,9 +45,9 @@ class Sample:
             entries = (rate * self.group_count + self.groups[:, None])[linked]
             rows = np.repeat(np.arange(len(linked)), rates.given.sum(axis=0)[self.labels])
             shape = (len(rates.rates), self.group_count)
-            self._layouts[key] = self.units.layout(shape, entries, rows), linked
-        layout, linked = self._layouts[key]
-        return layout, hit_at[self.labels, predictions][linked]
+            self._layouts[key] = self.units.links(shape, entries, rows), linked
+        links, linked = self._layouts[key]
+        return links, hit_at[self.labels, predictions][linked]
 
 
 class Outputs:
@@ -66,3 +67,19 @@ class Outputs:
     def rankings(self) -> dict[int, auc.Ranking]:
         scores = auc.log_odds(self.logits)
         return {label: auc.Ranking.of(scores[label]) for label in self._scored_classes}
+
+
+def margins(logits: Floats) -> Floats:
+    """The largest logit minus the runner-up."""
+    logits = logits.astype(np.float64, copy=False)
+    if logits.shape[1] == 2:
+        return np.abs(logits[:, 1] - logits[:, 0])
+    ordered = np.partition(logits, -2, axis=1)
+    return ordered[:, -1] - ordered[:, -2]
+
+
+def shortfalls(logits: Floats, favourable: int) -> Floats:
+    """The best other logit minus the favourable one, or 0 where the favourable one wins."""
+    logits = logits.astype(np.float64, copy=False)
+    best = np.maximum(logits[:, 0], logits[:, 1]) if logits.shape[1] == 2 else logits.max(axis=1)
+    return np.asarray(best - logits[:, favourable])

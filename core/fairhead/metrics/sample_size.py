@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import ndtr
 
-from fairhead.arrays import Floats, Mask
+from fairhead.common.arrays import Floats, Mask
 from fairhead.metrics.confusion import RateSet
 from fairhead.metrics.contrasts import Contrasts, Floors
 from fairhead.metrics.margins import ONE_SIDED, combine, wilson

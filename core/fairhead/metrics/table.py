@@ -6,11 +6,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy.special import ndtr, stdtrit
 
-from fairhead.arrays import Floats, Ints, Mask
+from fairhead.common.arrays import Floats, Ints, Mask
 from fairhead.metrics.confusion import divide
-from fairhead.metrics.estimate import Estimate
-from fairhead.metrics.layout import Layout
-from fairhead.metrics.margins import Real, combine, correlate, small_sample_factor, wilson
+from fairhead.metrics.links import RowLinks
+from fairhead.metrics.margins import Estimate, Real, combine, correlate, small_sample_factor, wilson
 
 # Variances are padded as if by this many unseen rows. Two models that agree on a few rows then
 # do not look perfectly correlated, and a few like distances do not look free of spread.
@@ -21,7 +20,7 @@ UNSEEN_ROWS = 2
 class Table:
     """Arrays are [rate, group], and NaN where an entry is undefined."""
 
-    layout: Layout
+    links: RowLinks
     value: Floats
     rows: Floats
     variance: Floats
@@ -41,14 +40,14 @@ class Table:
         return self.value + self.margin(z) if z > 0 else self.value - self.margin(z)
 
     def covariance(self, other: Estimate) -> Floats:
-        return self.layout.total(self.influence * other.influence[self.layout.units])
+        return self.links.total(self.influence * other.influence[self.links.units])
 
     def correlation_between_groups(self, rates: Ints) -> Real:
         """[rate, group, group]. Only clusters that span groups make it other than 0."""
-        if not self.layout.spans_groups:
+        if not self.links.spans_groups:
             return 0.0
         for rate in set(rates.tolist()) - self._correlations.keys():
-            products = self.layout.products_between_groups(self.influence, rate)
+            products = self.links.products_between_groups(self.influence, rate)
             variance = self.variance[rate]
             self._correlations[rate] = correlate(products, variance[:, None], variance)
         return np.stack([self._correlations[rate] for rate in rates.tolist()])
@@ -57,7 +56,7 @@ class Table:
         """The entry of a table that has just one."""
         return Estimate(
             self.value.item(),
-            self.layout.by_unit(self.influence, np.ones((1, 1))),
+            self.links.by_unit(self.influence, np.ones((1, 1))),
             self.variance.item(),
             lambda z: self.margin(z).item(),
         )
@@ -79,7 +78,7 @@ class Table:
 
     def minus(self, other: "Table") -> "Table":
         """The paired difference from another model's table on the same layout."""
-        squares = self.layout.total_of_squares
+        squares = self.links.total_of_squares
         influence = self.influence - other.influence
         covariance = (squares(self.influence) + squares(other.influence) - squares(influence)) / 2
         correlation = correlate(-covariance, self.variance, other.variance)
@@ -94,15 +93,15 @@ class Table:
         )
 
 
-def shares(layout: Layout, hits: Mask) -> Table:
-    value = divide(layout.total(layout.weights * hits), layout.weight)
-    deviations = layout.weights * (hits - value.ravel()[layout.entries])
-    influence = deviations / layout.weight.ravel()[layout.entries]
-    return bounded(layout, value, influence, layout.effective, layout.independent())
+def shares(links: RowLinks, hits: Mask) -> Table:
+    value = divide(links.total(links.weights * hits), links.weight)
+    deviations = links.weights * (hits - value.ravel()[links.entries])
+    influence = deviations / links.weight.ravel()[links.entries]
+    return bounded(links, value, influence, links.effective, links.independent())
 
 
 def bounded(
-    layout: Layout, value: Floats, influence: Floats, most: Floats, independent: Floats
+    links: RowLinks, value: Floats, influence: Floats, most: Floats, independent: Floats
 ) -> Table:
     """A statistic between 0 and 1, treated as the share of an effective number of rows.
 
@@ -110,12 +109,12 @@ def bounded(
     looks smaller than it is. Where the data show little variation, it leans towards
     `independent`, which is what the rows are worth if each cluster's are alike.
     """
-    rows = layout.rows
+    rows = links.rows
     independent = np.where(np.isnan(value), np.nan, independent)
     spread = value * (1 - value)
     size = independent
     if (independent < rows).any():
-        variance = layout.total_of_squares(influence)
+        variance = links.total_of_squares(influence)
         few_units = small_sample_factor(np.fmax(independent - 1, 1))
         prior = 0.5 / independent
         estimated = (spread + prior) / (variance * few_units + prior / independent)
@@ -123,34 +122,34 @@ def bounded(
         size = np.where(np.isnan(value), np.nan, np.clip(estimated, least, most))
     padded = spread / size + UNSEEN_ROWS / independent**2
     return Table(
-        layout, value, rows, padded, influence, lambda z, growth: wilson(value, size * growth, z)
+        links, value, rows, padded, influence, lambda z, growth: wilson(value, size * growth, z)
     )
 
 
-def means(layout: Layout, values: Floats, members: Mask) -> Table:
+def means(links: RowLinks, values: Floats, members: Mask) -> Table:
     """The members' mean distance. Student's bounds are set on its logarithm, for the skew."""
-    rows = layout.total(members)
-    weights = layout.weights * members
-    weight = layout.total(weights)
-    value = divide(layout.total(values * weights), weight)
-    deviations = weights * (values - value.ravel()[layout.entries])
-    influence = np.where(members, deviations / weight.ravel()[layout.entries], 0.0)
-    independent = np.maximum(layout.independent(members), 1)
-    variance = layout.total_of_squares(influence) * (1 + 1 / np.maximum(independent - 1, 1))
+    rows = links.total(members)
+    weights = links.weights * members
+    weight = links.total(weights)
+    value = divide(links.total(values * weights), weight)
+    deviations = weights * (values - value.ravel()[links.entries])
+    influence = np.where(members, deviations / weight.ravel()[links.entries], 0.0)
+    independent = np.maximum(links.independent(members), 1)
+    variance = links.total_of_squares(influence) * (1 + 1 / np.maximum(independent - 1, 1))
     variance = variance + UNSEEN_ROWS * (value / independent) ** 2
     relative_error = np.sqrt(variance) / np.where(value > 0, value, 1)
     # Satterthwaite's idea: a variance that a few outliers dominate has few degrees of freedom.
-    degrees = np.fmin(independent + UNSEEN_ROWS - 1, layout.contributors(influence) + UNSEEN_ROWS)
+    degrees = np.fmin(independent + UNSEEN_ROWS - 1, links.contributors(influence) + UNSEEN_ROWS)
 
     def reach(z: float, growth: Real) -> Floats:
         step = stdtrit(degrees * growth, ndtr(abs(z))) * relative_error / np.sqrt(growth)
         return np.asarray(value * np.abs(np.expm1(np.copysign(np.minimum(step, 20), z))))
 
-    return Table(layout, value, rows, variance, influence, reach)
+    return Table(links, value, rows, variance, influence, reach)
 
 
 def average(
-    layout: Layout,
+    links: RowLinks,
     values: Floats,
     variances: Floats,
     margins: Callable[[float], Floats],
@@ -158,7 +157,7 @@ def average(
 ) -> Table:
     """Each group's mean over classes of `values` [class, group]; `influence` is the mean's."""
     count = len(values)
-    variance = layout.total_of_squares(influence)
+    variance = links.total_of_squares(influence)
     apart = variances.sum(axis=0, keepdims=True) / count**2
     padded = np.maximum(variance, apart)
 
@@ -168,4 +167,4 @@ def average(
         return np.asarray(np.maximum(together, abs(z) * np.sqrt(variance)) / np.sqrt(growth))
 
     value = values.mean(axis=0, keepdims=True)
-    return Table(layout, value, layout.rows, padded, influence, reach)
+    return Table(links, value, links.rows, padded, influence, reach)

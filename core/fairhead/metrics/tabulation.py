@@ -4,11 +4,10 @@ from functools import cached_property
 
 import numpy as np
 
-from fairhead.arrays import Floats, Mask
+from fairhead.common.arrays import Floats, Mask
 from fairhead.metrics import confusion, table
 from fairhead.metrics.confusion import Counts, RateSet
-from fairhead.metrics.distances import shortfalls
-from fairhead.metrics.sample import Outputs, Sample
+from fairhead.metrics.sample import Outputs, Sample, shortfalls
 from fairhead.metrics.table import Table
 from fairhead.notions import rates
 
@@ -60,7 +59,7 @@ class Tabulation:
         if present.sum() < 2:
             return self._undefined()
         return table.average(
-            self.sample.layout,
+            self.sample.links,
             recall.value[present],
             recall.variance[present],
             lambda z: recall.margin(z)[present],
@@ -69,20 +68,20 @@ class Tabulation:
 
     @cached_property
     def auc(self) -> Table:
-        sample, layout = self.sample, self.sample.layout
-        weights = layout.weights
+        sample, links = self.sample, self.sample.links
+        weights = links.weights
         parts = []
         for label, ranking in self.outputs.rankings.items():
             is_positive = sample.labels == label
             area, influence = ranking.auc(is_positive, weights, sample.groups, sample.group_count)
             sides = is_positive, ~is_positive
-            most = np.add(*map(layout.effective_among, sides))
-            rarer = np.minimum(*map(layout.independent, sides))
-            parts.append(table.bounded(layout, area[None], influence, most, rarer))
+            most = np.add(*map(links.effective_among, sides))
+            rarer = np.minimum(*map(links.independent, sides))
+            parts.append(table.bounded(links, area[None], influence, most, rarer))
         if len(parts) < 2:
             return parts[0] if parts else self._undefined()
         return table.average(
-            layout,
+            links,
             np.concatenate([part.value for part in parts]),
             np.concatenate([part.variance for part in parts]),
             lambda z: np.concatenate([part.margin(z) for part in parts]),
@@ -92,7 +91,7 @@ class Tabulation:
     @cached_property
     def margin(self) -> Table:
         everyone = np.ones(len(self.sample.labels), dtype=bool)
-        return table.means(self.sample.layout, self.outputs.margins, everyone)
+        return table.means(self.sample.links, self.outputs.margins, everyone)
 
     def shortfall(self, favourable: int, among: Mask | None = None) -> Table:
         """The mean distance to `favourable` of the rows that are not given it."""
@@ -101,8 +100,8 @@ class Tabulation:
         refused = self.outputs.predictions != favourable
         distances = shortfalls(self.outputs.logits, favourable)
         if among is not None:
-            return table.means(self.sample.layout, distances, refused & among)
-        self._shortfalls[favourable] = table.means(self.sample.layout, distances, refused)
+            return table.means(self.sample.links, distances, refused & among)
+        self._shortfalls[favourable] = table.means(self.sample.links, distances, refused)
         return self._shortfalls[favourable]
 
     def _count(self, weights: Floats | None) -> Counts:
@@ -113,4 +112,4 @@ class Tabulation:
 
     def _undefined(self) -> Table:
         nobody = np.zeros(len(self.sample.labels), dtype=bool)
-        return table.means(self.sample.layout, self.outputs.margins, nobody)
+        return table.means(self.sample.links, self.outputs.margins, nobody)

@@ -11,7 +11,7 @@ from fairhead.notions.rates import Rate
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from fairhead.heads.cells import Cells
+    from fairhead.notions.cells import Cells
 
 Statistic = Literal["probability", "loss", "shortfall"]
 

@@ -8,7 +8,7 @@ from fairhead.notions.rates import Rate, recall
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from fairhead.heads.cells import Cells
+    from fairhead.notions.cells import Cells
 
 
 class EqualOpportunity(Notion):

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairhead.arrays import Mask
-from fairhead.population import CellSizes
+from fairhead.common.arrays import Mask
+from fairhead.common.population import CellSizes
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from fairhead.notions.rates import Rate, selection
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from fairhead.heads.cells import Cells
+    from fairhead.notions.cells import Cells
 
 LEAST_MEAN_DISTANCE = 0.5
 """In logits. The metric ignores scale, so a young head with tiny logits could close the gap at no

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from fairhead.arrays import Floats
+from fairhead.common.arrays import Floats
+from fairhead.common.errors import Notice
+from fairhead.common.population import UNKNOWN
+from fairhead.data.spellings import colliding_codes
 from fairhead.data.values import categories, numbers
-from fairhead.notices import Notice
 from fairhead.pipeline.prepare import Prepared
-from fairhead.population import UNKNOWN
 from fairhead.report.leaks import leak_warnings
 from fairhead.report.wording import listed
-from fairhead.spellings import colliding_codes
 
 
 def data_warnings(prepared: Prepared) -> list[Notice]:

@@ -4,47 +4,47 @@ from typing import Any
 
 import numpy as np
 
-from fairhead.arrays import Floats, Ints
 from fairhead.bundle.manifest import Manifest
 from fairhead.bundle.model import Model
 from fairhead.bundle.predictions import Predictions, log_odds
+from fairhead.common.arrays import Floats, Ints
+from fairhead.common.population import Population
+from fairhead.common.progress import Stages
+from fairhead.common.sampling import given_weights
+from fairhead.methods.context import Classifier, FitContext, Fitted, Trial
 from fairhead.metrics.calibration import Calibration
 from fairhead.notions import NOTIONS
 from fairhead.pipeline.data_warnings import data_warnings
 from fairhead.pipeline.original import fit_into, inherited_origin, original_logits
 from fairhead.pipeline.prepare import Prepared
 from fairhead.pipeline.result import Result, predictions_table
-from fairhead.population import Population
-from fairhead.progress import Stages
 from fairhead.report.build import Scored, build_report
-from fairhead.weighting import given_weights
-from fairhead.workbench import Classifier, Fitted, Trial, Workbench
 
 
 def finetune(
-    prepared: Prepared, bench: Workbench, provenance: dict[str, Any], stages: Stages
+    prepared: Prepared, context: FitContext, provenance: dict[str, Any], stages: Stages
 ) -> Result:
-    spec, population = prepared.plan.spec, bench.population
-    with stages.run("fit", until=0.95) as meter:
-        baseline = Classifier(bench.baseline.head)
+    spec, population = prepared.plan.spec, context.population
+    with stages.run("fit", until=0.95) as progress:
+        baseline = Classifier(context.baseline.head)
         notion = NOTIONS[spec.fairness.notion]
-        fitted = spec.method.fit(Trial(bench, notion, spec.fairness.budget, spec.seed, meter))
+        fitted = spec.method.fit(Trial(context, notion, spec.fairness.budget, spec.seed, progress))
         origin = inherited_origin(prepared)
         if origin is not None:
-            fitted = fit_into(origin, fitted, bench)
+            fitted = fit_into(origin, fitted, context)
         calibration = _calibrate(fitted, population)
 
-    with stages.run("evaluate", until=1.0) as meter:
-        logits = bench.logits(fitted.classifier, np.arange(len(population.labels)), meter)
+    with stages.run("evaluate", until=1.0) as progress:
+        logits = context.logits(fitted.classifier, np.arange(len(population.labels)), progress)
         test_rows = population.evaluated_rows
 
         def scored(rows: Ints, original: Floats | None = None) -> Scored:
-            return Scored(rows, bench.logits(baseline, rows), logits[rows], original)
+            return Scored(rows, context.logits(baseline, rows), logits[rows], original)
 
         report = build_report(
             spec,
             population,
-            test=scored(test_rows, original_logits(prepared, bench, test_rows)),
+            test=scored(test_rows, original_logits(prepared, context, test_rows)),
             fit=scored(fitted.rows),
             warnings=[*data_warnings(prepared), *fitted.warnings],
         )
@@ -53,14 +53,14 @@ def finetune(
             method={"name": spec.method.name, "settings": fitted.settings},
             frontier=fitted.frontier,
             training={"fit": fitted.classifier.history},
-            **spec.method.report_sections(bench, fitted, report),
+            **spec.method.report_sections(context, fitted, report),
         )
         predictions = Predictions.from_logits(
             logits, population.classes, population.positive, calibration
         )
         return Result(
             report,
-            _package(prepared, bench, fitted.classifier, calibration, provenance),
+            _package(prepared, context, fitted.classifier, calibration, provenance),
             predictions_table(prepared.plan, predictions, population),
         )
 
@@ -76,7 +76,7 @@ def _calibrate(fitted: Fitted, population: Population) -> Calibration | None:
 
 def _package(
     prepared: Prepared,
-    bench: Workbench,
+    context: FitContext,
     classifier: Classifier,
     calibration: Calibration | None,
     provenance: dict[str, Any],
@@ -94,6 +94,6 @@ def _package(
         origin=inherited_origin(prepared),
         formats=dict(prepared.formats),
     )
-    backbone = bench.backbone if classifier.backbone is None else classifier.backbone
-    spare, device = prepared.stored.spare if prepared.stored else {}, bench.runtime.device
+    backbone = context.backbone if classifier.backbone is None else classifier.backbone
+    spare, device = prepared.stored.spare if prepared.stored else {}, context.runtime.device
     return Model(manifest, backbone, classifier.head, prepared.fitted_rows, device, spare)

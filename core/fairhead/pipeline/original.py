@@ -5,29 +5,28 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from fairhead.arrays import Floats, Ints
-from fairhead.bundle.classes import class_places
+from fairhead.backbones.vision.state_dicts import DTYPES
 from fairhead.bundle.manifest import Origin
-from fairhead.bundle.outputs import from_outputs, to_outputs
-from fairhead.export.state_dicts import DTYPES
-from fairhead.heads.linear import Head
-from fairhead.notices import Notice
+from fairhead.common.arrays import Floats, Ints
+from fairhead.common.errors import Notice
+from fairhead.data.classes import class_places
+from fairhead.heads.linear import Head, from_outputs, to_outputs
+from fairhead.methods.context import Classifier, FitContext, Fitted
 from fairhead.pipeline.prepare import Prepared
-from fairhead.workbench import Classifier, Fitted, Workbench
 
 _MOST_ROWS = 20_000
 _NOTABLE_SHARE = 0.005
 
 
-def original_logits(prepared: Prepared, bench: Workbench, rows: Ints) -> Floats | None:
+def original_logits(prepared: Prepared, context: FitContext, rows: Ints) -> Floats | None:
     """Of the stored model as it came, in the order of the job's classes."""
     original = prepared.original
-    places = original and class_places(bench.population.classes, original.classes)
+    places = original and class_places(context.population.classes, original.classes)
     if not (original and places):
         return None
-    is_shared = original.backbone is bench.backbone
-    backbone = None if is_shared else original.backbone.to(bench.runtime.device)
-    return bench.logits(Classifier(original.head, backbone), rows)[:, places]
+    is_shared = original.backbone is context.backbone
+    backbone = None if is_shared else original.backbone.to(context.runtime.device)
+    return context.logits(Classifier(original.head, backbone), rows)[:, places]
 
 
 def inherited_origin(prepared: Prepared) -> Origin | None:
@@ -40,7 +39,7 @@ def inherited_origin(prepared: Prepared) -> Origin | None:
     return origin.model_copy(update={"outputs": outputs})
 
 
-def fit_into(origin: Origin, fitted: Fitted, bench: Workbench) -> Fitted:
+def fit_into(origin: Origin, fitted: Fitted, context: FitContext) -> Fitted:
     """Makes the head one that the team's last layer can hold, so the report judges what ships."""
     classifier, layer = fitted.classifier, to_outputs(fitted.classifier.head, origin.outputs)
     dtypes = [
@@ -51,7 +50,7 @@ def fit_into(origin: Origin, fitted: Fitted, bench: Workbench) -> Fitted:
         head = from_outputs(layer, origin.outputs)
         return replace(fitted, classifier=replace(classifier, head=head))
 
-    features = _features(bench, classifier, fitted.rows[:: 1 + len(fitted.rows) // _MOST_ROWS])
+    features = _features(context, classifier, fitted.rows[:: 1 + len(fitted.rows) // _MOST_ROWS])
     if not origin.has_bias:
         layer = _without_bias(layer, features)
     weight, bias = map(_rounded, (layer.weight, layer.bias), dtypes)
@@ -69,11 +68,11 @@ def fit_into(origin: Origin, fitted: Fitted, bench: Workbench) -> Fitted:
     return replace(fitted, classifier=replace(classifier, head=head), warnings=warnings)
 
 
-def _features(bench: Workbench, classifier: Classifier, rows: Ints) -> Floats:
+def _features(context: FitContext, classifier: Classifier, rows: Ints) -> Floats:
     if classifier.backbone is None:
-        return np.asarray(bench.features[rows])
-    batches = bench.trainer.inputs.batches(rows)
-    return np.concatenate([bench.trainer.embed(classifier.backbone, batch) for batch in batches])
+        return np.asarray(context.features[rows])
+    batches = context.trainer.inputs.batches(rows)
+    return np.concatenate([context.trainer.embed(classifier.backbone, batch) for batch in batches])
 
 
 def _without_bias(layer: Head, features: Floats) -> Head:

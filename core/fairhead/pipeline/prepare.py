@@ -8,23 +8,23 @@ from functools import lru_cache
 import numpy as np
 import pyarrow as pa
 
-from fairhead.arrays import Ints, Mask
-from fairhead.backbones.architecture import Architecture
-from fairhead.backbones.framing import Framing
-from fairhead.backbones.grey_range import choose_grey_range, grey_range_warnings
 from fairhead.bundle.model import Model
-from fairhead.bundle.overlap import seen_rows_warnings, unknown_rows_warnings
-from fairhead.cache import Cache, digest
-from fairhead.data.encoding import TableEncoder
+from fairhead.common.arrays import Ints, Mask
+from fairhead.common.cache import Cache, digest
+from fairhead.common.errors import Notice
+from fairhead.common.population import Part
 from fairhead.data.options import CellFormat
 from fairhead.data.profile import DatasetProfile
-from fairhead.notices import Notice
+from fairhead.data.rows import formats_of, inherit_formats
+from fairhead.data.spellings import category_warnings, respelled_warnings
+from fairhead.modalities.image.grey_range import choose_grey_range, grey_range_warnings
+from fairhead.modalities.image.resizing import ResizeAndCrop
+from fairhead.modalities.table.encoding import TableEncoder
 from fairhead.pipeline.images import image_extents, image_inputs
-from fairhead.planning.formats import formats_of, inherit_formats
+from fairhead.pipeline.seen_rows import seen_rows_warnings, unknown_rows_warnings
 from fairhead.planning.plan import Plan
 from fairhead.planning.stored_model import is_new_task
-from fairhead.population import Part
-from fairhead.spellings import category_warnings, respelled_warnings
+from fairhead.training.architecture import Architecture
 from fairhead.training.inputs import Inputs
 
 
@@ -103,12 +103,14 @@ def _prepare_inputs(plan: Plan, stored: Model | None, cache: Cache) -> Prepared:
         if not stored:
             seen = plan.population.rows_in(Part.TRAIN, Part.VALIDATION)
             architecture = replace(architecture, grey_range=choose_grey_range(extents[seen]))
-        framing = Framing.of(architecture)
-        assert framing is not None
-        inputs, fingerprints = image_inputs(plan, framing), plan.images().fingerprints
+        resizing = ResizeAndCrop.of(architecture)
+        assert resizing is not None
+        inputs, fingerprints = image_inputs(plan, resizing), plan.images().fingerprints
         # Apart, since a few test images on another scale would be lost among the training ones.
         is_test = plan.parts == Part.TEST
-        by_part = (grey_range_warnings(extents[r], framing.grey_range) for r in (is_test, ~is_test))
+        by_part = (
+            grey_range_warnings(extents[r], resizing.grey_range) for r in (is_test, ~is_test)
+        )
         warnings = next(filter(None, by_part), [])
         return Prepared(plan, stored, None, inputs, architecture, fingerprints, original, warnings)
 

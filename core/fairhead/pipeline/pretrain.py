@@ -1,10 +1,10 @@
 """Plain (ERM) training of the backbone."""
 
 from fairhead.backbones.base import Backbone
+from fairhead.common.population import Part
+from fairhead.common.progress import ProgressReporter
+from fairhead.common.sampling import balanced_sample, training_weights
 from fairhead.pipeline.prepare import Prepared
-from fairhead.population import Part
-from fairhead.progress import Meter
-from fairhead.sampling import balanced_sample, training_weights
 from fairhead.training.checkpoint import History
 from fairhead.training.loop import Schedule
 from fairhead.training.losses import CrossEntropy
@@ -20,7 +20,9 @@ def _initial_backbone(prepared: Prepared, trainer: Trainer) -> Backbone:
     return trainer.new_backbone(prepared.architecture, pretrained, spec.seed, folder)
 
 
-def pretrain(prepared: Prepared, trainer: Trainer, meter: Meter) -> tuple[Backbone, History]:
+def pretrain(
+    prepared: Prepared, trainer: Trainer, progress: ProgressReporter
+) -> tuple[Backbone, History]:
     spec, population = prepared.plan.spec, prepared.plan.population
     settings, initial = spec.backbone, _initial_backbone(prepared, trainer)
     if not (settings.epochs and settings.learning_rate and settings.batch_size):
@@ -48,7 +50,7 @@ def pretrain(prepared: Prepared, trainer: Trainer, meter: Meter) -> tuple[Backbo
         rows,
         CrossEntropy(population.labels, weights),
         schedule,
-        meter,
+        progress,
         validation_rows=validation_rows,
     )
     return network.backbone, history

@@ -13,11 +13,11 @@ import safetensors.torch
 import torch
 
 from fairhead.bundle.manifest import WEIGHTS, read_manifest, read_member
-from fairhead.document.card import model_card
 from fairhead.pipeline.result import Result
 from fairhead.planning.plan import Planned, Sources
-from fairhead.runtime import Runtime
+from fairhead.report.html.card import model_card
 from fairhead.spec import AnySpec, JobSpec
+from fairhead.training.runtime import Runtime
 
 _PACKAGES = ("fairhead", "torch", "timm", "numpy")
 

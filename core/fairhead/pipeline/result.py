@@ -10,11 +10,11 @@ import pyarrow as pa
 
 from fairhead.bundle.model import Model
 from fairhead.bundle.predictions import Predictions
-from fairhead.cache import writing
-from fairhead.document import report_html
+from fairhead.common.cache import writing
+from fairhead.common.population import Part, Population
+from fairhead.common.spreadsheet import write_csv
 from fairhead.planning.plan import Planned
-from fairhead.population import Part, Population
-from fairhead.spreadsheet import write_csv
+from fairhead.report.html import report_html
 
 
 @dataclass(frozen=True)

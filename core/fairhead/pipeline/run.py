@@ -8,22 +8,23 @@ import pyarrow as pa
 import torch
 
 from fairhead.bundle.model import load
-from fairhead.cache import Cache
+from fairhead.common.cache import Cache
+from fairhead.common.progress import OnProgress, Stages
+from fairhead.methods.context import FitContext
+from fairhead.pipeline.audit import audit
 from fairhead.pipeline.compare import compare
 from fairhead.pipeline.finetune import finetune
 from fairhead.pipeline.images import scanner
+from fairhead.pipeline.predict import predict
 from fairhead.pipeline.prepare import Prepared, prepare
 from fairhead.pipeline.pretrain import pretrain
 from fairhead.pipeline.provenance import ANONYMOUS, Identity, describe_run, identified
 from fairhead.pipeline.result import Result
-from fairhead.pipeline.scoring import audit, predict
 from fairhead.planning.plan import Sources, make_plan
-from fairhead.progress import OnProgress, Stages
-from fairhead.runtime import Runtime, fastest_precision, pick_device
 from fairhead.spec import AnySpec, AuditSpec, JobSpec, PredictSpec
 from fairhead.training.checkpoint import History
+from fairhead.training.runtime import Runtime, fastest_precision, pick_device
 from fairhead.training.trainer import Trainer
-from fairhead.workbench import Workbench
 
 
 def run_job(
@@ -49,12 +50,12 @@ def run_job(
 
 def _train(spec: JobSpec, sources: Sources, cache: Cache, device: str, stages: Stages) -> Result:
     setup = set_up(spec, sources, cache, device, stages)
-    plan, bench = setup.prepared.plan, setup.bench
-    provenance = describe_run(plan, bench.runtime, [feature.name for feature in plan.features])
+    plan, context = setup.prepared.plan, setup.context
+    provenance = describe_run(plan, context.runtime, [feature.name for feature in plan.features])
     run = compare if spec.compare else finetune
-    result = run(setup.prepared, bench, provenance, stages)
+    result = run(setup.prepared, context, provenance, stages)
     result.report["training"]["pretrain"] = setup.history
-    warnings = [*setup.prepared.warnings, *bench.trainer.warnings]
+    warnings = [*setup.prepared.warnings, *context.trainer.warnings]
     result.report["warnings"] += map(asdict, dict.fromkeys(warnings))
     result.report["provenance"] = provenance
     return result
@@ -63,25 +64,27 @@ def _train(spec: JobSpec, sources: Sources, cache: Cache, device: str, stages: S
 @dataclass(frozen=True)
 class Setup:
     prepared: Prepared
-    bench: Workbench
+    context: FitContext
     history: History
 
 
 def set_up(spec: JobSpec, sources: Sources, cache: Cache, device: str, stages: Stages) -> Setup:
     """The stages that do not depend on the method or the notion."""
-    with stages.run("prepare", until=0.03) as meter:
-        plan = make_plan(spec, sources, scanner(cache, meter, sources.limits.max_image_pixels))
+    with stages.run("prepare", until=0.03) as progress:
+        plan = make_plan(spec, sources, scanner(cache, progress, sources.limits.max_image_pixels))
         stored = load(sources.models[spec.backbone.model]) if spec.backbone.model else None
         prepared = prepare(plan, stored, sources.datasets[spec.dataset].profile, cache)
         trainer = Trainer(prepared.inputs, _runtime(spec, plan.kind, device), cache)
     is_images, is_trained = plan.kind == "images", bool(plan.spec.backbone.epochs)
     pretrained_at = (0.75 if is_images else 0.4) if is_trained else 0.05
-    with stages.run("pretrain", until=pretrained_at) as meter:
-        backbone, history = pretrain(prepared, trainer, meter)
+    with stages.run("pretrain", until=pretrained_at) as progress:
+        backbone, history = pretrain(prepared, trainer, progress)
     embedding_share = 0.5 if is_images else 0.05
-    with stages.run("embed", until=pretrained_at + (1 - pretrained_at) * embedding_share) as meter:
-        features = trainer.embed_all(backbone, meter)
-    bench = Workbench(
+    with stages.run(
+        "embed", until=pretrained_at + (1 - pretrained_at) * embedding_share
+    ) as progress:
+        features = trainer.embed_all(backbone, progress)
+    context = FitContext(
         plan.population,
         spec.objective,
         trainer,
@@ -90,7 +93,7 @@ def set_up(spec: JobSpec, sources: Sources, cache: Cache, device: str, stages: S
         features,
         prepared.movable_inputs,
     )
-    return Setup(prepared, bench, history)
+    return Setup(prepared, context, history)
 
 
 def _runtime(spec: JobSpec, kind: str, device_name: str) -> Runtime:
@@ -102,7 +105,7 @@ def _runtime(spec: JobSpec, kind: str, device_name: str) -> Runtime:
 
 def warm_up() -> None:
     """Pays for the imports that a first job would wait for. It does not touch the GPU."""
-    for name in ("backbones.vision", "backbones.mlp", "auto.search", "search"):
+    for name in ("backbones.vision.timm_models", "backbones.mlp", "methods.auto.search"):
         import_module(f"fairhead.{name}")
     import_module("pyarrow.dataset")
     import_module("pyarrow.acero")

@@ -4,15 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fairhead.arrays import Floats, Mask
-from fairhead.errors import InputError
-from fairhead.notices import Notice
+from fairhead.common.arrays import Floats, Mask
+from fairhead.common.errors import InputError, Notice
+from fairhead.common.population import UNKNOWN, CellSizes, Grouping, Part, count_cells
 from fairhead.notions import NOTIONS
 from fairhead.notions.rates import Rate, recall
 from fairhead.planning.groups import Groups
 from fairhead.planning.labels import Labels
-from fairhead.planning.parts import Parts
-from fairhead.population import UNKNOWN, CellSizes, Grouping, Part, count_cells
+from fairhead.planning.splits.parts import Parts
 from fairhead.spec import AuditSpec, JudgedSpec
 
 DEFAULT_MINIMUM = 150

@@ -8,17 +8,16 @@ from typing import get_args
 import numpy as np
 import pyarrow as pa
 
-from fairhead.arrays import Floats, Mask
+from fairhead.common.arrays import Floats, Mask
+from fairhead.common.errors import InputError, Notice
+from fairhead.common.population import UNKNOWN, LabelValue
+from fairhead.data.classes import label_key, place_among
+from fairhead.data.profile import MAX_NUMERIC_CODES
+from fairhead.data.rows import Rows, edges_for
+from fairhead.data.spellings import natural_order
 from fairhead.data.values import INTEGER, NUMBER, Categories, matches, recode, show_some
-from fairhead.errors import InputError
 from fairhead.metrics.evaluation import NEED_NO_LABEL
-from fairhead.notices import Notice
-from fairhead.planning.edges import edges_for
-from fairhead.planning.label_values import label_key, place_among
 from fairhead.planning.labels import Labels, missing_markers, typed_value, without_labels
-from fairhead.planning.names import MAX_NUMERIC_CODES, natural_order
-from fairhead.planning.rows import Rows
-from fairhead.population import UNKNOWN, LabelValue
 from fairhead.spec import AuditSpec, MetricName
 
 _FIELD = "prediction_column"
@@ -97,7 +96,7 @@ def decision_classes(spec: AuditSpec, rows: Rows) -> Labels:
 
 def unmeasurable(spec: AuditSpec) -> dict[str, str]:
     """The figures that the audit cannot give, each with the reason."""
-    reasons = {}
+    reasons: dict[str, str] = {}
     if spec.label is None:
         reasons |= dict.fromkeys(_NEED_LABELS, "It takes labels, and the audit has none.")
         reasons |= dict.fromkeys(_DISTANCES, "An audit without a label gives only selection rates.")

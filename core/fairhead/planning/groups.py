@@ -8,14 +8,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from fairhead.arrays import Ints, Mask
+from fairhead.common.arrays import Ints, Mask
+from fairhead.common.errors import InputError, Notice
+from fairhead.common.population import UNKNOWN
+from fairhead.data.profile import MAX_NUMERIC_CODES, is_numeric
+from fairhead.data.rows import Rows, edges_for
+from fairhead.data.spellings import natural_order, near_duplicates
 from fairhead.data.values import MARKERS, recode, show_some
-from fairhead.errors import InputError
-from fairhead.notices import Notice
-from fairhead.planning.edges import edges_for
-from fairhead.planning.names import MAX_NUMERIC_CODES, is_numeric, natural_order, near_duplicates
-from fairhead.planning.rows import Rows
-from fairhead.population import UNKNOWN
 from fairhead.spec import JudgedSpec, SensitiveColumn
 
 

@@ -5,23 +5,29 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
-from fairhead.arrays import Ints, Mask
+from fairhead.common.arrays import Ints, Mask
+from fairhead.common.errors import InputError, Notice, suggest
+from fairhead.common.population import UNKNOWN, LabelValue
+from fairhead.data.classes import is_plain_pair, label_key, place_among
+from fairhead.data.profile import MAX_NUMERIC_CODES, is_numeric
+from fairhead.data.rows import Rows, edges_for
+from fairhead.data.spellings import natural_order, near_duplicates
 from fairhead.data.values import (
+    BOOLEAN,
     INTEGER,
     MARKERS,
     NUMBER,
+    Categories,
+    categories,
+    matches,
+    numbers,
     recode,
     show,
     show_some,
 )
-from fairhead.errors import InputError, suggest
-from fairhead.notices import Notice
 from fairhead.notions import NOTIONS
-from fairhead.planning.label_values import is_plain_pair, label_key, label_values, place_among
-from fairhead.planning.names import MAX_NUMERIC_CODES, is_numeric, natural_order, near_duplicates
-from fairhead.planning.rows import Rows
-from fairhead.population import UNKNOWN, LabelValue
 from fairhead.spec import JudgedSpec
 
 _RARE_BELOW = 10
@@ -29,6 +35,36 @@ _METRIC_NEEDS = {
     **{notion.metric: notion.needs for notion in NOTIONS.values()},
     "impact_ratio": "positive",
 }
+
+
+def label_values(spec: JudgedSpec, rows: Rows) -> tuple[Categories, str]:
+    """With the column type that says how to hand them back: as text, numbers or truth values."""
+    assert spec.label is not None
+    if spec.label_threshold is not None:
+        values = numbers(rows.table([spec.label])[spec.label], spec.label, field="label_threshold")
+        (edge,) = edges_for(rows, spec.label, [spec.label_threshold])
+        reached = pa.array(values >= edge, mask=np.isnan(values))
+        return categories(reached, spec.label), "boolean"
+    found = rows.categories(spec.label, "label")
+    if not spec.label_map:
+        return found, rows.columns[spec.label].type
+
+    keys, names = found.keys.to_pylist(), found.names.to_pylist()
+    renamed = list(names)
+    for value, target in spec.label_map.items():
+        if label_key(value) not in keys:
+            raise InputError(
+                "unknown_label",
+                f"No row has the label {show(value)}.",
+                field="label_map",
+                hint=suggest(value, names),
+            )
+        renamed[keys.index(label_key(value))] = label_key(target)
+    merged = categories(pa.array(renamed, pa.string()), spec.label)
+    mapped = Categories(merged.keys, merged.names, recode(found.codes, merged.codes))
+    if matches(merged.keys, BOOLEAN).all():
+        return mapped, "boolean"
+    return mapped, "number" if matches(merged.keys, NUMBER).all() else "text"
 
 
 @dataclass(frozen=True)

@@ -8,31 +8,33 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from fairhead.arrays import Floats, Ints, Mask
 from fairhead.backbones.catalog import resolve_backbone
+from fairhead.common.arrays import Floats, Ints, Mask
+from fairhead.common.errors import Notice
+from fairhead.common.limits import DEFAULT_LIMITS, Limits
+from fairhead.common.population import UNKNOWN, Grouping, LabelValue, Part, Population
 from fairhead.data.dataset import Dataset
-from fairhead.data.encoding import Feature
-from fairhead.data.images import ImageSource
 from fairhead.data.profile import DatasetKind
-from fairhead.limits import DEFAULT_LIMITS, Limits
-from fairhead.notices import Notice
+from fairhead.data.rows import Rows
+from fairhead.modalities.image.source import ImageSource
+from fairhead.modalities.table.encoding import Feature
+from fairhead.modalities.table.features import choose_features
 from fairhead.planning.cells import size_groups
-from fairhead.planning.effort import check_effort
-from fairhead.planning.features import choose_features
-from fairhead.planning.formats import read_as_in_training
+from fairhead.planning.checks import (
+    check_effort,
+    check_roles,
+    check_spellings,
+    gather_rows,
+    upload_warnings,
+)
 from fairhead.planning.groups import read_groups
 from fairhead.planning.labels import Labels, read_labels
-from fairhead.planning.layout import read_layout
-from fairhead.planning.parts import Parts, assign_parts
-from fairhead.planning.roles import check_roles, gather_rows, upload_warnings
-from fairhead.planning.rows import Rows
 from fairhead.planning.skipping import Scan, skip_rows
+from fairhead.planning.splits.parts import Parts, assign_parts, unlabelled_test_rows
+from fairhead.planning.splits.request import read_split
 from fairhead.planning.stored_features import stored_features
-from fairhead.planning.stored_model import check_stored_model
-from fairhead.planning.unlabelled import unlabelled_test_rows
-from fairhead.planning.value_checks import check_spellings
+from fairhead.planning.stored_model import check_stored_model, read_as_in_training
 from fairhead.planning.weights import weigh
-from fairhead.population import UNKNOWN, Grouping, LabelValue, Part, Population
 from fairhead.spec import JobSpec, JudgedSpec, Spec
 
 
@@ -101,17 +103,17 @@ def make_plan(spec: JobSpec, sources: Sources, scan: Scan | None = None) -> Plan
     check_roles(spec, rows)
     check_effort(spec, sources.limits)
     backbone = resolve_backbone(spec.backbone, rows.kind, sources.models, sources.limits)
-    layout = read_layout(spec.split, rows)
+    request = read_split(spec.split, rows)
     about_spellings = check_spellings(spec, rows)
-    labels = read_labels(spec, rows, layout.open_rows)
+    labels = read_labels(spec, rows, request.open_rows)
     skipped, about_images = skip_rows(spec, rows, scan)
     labels, weights = weigh(spec, rows, labels, skipped)
-    groups, warnings = read_groups(spec, rows, layout.open_rows)
-    parts = assign_parts(spec, rows, layout, labels, groups[0].codes)
+    groups, warnings = read_groups(spec, rows, request.open_rows)
+    parts = assign_parts(spec, rows, request, labels, groups[0].codes)
     parts.codes[skipped] = Part.SKIPPED
     unlabelled = (labels.codes == UNKNOWN) & (weights > 0)
-    unlabelled_test = unlabelled_test_rows(unlabelled, layout, parts, groups[0].codes, spec.seed)
-    stratified = layout.draws_test and spec.id_column is None
+    unlabelled_test = unlabelled_test_rows(unlabelled, request, parts, groups[0].codes, spec.seed)
+    stratified = request.draws_test and spec.id_column is None
     groupings, about_cells = size_groups(
         spec, groups, labels, parts, weights, stratified=stratified
     )
@@ -127,7 +129,7 @@ def make_plan(spec: JobSpec, sources: Sources, scan: Scan | None = None) -> Plan
 
     warnings += [*about_spellings, *upload_warnings(rows)]
     population = population_of(spec, labels, parts, groupings, weights, unlabelled_test)
-    settled = {**settled_fields(spec, population), "split": layout.split, "backbone": backbone}
+    settled = {**settled_fields(spec, population), "split": request.split, "backbone": backbone}
     resolved = spec.model_copy(update=settled)
     warnings += check_stored_model(resolved, sources.models, labels.classes)
     for method in resolved.methods:

@@ -6,26 +6,29 @@ from pathlib import Path
 import numpy as np
 
 from fairhead.bundle.manifest import Manifest, read_manifest
-from fairhead.data.encoding import TableEncoder
+from fairhead.common.errors import InputError, Notice
+from fairhead.common.population import UNKNOWN, Part, Population
+from fairhead.data.classes import label_key
+from fairhead.data.rows import Rows
 from fairhead.data.values import show_some
-from fairhead.errors import InputError
-from fairhead.notices import Notice
+from fairhead.modalities.table.encoding import TableEncoder
+from fairhead.modalities.table.features import check_features
 from fairhead.notions import NOTIONS
 from fairhead.planning.cells import size_groups
+from fairhead.planning.checks import (
+    check_audit_roles,
+    check_spellings,
+    gather_rows,
+    upload_warnings,
+)
 from fairhead.planning.decisions import Decisions, decision_classes, read_decisions, unmeasurable
-from fairhead.planning.features import check_features
-from fairhead.planning.formats import read_as_in_training
 from fairhead.planning.groups import read_groups
-from fairhead.planning.label_values import label_key
 from fairhead.planning.labels import read_labels, read_labels_of_model
-from fairhead.planning.parts import audit_parts
 from fairhead.planning.plan import Planned, Sources, population_of, settled_fields
-from fairhead.planning.roles import check_audit_roles, gather_rows, upload_warnings
-from fairhead.planning.rows import Rows
 from fairhead.planning.skipping import Scan, skip_rows
-from fairhead.planning.value_checks import check_spellings
+from fairhead.planning.splits.parts import audit_parts
+from fairhead.planning.stored_model import read_as_in_training
 from fairhead.planning.weights import weigh
-from fairhead.population import UNKNOWN, Part, Population
 from fairhead.spec import AuditSpec, PredictSpec
 
 

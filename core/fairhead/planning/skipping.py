@@ -4,12 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fairhead.arrays import Mask
-from fairhead.data.images import ImageSource
+from fairhead.common.arrays import Mask
+from fairhead.common.errors import InputError, Notice
+from fairhead.data.rows import Rows
 from fairhead.data.values import show_some
-from fairhead.errors import InputError
-from fairhead.notices import Notice
-from fairhead.planning.rows import Rows
+from fairhead.modalities.image.source import ImageSource
 from fairhead.spec import Spec
 
 Scan = Callable[[ImageSource], Mask]

@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from fairhead.bundle.manifest import read_manifest
-from fairhead.data.encoding import Feature, TableEncoder
+from fairhead.common.errors import InputError
+from fairhead.data.rows import Rows
 from fairhead.data.values import show_some
 from fairhead.data.vectors import flawed
-from fairhead.errors import InputError
-from fairhead.planning.features import check_features, reserved_columns
-from fairhead.planning.rows import Rows
+from fairhead.modalities.table.encoding import Feature, TableEncoder
+from fairhead.modalities.table.features import check_features, reserved_columns
 from fairhead.spec import JobSpec
 
 _FIELD = "backbone.model"

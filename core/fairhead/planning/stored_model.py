@@ -1,15 +1,16 @@
-"""Whether the model that a job starts from predicts the job's label."""
+"""What a job takes from a stored model: how it reads columns, and whether it predicts the label."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from fairhead.bundle.classes import class_places
 from fairhead.bundle.manifest import Manifest, read_manifest
+from fairhead.common.errors import InputError, Notice
+from fairhead.common.population import LabelValue
+from fairhead.data.classes import class_places
+from fairhead.data.rows import Rows, formats_of
 from fairhead.data.values import show_some
-from fairhead.errors import InputError
-from fairhead.notices import Notice
-from fairhead.population import LabelValue
-from fairhead.spec import JobSpec
+from fairhead.spec import JobSpec, Spec
 
 
 def is_new_task(spec: JobSpec, manifest: Manifest) -> bool:
@@ -60,3 +61,15 @@ def _check_unseen(spec: JobSpec) -> None:
             hint="List them all, or mark the unseen rows with `split.column` or a dataset of "
             "their own.",
         )
+
+
+def read_as_in_training(spec: Spec, rows: Rows, models: Mapping[str, Path]) -> Rows:
+    """Applies a stored model's formats to all datasets, and the main dataset's to the others."""
+    datasets = rows.datasets
+    for model in spec.stored_models.values():
+        if model in models:
+            formats = read_manifest(models[model]).formats
+            datasets = tuple(dataset.read_like(formats) for dataset in datasets)
+    main, *others = datasets
+    like = formats_of(main.profile, rows.columns) if others else {}
+    return replace(rows, datasets=(main, *(dataset.read_like(like) for dataset in others)))

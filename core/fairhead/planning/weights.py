@@ -5,15 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from fairhead.arrays import Floats, Mask
+from fairhead.common.arrays import Floats, Mask
+from fairhead.common.errors import InputError, Notice
+from fairhead.common.population import UNKNOWN
+from fairhead.common.sampling import effective_rows, relative
+from fairhead.data.rows import Rows
 from fairhead.data.values import show_some
-from fairhead.errors import InputError
-from fairhead.notices import Notice
 from fairhead.planning.labels import Labels
-from fairhead.planning.rows import Rows
-from fairhead.population import UNKNOWN
 from fairhead.spec import JudgedSpec
-from fairhead.weighting import effective_rows, relative
 
 WIDEST_RATIO = 1e12
 """Between two weights. Training squares them in float32."""

@@ -3,20 +3,18 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 
-from fairhead.arrays import Floats, Ints
+from fairhead.common.arrays import Floats, Ints
+from fairhead.common.errors import Notice
+from fairhead.common.population import Population
 from fairhead.metrics.evaluation import Evaluation, evaluate
+from fairhead.metrics.figures import Json
 from fairhead.metrics.measure import Undefined
-from fairhead.notices import Notice
 from fairhead.notions import NOTIONS, Notion
-from fairhead.population import Population
-from fairhead.report.counts import rows_by_part
-from fairhead.report.figures import Json
-from fairhead.report.missing_labels import missing_label_warnings
 from fairhead.report.scores import column_scores, model_scores, selection_scores
-from fairhead.report.sections import Pair, section
+from fairhead.report.sections import Pair, rows_by_part, section
 from fairhead.report.selection import selection
 from fairhead.report.verdict import verdict
-from fairhead.report.warnings import model_warnings, standalone_warnings
+from fairhead.report.warnings import missing_label_warnings, model_warnings, standalone_warnings
 from fairhead.spec import AuditSpec, JobSpec, JudgedSpec
 
 VERSION = 1

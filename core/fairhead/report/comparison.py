@@ -5,13 +5,13 @@ from dataclasses import asdict, dataclass
 from statistics import fmean, stdev
 from typing import Any
 
+from fairhead.common.errors import Notice
+from fairhead.common.population import Part, Population
 from fairhead.methods.base import Method
-from fairhead.notices import Notice
 from fairhead.notions import Notion
-from fairhead.population import Part, Population
 from fairhead.report.build import VERSION
-from fairhead.report.counts import rows_by_part
 from fairhead.report.recommendation import recommend
+from fairhead.report.sections import rows_by_part
 from fairhead.spec import JobSpec
 
 Metrics = dict[str, float | None]

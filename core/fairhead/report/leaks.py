@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairhead.arrays import Floats, Ints
-from fairhead.notices import Notice
-from fairhead.population import UNKNOWN, Part, Population
+from fairhead.common.arrays import Floats, Ints
+from fairhead.common.errors import Notice
+from fairhead.common.population import UNKNOWN, Part, Population
 from fairhead.report.wording import attribute_name
 
 # How far a feature must go from guessing to perfect, in balanced accuracy. A strong predictor of

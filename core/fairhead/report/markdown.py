@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from fairhead.document.reading import Json, Reading, budget_mark, notes_on, printable
-from fairhead.document.subject import Fact, labelling, subject, weighting
 from fairhead.notions import NOTIONS
+from fairhead.report.html.subject import Fact, labelling, subject, weighting
+from fairhead.report.html.view import Json, ReportView, budget_mark, notes_on, printable
 from fairhead.report.wording import heading_of, number, unit_of, unit_of_change
 
 _LEGEND = (
@@ -16,18 +16,16 @@ _LEGEND = (
 
 
 def comparison_markdown(report: Json) -> str:
-    reading = Reading(report)
-    blocks = [fact_list(subject(reading))]
-    for recommendation, entries in reading.comparisons:
+    view = ReportView(report)
+    blocks = [fact_list(subject(view))]
+    for recommendation, entries in view.comparisons:
         blocks += [
             f"## {NOTIONS[recommendation['notion']].title}",
             escaped(recommendation["rule"]),
             escaped(recommendation["message"]),
             "\n".join(_table(recommendation, entries)),
         ]
-    blocks.append(
-        " ".join(filter(None, [_LEGEND, escaped(weighting(reading)), labelling(reading)]))
-    )
+    blocks.append(" ".join(filter(None, [_LEGEND, escaped(weighting(view)), labelling(view)])))
     if warnings := [f"- {escaped(warning['message'])}" for warning in report["warnings"]]:
         blocks += ["## Warnings", "\n".join(warnings)]
     return "\n\n".join(blocks) + "\n"

@@ -2,17 +2,16 @@
 
 import numpy as np
 
-from fairhead.arrays import Floats
+from fairhead.common.arrays import Floats
+from fairhead.common.population import UNKNOWN, LabelValue, Part, Population, count_cells
+from fairhead.common.schema import Schema
 from fairhead.metrics.confusion import RateSet, groups_of, rates_of
-from fairhead.metrics.layout import Units
+from fairhead.metrics.links import Units
 from fairhead.metrics.sample import Sample
 from fairhead.metrics.sample_size import confirmable_gap
 from fairhead.notions import NOTIONS, Notion
-from fairhead.population import UNKNOWN, LabelValue, Part, Population, count_cells
-from fairhead.report.cells import small_cells
-from fairhead.report.counts import rows_by_part
+from fairhead.report.sections import rows_by_part, small_cells
 from fairhead.report.wording import key_of, round_outward
-from fairhead.schema import Schema
 from fairhead.spec import AuditSpec, JudgedSpec
 
 ASSUMED_RATE = 0.8
@@ -127,7 +126,7 @@ def _compared_sizes(rates: RateSet, population: Population) -> list[Floats]:
         groups_of(grouping, test),
         len(grouping.keys) + 1,
     )
-    layout, _ = sample.link(distinct, labels)
-    sizes = layout.independent()
+    links, _ = sample.link(distinct, labels)
+    sizes = links.independent()
     qualifying = distinct.qualifying(grouping.judged)
     return [rows[mask] for rows, mask in zip(sizes, qualifying, strict=True) if mask.sum() >= 2]

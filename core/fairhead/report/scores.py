@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from fairhead.arrays import Floats, Ints
 from fairhead.bundle.predictions import Predictions
-from fairhead.population import UNKNOWN, Population
-from fairhead.report.figures import Json
+from fairhead.common.arrays import Floats, Ints
+from fairhead.common.population import UNKNOWN, Population
+from fairhead.common.sampling import given_weights
+from fairhead.metrics.figures import Json
 from fairhead.report.wording import key_of
-from fairhead.weighting import given_weights
 
 BINS = 20
 

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fairhead.common.arrays import Ints, Mask
+from fairhead.common.population import Grouping, Part, Population
 from fairhead.metrics.evaluation import Evaluation
+from fairhead.metrics.figures import Json, figure, group_figure
 from fairhead.metrics.groups import Intervals, group_figures, impact_ratios
 from fairhead.metrics.measure import Undefined, change
-from fairhead.report.cells import small_cells
-from fairhead.report.figures import Json, figure, group_figure
 from fairhead.report.wording import key_of
 
 
@@ -129,5 +130,19 @@ def _cell_weights(evaluation: Evaluation, group: int, label: int, with_predictio
     return {
         "weight": float(predicted.sum()),
         **({"predicted_weight": predicted.tolist()} if with_predictions else {}),
-        "effective_rows": float(tables.recall.layout.effective[label, group]),
+        "effective_rows": float(tables.recall.links.effective[label, group]),
     }
+
+
+def rows_by_part(population: Population) -> dict[str, int]:
+    return count_parts(population.parts)
+
+
+def count_parts(parts: Ints) -> dict[str, int]:
+    counts = np.bincount(parts, minlength=len(Part))
+    return {"total": int(counts.sum()), **{part.name.lower(): int(counts[part]) for part in Part}}
+
+
+def small_cells(grouping: Grouping) -> Mask:
+    """[group, label]: left out of every figure that is taken within a label."""
+    return grouping.judged.rows < grouping.judged.minimum

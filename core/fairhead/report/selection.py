@@ -8,12 +8,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fairhead.arrays import Floats, Mask
+from fairhead.common.arrays import Floats, Mask
 from fairhead.metrics.evaluation import NO_FAVOURABLE, NO_ROWS, Evaluation, with_unknown
+from fairhead.metrics.figures import Json, group_figure
 from fairhead.metrics.groups import GroupFigure, Intervals, ratios_to_highest
 from fairhead.metrics.measure import Undefined
 from fairhead.metrics.table import shares
-from fairhead.report.figures import Json, group_figure
 from fairhead.report.wording import key_of
 
 _NO_SCORES = Undefined("It takes scores, and the column holds decisions.")
@@ -32,7 +32,7 @@ def selection(model: Sequence[Evaluation], scores: Floats | None) -> Json:
         # With a risk score, the low end is the one that people want.
         is_risk = len(population.classes) == 2 and favourable != population.positive
         scores = scores.astype(np.float64)
-        median = _median(scores, decided.sample.layout.weights)
+        median = _median(scores, decided.sample.links.weights)
         side, scoring = ("below", scores < median) if is_risk else ("above", scores > median)
     ordered = sorted(model, key=lambda evaluation: len(evaluation.grouping.attributes))
     return {
@@ -57,9 +57,9 @@ def _grouping(
     evaluation: Evaluation, selected: Mask | Undefined, scoring: Mask | Undefined
 ) -> Json:
     grouping, sample = evaluation.grouping, evaluation.decided.by_group.sample
-    layout, counted = sample.layout, grouping.in_impact_ratio
-    totals: dict[str, Floats | None] = {"rows": layout.rows}
-    weights: dict[str, Floats | None] = {"weight": layout.total(sample.units.weights)}
+    links, counted = sample.links, grouping.in_impact_ratio
+    totals: dict[str, Floats | None] = {"rows": links.rows}
+    weights: dict[str, Floats | None] = {"weight": links.total(sample.units.weights)}
     figures: dict[str, Intervals | Undefined] = {}
     for hits, count, rate, ratio in (
         (selected, "selected", "selection_rate", "impact_ratio"),
@@ -69,9 +69,9 @@ def _grouping(
             totals[count] = weights[f"{count}_weight"] = None
             figures[rate] = figures[ratio] = hits
             continue
-        table = shares(layout, hits)
-        totals[count] = layout.total(hits)
-        weights[f"{count}_weight"] = layout.total(sample.units.weights * hits)
+        table = shares(links, hits)
+        totals[count] = links.total(hits)
+        weights[f"{count}_weight"] = links.total(sample.units.weights * hits)
         figures[rate] = GroupFigure(table, NO_ROWS).intervals()
         figures[ratio] = ratios_to_highest(table, counted)
     if evaluation.population.weights is None:

@@ -1,19 +1,19 @@
 """Whether the test rows confirm the budget and the requirements."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
 import numpy as np
 
+from fairhead.common.errors import Notice
+from fairhead.common.population import Population
 from fairhead.metrics.confusion import constant_prediction, rates_of
 from fairhead.metrics.evaluation import NEED_NO_LABEL, Evaluation
+from fairhead.metrics.figures import Json
 from fairhead.metrics.margins import ONE_SIDED
 from fairhead.metrics.measure import Measure, Undefined
 from fairhead.metrics.sample_size import rows_to_settle
-from fairhead.notices import Notice
-from fairhead.notions import NOTIONS
-from fairhead.report.cells import left_out_of
-from fairhead.report.figures import Json
+from fairhead.notions import NOTIONS, Notion
 from fairhead.report.wording import (
     about,
     group_name,
@@ -167,3 +167,17 @@ def _rows_needed(model: Evaluation, metric: Measure, budget: float) -> tuple[Jso
         f"{outcome}: {listed(phrases)}."
     )
     return {"outcome": outcome, "cells": cells}, advice
+
+
+def left_out_of(notions: Iterable[Notion], population: Population) -> list[str]:
+    """The names of the cells, or whole groups, that the notions' metrics pass over."""
+    grouping, classes = population.grouping, population.classes
+    rates = [rate for notion in notions for rate in notion.rates(len(classes), population.positive)]
+    occurs = np.isin(np.arange(len(grouping.keys)), grouping.codes[population.counted_rows])
+    names = []
+    for rate in {rate.given.tobytes(): rate for rate in rates}.values():
+        labels = " or ".join(str(classes[label]) for label in np.flatnonzero(rate.given))
+        suffix = "" if rate.given.all() else f" with label {labels}"
+        groups = np.flatnonzero(occurs & ~rate.qualifying(grouping.judged))
+        names += [group_name(grouping, int(group)) + suffix for group in groups]
+    return names

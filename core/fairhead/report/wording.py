@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
-from fairhead.population import Grouping
+from fairhead.common.population import Grouping
 
 Unit = Literal["percent", "points", "plain"]
 """A rate is a percentage, and a difference between rates is in percentage points."""

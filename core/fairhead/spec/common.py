@@ -4,8 +4,8 @@ from typing import Literal, Self
 
 from pydantic import Field, JsonValue, model_validator
 
-from fairhead.population import LabelValue
-from fairhead.schema import Schema
+from fairhead.common.population import LabelValue
+from fairhead.common.schema import Schema
 from fairhead.spec.fairness import Fairness, MetricName, Requirement
 from fairhead.spec.rows import SensitiveColumn
 

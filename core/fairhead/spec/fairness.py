@@ -4,9 +4,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from fairhead.errors import suggest
+from fairhead.common.errors import suggest
+from fairhead.common.schema import Schema
 from fairhead.notions import NOTIONS
-from fairhead.schema import Schema
 
 MetricName = Literal[
     "accuracy",

@@ -1,14 +1,21 @@
-"""The kinds of job that train."""
+"""The kinds of job: `finetune` and `compare` train, and `predict` and `audit` do not."""
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import (
+    BaseModel,
+    Field,
+    TypeAdapter,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    model_validator,
+)
 
+from fairhead.backbones.settings import BackboneSpec
+from fairhead.common.population import Objective
+from fairhead.common.schema import Schema
 from fairhead.methods import DEFAULT_METHOD, MethodSpec
-from fairhead.population import Objective
-from fairhead.schema import Schema
-from fairhead.spec.backbone import BackboneSpec
-from fairhead.spec.common import JudgedSpec
+from fairhead.spec.common import JudgedSpec, Spec
 from fairhead.spec.fairness import NotionName
 from fairhead.spec.rows import Split
 
@@ -82,3 +89,74 @@ class JobSpec(JudgedSpec):
         if self.fairness.budget is not None and self.fairness.notion not in self.notions:
             raise ValueError(f"the budget is for {self.fairness.notion}, which is not compared")
         return self
+
+
+class PredictSpec(Spec):
+    kind: Literal["predict"]
+    model: str
+    """The stored model that scores the rows."""
+
+    @property
+    def stored_models(self) -> dict[str, str]:
+        return {"model": self.model}
+
+
+class AuditSpec(JudgedSpec):
+    kind: Literal["audit"]
+    label: str | None = None
+    """The true outcome. Without one, the audit gives selection rates, impact ratios and the parity
+    gap, and the notion is `demographic_parity`."""
+    model: str | None = None
+    """A stored model to judge on these rows."""
+    prediction_column: str | None = None
+    """In place of `model`: a column of anyone's decisions or, with `threshold`, scores."""
+    threshold: float | None = None
+    """A score from this value up is a positive decision."""
+    group_by: str | None = None
+    """A column whose equal values, such as one person's rows, are not independent."""
+
+    @property
+    def stored_models(self) -> dict[str, str]:
+        return {} if self.model is None else {"model": self.model}
+
+    @model_validator(mode="after")
+    def _check_subject(self) -> Self:
+        if (self.model is None) == (self.prediction_column is None):
+            raise ValueError("an audit needs either model or prediction_column")
+        if self.threshold is not None and self.prediction_column is None:
+            raise ValueError("threshold is for prediction_column: a model makes its own decisions")
+        if self.label is None and self.label_threshold is not None:
+            raise ValueError("label_threshold needs a label; for a column of scores, use threshold")
+        if self.label is None and "notion" not in self.fairness.model_fields_set:
+            parity = self.fairness.model_copy(update={"notion": "demographic_parity"})
+            object.__setattr__(self, "fairness", parity)  # The model is frozen.
+        return self
+
+
+_Specs = JobSpec | AuditSpec | PredictSpec
+_MODELS: dict[str, type[_Specs]] = {
+    "finetune": JobSpec,
+    "compare": JobSpec,
+    "audit": AuditSpec,
+    "predict": PredictSpec,
+}
+
+
+class _Kind(BaseModel):
+    kind: Literal["finetune", "compare", "audit", "predict"] = "finetune"
+
+
+def _by_kind(value: object, _union: ValidatorFunctionWrapHandler) -> _Specs:
+    """A discriminated union would need `kind` to be given, and put it into each error's path."""
+    if isinstance(value, _Specs):
+        return value
+    kind = _Kind.model_validate(value).kind if isinstance(value, dict) else "finetune"
+    return _MODELS[kind].model_validate(value)
+
+
+AnySpec = Annotated[_Specs, WrapValidator(_by_kind)]
+ANY_SPEC: TypeAdapter[AnySpec] = TypeAdapter(AnySpec)
+
+
+def parse_spec(fields: object) -> AnySpec:
+    return ANY_SPEC.validate_python(fields)

@@ -5,7 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from fairhead.schema import Schema
+from fairhead.common.schema import Schema
 
 Fraction = Annotated[float, Field(gt=0, lt=1)]
 

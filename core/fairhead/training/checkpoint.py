@@ -10,7 +10,7 @@ from safetensors import safe_open
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
-from fairhead.cache import writing
+from fairhead.common.cache import writing
 from fairhead.training.network import weights_of
 
 History = list[dict[str, float]]

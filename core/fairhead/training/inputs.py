@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from fairhead.arrays import Ints
-from fairhead.cache import Cache, digest, writing
-from fairhead.progress import Meter
-from fairhead.runtime import Batch, Runtime
+from fairhead.common.arrays import Ints
+from fairhead.common.cache import Cache, digest, writing
+from fairhead.common.progress import ProgressReporter
 from fairhead.training.known_features import RowKeys
+from fairhead.training.runtime import Batch, Runtime
 
 _TABLE_BATCH_ROWS = 8192
 _IMAGE_BATCH_PIXELS = 128 * 64 * 64
@@ -60,14 +60,14 @@ class Inputs:
         size = self.count * self.read(np.arange(1)).nbytes
         return runtime.is_gpu and 4 * size < torch.cuda.mem_get_info(runtime.device)[0]
 
-    def for_many_passes(self, cache: Cache, meter: Meter) -> "Inputs":
+    def for_many_passes(self, cache: Cache, progress: ProgressReporter) -> "Inputs":
         """Decodes images once, into a file that is mapped and so takes no memory of its own."""
         if self.image_size is None:
             return self
         path = cache.path("pixels.npy", self.identity)
         if not path.exists():
             shape = (self.count, self.image_size, self.image_size, 3)
-            write_rows(path, self, shape, np.uint8, self.read, meter)
+            write_rows(path, self, shape, np.uint8, self.read, progress)
         return replace(self, read=np.load(path, mmap_mode="r").__getitem__)
 
 
@@ -81,7 +81,7 @@ def write_rows(
     shape: tuple[int, ...],
     dtype: type[np.generic],
     compute: Callable[[Ints], Batch],
-    meter: Meter,
+    progress: ProgressReporter,
 ) -> None:
     """Streams a value for every row into a `.npy` file."""
     header = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": shape}
@@ -90,4 +90,4 @@ def write_rows(
         np.lib.format.write_array_header_1_0(file, header)
         for rows in inputs.batches(np.arange(inputs.count)):
             file.write(np.ascontiguousarray(compute(rows), dtype=dtype).data)
-            meter((int(rows[-1]) + 1) / inputs.count)
+            progress((int(rows[-1]) + 1) / inputs.count)

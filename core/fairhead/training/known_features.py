@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from fairhead.arrays import Floats, Ints
-from fairhead.cache import RECIPE_VERSION, Cache, digest, writing
+from fairhead.common.arrays import Floats, Ints
+from fairhead.common.cache import RECIPE_VERSION, Cache, digest, writing
 
 RowKeys = NDArray[np.int64]
 """Equal for rows, of any datasets, that read the same."""

@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 from torch.nn.utils import clip_grad_norm_
 
-from fairhead.arrays import Ints
-from fairhead.errors import InputError
-from fairhead.progress import Meter
+from fairhead.common.arrays import Ints
+from fairhead.common.errors import InputError
+from fairhead.common.progress import ProgressReporter
 from fairhead.training.checkpoint import History, RunState
 from fairhead.training.inputs import Inputs
 from fairhead.training.network import Network, weights_of
@@ -47,7 +47,7 @@ def train(
     schedule: Schedule,
     *,
     checkpoint: Path,
-    meter: Meter,
+    progress: ProgressReporter,
     validation_rows: Ints | None = None,
     rate_scales: RateScales | None = None,
 ) -> History:
@@ -84,7 +84,7 @@ def train(
                 clip_grad_norm_(network.parameters(), LONGEST_GRADIENT)
                 optimizer.step()
                 total += batch_loss.detach()
-                meter(done)
+                progress(done)
 
         figures = {"epoch": epoch + 1, "loss": total.item() / len(batches)}
         if validation_rows is not None:
@@ -97,7 +97,7 @@ def train(
         if schedule.patience and state.epochs_since_best == 0:
             state.best_weights = weights_of(network)
         state.save(checkpoint)
-        meter((epoch + 1) / schedule.epochs, **figures)
+        progress((epoch + 1) / schedule.epochs, **figures)
 
     if state.best_weights:
         network.load_state_dict(state.best_weights)

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from fairhead.arrays import Floats, Ints
-from fairhead.heads.cells import Cells, Constraint
+from fairhead.common.arrays import Floats, Ints
 from fairhead.heads.loss import FairLoss
 from fairhead.notions import Notion
+from fairhead.notions.cells import Cells, Constraint
 from fairhead.training.network import Network
 
 

@@ -7,11 +7,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from fairhead.arrays import Floats
 from fairhead.backbones.base import Backbone
+from fairhead.common.arrays import Floats
 from fairhead.heads.linear import Head
-from fairhead.runtime import Batch, Runtime
-from fairhead.training.convolutions import sound_convolutions
+from fairhead.training.runtime import Batch, Runtime, sound_convolutions
 
 
 class Network(nn.Module):

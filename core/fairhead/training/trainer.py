@@ -8,20 +8,20 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from fairhead.arrays import Floats, Ints
-from fairhead.backbones.architecture import Architecture
 from fairhead.backbones.base import Backbone, build_backbone
-from fairhead.cache import Cache
-from fairhead.notices import Notice
-from fairhead.progress import Meter
-from fairhead.runtime import Runtime
-from fairhead.training.activations import above_frozen
+from fairhead.common.arrays import Floats, Ints
+from fairhead.common.cache import Cache
+from fairhead.common.errors import Notice
+from fairhead.common.progress import ProgressReporter
+from fairhead.training.architecture import Architecture
 from fairhead.training.checkpoint import History, load_sections, save_sections
+from fairhead.training.frozen_layers import above_frozen
 from fairhead.training.inference import for_inference
 from fairhead.training.inputs import Inputs, write_rows
 from fairhead.training.known_features import KnownFeatures
 from fairhead.training.loop import BatchLoss, RateScales, Schedule, train
 from fairhead.training.network import Network, embed_batch, weight_arrays, weights_of
+from fairhead.training.runtime import Runtime
 
 _SMALLEST_BATCH = 2
 """Batch norm cannot learn from one row."""
@@ -58,7 +58,7 @@ class Trainer:
         rows: Ints,
         loss: BatchLoss,
         schedule: Schedule,
-        meter: Meter,
+        progress: ProgressReporter,
         *,
         validation_rows: Ints | None = None,
         rate_scales: RateScales | None = None,
@@ -68,7 +68,7 @@ class Trainer:
         while True:
             try:
                 history = self._train_once(
-                    network, rows, loss, schedule, meter, validation_rows, rate_scales
+                    network, rows, loss, schedule, progress, validation_rows, rate_scales
                 )
                 break
             except torch.OutOfMemoryError:
@@ -92,7 +92,7 @@ class Trainer:
         rows: Ints,
         loss: BatchLoss,
         schedule: Schedule,
-        meter: Meter,
+        progress: ProgressReporter,
         validation_rows: Ints | None,
         rate_scales: RateScales | None,
     ) -> History:
@@ -111,7 +111,9 @@ class Trainer:
         finished = self.cache.path("trained.safetensors", *key)
         if not finished.exists():
             checkpoint = self.cache.path("checkpoint.safetensors", *key)
-            decoding, training = meter.split(0.2 if self.inputs.image_size else 0, schedule.epochs)
+            decoding, training = progress.split(
+                0.2 if self.inputs.image_size else 0, schedule.epochs
+            )
             name = partial(self.cache.path, "activations.npy", self.inputs.identity, self._numerics)
             read = rows if validation_rows is None else np.append(rows, validation_rows)
             top = above_frozen(network, self.inputs, read, name, decoding)
@@ -121,7 +123,7 @@ class Trainer:
                 loss,
                 schedule,
                 checkpoint=checkpoint,
-                meter=training,
+                progress=training,
                 validation_rows=validation_rows,
                 rate_scales=rate_scales,
             )
@@ -132,14 +134,14 @@ class Trainer:
         network.eval()
         return history
 
-    def _for_training(self, meter: Meter) -> Inputs:
+    def _for_training(self, progress: ProgressReporter) -> Inputs:
         inputs = self.inputs
         if self.runtime.is_gpu and self.runtime.precision == "bfloat16":
             inputs = inputs.for_one_pass(self.runtime).decoded_on(self.runtime.device)
-        inputs = replace(inputs.for_many_passes(self.cache, meter), batch_factor=1)
+        inputs = replace(inputs.for_many_passes(self.cache, progress), batch_factor=1)
         return inputs.resident(self.runtime) if inputs.fits_on_gpu(self.runtime) else inputs
 
-    def embed_all(self, backbone: Backbone, meter: Meter) -> Floats:
+    def embed_all(self, backbone: Backbone, progress: ProgressReporter) -> Floats:
         """Every row's float32 features, mapped from the cache."""
         network = replace(self, runtime=self.runtime.exact)._identify(backbone)
         keys = self.inputs.keys
@@ -151,7 +153,7 @@ class Trainer:
             if keys is not None:
                 embed = known.before(embed, keys, backbone.width)
             shape = (self.inputs.count, backbone.width)
-            write_rows(path, inputs, shape, np.float32, embed, meter)
+            write_rows(path, inputs, shape, np.float32, embed, progress)
             if keys is not None:
                 known.remember(path.name, keys)
         features: Floats = np.load(path, mmap_mode="r")

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
-from fairhead.cache import Cache
+from fairhead.common.cache import Cache
 from fairhead_store.blobs.scratch import scratch_folder
 
 CHUNK_BYTES = 2**20

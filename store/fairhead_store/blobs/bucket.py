@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Self
 from weakref import WeakValueDictionary
 
-from fairhead.cache import Cache
+from fairhead.common.cache import Cache
 from fairhead_store.blobs import paths
 from fairhead_store.blobs.base import Blob, Blobs, Download
 from fairhead_store.blobs.folder import FolderBlobs

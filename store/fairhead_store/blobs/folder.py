@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from fairhead.cache import Cache
+from fairhead.common.cache import Cache
 from fairhead_store.blobs import paths
 from fairhead_store.blobs.base import CHUNK_BYTES, Blob, Blobs, Download
 

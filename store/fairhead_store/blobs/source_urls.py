@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
-from fairhead.errors import InputError
+from fairhead.common.errors import InputError
 from fairhead_store.blobs.base import Download
 from fairhead_store.blobs.folder import FolderBlobs
 from fairhead_store.blobs.s3_client import Bucket

@@ -9,7 +9,7 @@ from typing import Literal, TypeVar
 
 from sqlalchemy.orm import Session
 
-from fairhead.errors import InputError
+from fairhead.common.errors import InputError
 from fairhead_store.database import Database
 from fairhead_store.database.tables import Erasure, Resource
 from fairhead_store.errors import NotFoundError

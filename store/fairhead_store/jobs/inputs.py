@@ -5,7 +5,7 @@ from typing import Self
 from pydantic import BaseModel
 from sqlalchemy.orm import Session
 
-from fairhead.limits import Limits
+from fairhead.common.limits import Limits
 from fairhead.planning.plan import Sources
 from fairhead.spec import Spec
 from fairhead_store.blobs.base import Blobs

@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel
 
-from fairhead.errors import InputError
+from fairhead.common.errors import InputError
 from fairhead_store.database.tables import Json
 
 

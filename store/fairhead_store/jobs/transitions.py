@@ -16,7 +16,7 @@ from typing import Literal
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from fairhead.progress import Progress
+from fairhead.common.progress import Progress
 from fairhead_store.blobs import paths
 from fairhead_store.database import Database, counters, now
 from fairhead_store.database.records import find, schedule_erasures

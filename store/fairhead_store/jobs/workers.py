@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from sqlalchemy import Select, delete, select
 from sqlalchemy.orm import Session
 
-from fairhead.notices import Notice
+from fairhead.common.errors import Notice
 from fairhead_store.database import Database, now
 from fairhead_store.database.tables import JobRecord, Status, WorkerRecord
 from fairhead_store.jobs.scheduling import full_projects

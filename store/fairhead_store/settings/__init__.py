@@ -2,7 +2,7 @@
 
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from fairhead.limits import Limits
+from fairhead.common.limits import Limits
 from fairhead_store.settings.access import AccessSettings
 from fairhead_store.settings.infrastructure import InfrastructureSettings, sqlite_url
 from fairhead_store.settings.monitoring import MonitoringSettings

@@ -9,7 +9,7 @@ from http import HTTPStatus
 import httpx
 from standardwebhooks import Webhook
 
-from fairhead.errors import InputError
+from fairhead.common.errors import InputError
 from fairhead_store.database import Database
 from fairhead_store.database.tables import DeliveryRecord
 from fairhead_store.logs import log_context

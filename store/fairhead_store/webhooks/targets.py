@@ -6,7 +6,7 @@ from ipaddress import IPv6Address, ip_address
 
 import httpx
 
-from fairhead.errors import InputError
+from fairhead.common.errors import InputError
 
 Resolver = Callable[[str], Sequence[str]]
 

@@ -2,12 +2,12 @@ import pytest
 import timm
 import torch
 
-from fairhead.backbones.architecture import Architecture
 from fairhead.backbones.base import build_backbone
 from fairhead.backbones.catalog import resolve_backbone
-from fairhead.backbones.names import timm_names
-from fairhead.errors import InputError
+from fairhead.backbones.vision.names import timm_names
+from fairhead.common.errors import InputError
 from fairhead.spec import BackboneSpec
+from fairhead.training.architecture import Architecture
 
 
 def test_the_names_read_without_torch_are_timms_own():

@@ -4,11 +4,11 @@ import pytest
 import safetensors.torch
 import timm
 
+from fairhead.common.errors import InputError
+from fairhead.common.limits import Limits
 from fairhead.data.dataset import read_dataset
-from fairhead.errors import InputError
-from fairhead.limits import Limits
-from fairhead.pipeline import run_job
-from fairhead.planning.checked import check_job
+from fairhead.pipeline.check import check_job
+from fairhead.pipeline.run import run_job
 from fairhead.planning.plan import Sources
 from fairhead.spec import parse_spec
 from tests.core.made_up import IMAGE_SPEC, QUICK_FDR, write_pictures

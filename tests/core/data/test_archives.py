@@ -9,11 +9,11 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from fairhead.backbones.framing import Framing
+from fairhead.common.errors import InputError
+from fairhead.common.limits import DEFAULT_LIMITS, Limits
 from fairhead.data.dataset import read_dataset
-from fairhead.errors import InputError
-from fairhead.limits import DEFAULT_LIMITS, Limits
-from fairhead.planning.rows import Rows
+from fairhead.data.rows import Rows
+from fairhead.modalities.image.resizing import ResizeAndCrop
 from tests.core.data.zips import image_bytes, plain_image, write_zip
 
 TABLE = pd.DataFrame({"file_name": ["b/blue.png", "réd.png"], "label": [0, 1]})
@@ -41,7 +41,7 @@ def read(path, limits=DEFAULT_LIMITS, **options):
 
 def colours(dataset, limits=DEFAULT_LIMITS):
     images = Rows((dataset,), ("dataset",), limits).images
-    return images.read(np.arange(len(images)), Framing(4))[:, 0, 0].tolist()
+    return images.read(np.arange(len(images)), ResizeAndCrop(4))[:, 0, 0].tolist()
 
 
 @pytest.mark.parametrize("mode", ["w", "w:gz", "w:bz2", "w:xz"])

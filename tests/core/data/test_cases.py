@@ -6,10 +6,10 @@ import pandas as pd
 import pytest
 
 import fairhead
+from fairhead.common.errors import InputError
 from fairhead.data.dataset import read_dataset
 from fairhead.data.options import CellFormat, ReadOptions
 from fairhead.data.tables import as_table
-from fairhead.errors import InputError
 
 CASES = Path(__file__).parents[2] / "cases"
 

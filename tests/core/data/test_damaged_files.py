@@ -7,10 +7,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from fairhead.backbones.framing import Framing
+from fairhead.common.errors import InputError
 from fairhead.data.dataset import read_dataset
-from fairhead.data.images import ImageSource
-from fairhead.errors import InputError
+from fairhead.modalities.image.resizing import ResizeAndCrop
+from fairhead.modalities.image.source import ImageSource
 from tests.core.data.zips import plain_image
 
 TEXT = b'file_name,age,note\na.png,39,"x, y"\na.png,50,z\n'
@@ -51,7 +51,9 @@ def test_damage_never_surfaces_as_a_library_error(tmp_path, kind):
         try:
             dataset = read_dataset(tmp_path / "upload", tmp_path / "out")
             if dataset.archive_path:
-                ImageSource([(dataset.archive_path, ["a.png"])]).read(np.arange(1), Framing(4))
+                ImageSource([(dataset.archive_path, ["a.png"])]).read(
+                    np.arange(1), ResizeAndCrop(4)
+                )
         except InputError as error:
             refusals.append(str(error))
     assert refusals

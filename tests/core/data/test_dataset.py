@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from fairhead.common.errors import InputError
 from fairhead.data.dataset import dataset_from_table, read_dataset
 from fairhead.data.tables import as_table
-from fairhead.errors import InputError
 
 
 def test_adult_reads_as_pandas_reads_it(adult_path, tmp_path):

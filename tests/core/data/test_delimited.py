@@ -3,8 +3,8 @@ import gzip
 import pyarrow as pa
 import pytest
 
+from fairhead.common.errors import InputError
 from fairhead.data.dataset import read_dataset
-from fairhead.errors import InputError
 
 CLEAN = "age,income,sex\n39,1250.5,Male\n50,-88.25,Female\n28,,Female\n"
 COLUMNS = {

@@ -11,10 +11,10 @@ import openpyxl
 import pandas as pd
 import pytest
 
+from fairhead.common.errors import InputError
+from fairhead.common.limits import Limits
 from fairhead.data.dataset import read_dataset
 from fairhead.data.options import ReadOptions
-from fairhead.errors import InputError
-from fairhead.limits import Limits
 
 COLUMNS = {
     "age": [39, 50, 28],

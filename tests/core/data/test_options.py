@@ -5,9 +5,9 @@ import pyarrow.parquet as pq
 import pytest
 from pydantic import ValidationError
 
+from fairhead.common.errors import InputError
 from fairhead.data.dataset import read_dataset
 from fairhead.data.options import ReadOptions
-from fairhead.errors import InputError
 
 NAMES = ["age", "city", "pay"]
 ROWS = "39,Zürich,1.5\n50,Köln,2\n"

@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from fairhead.common.errors import InputError
 from fairhead.data.dataset import dataset_from_table, read_dataset
 from fairhead.data.options import ReadOptions
 from fairhead.data.tables import as_table
-from fairhead.errors import InputError
 from tests.core.data.test_formats import npz, saved, workbook
 from tests.core.data.zips import write_zip
 

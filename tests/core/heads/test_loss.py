@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 import torch
 
-from fairhead.heads.cells import Cells, Constraint
+from fairhead.common.population import CellSizes
 from fairhead.heads.loss import FairLoss
 from fairhead.notions import NOTIONS
-from fairhead.population import CellSizes
+from fairhead.notions.cells import Cells, Constraint
 
 GROUPS = [0, 0, 0, 1, 1]
 LABELS = [1, 0, 0, 1, 0]

@@ -3,11 +3,11 @@ import pytest
 import torch
 from torch.nn.functional import cross_entropy
 
-from fairhead.heads.cells import Cells, Constraint
+from fairhead.common.population import CellSizes
 from fairhead.heads.loss import FairLoss
 from fairhead.heads.stacked import HeadSettings, Stack, fit_stacked, initial_weights
 from fairhead.notions import NOTIONS
-from fairhead.population import CellSizes
+from fairhead.notions.cells import Cells, Constraint
 
 GRID = [
     HeadSettings(rate, epochs, alpha, seed)

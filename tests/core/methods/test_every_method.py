@@ -110,7 +110,7 @@ def test_a_head_alone_narrows_the_gap_on_test_rows(method, notion, cache):
 
 
 def two_routes(rows, seed):
-    """An exam decides for men, and an interview for the fewer women. A plain model learns the exam."""
+    """An exam decides for men, an interview for the fewer women. A plain model learns the exam."""
     random = np.random.default_rng(seed)
     male, (exam, interview) = random.random(rows) < 0.75, random.normal(size=(2, rows))
     merit = np.where(male, exam, interview) + 0.3 * random.normal(size=rows)

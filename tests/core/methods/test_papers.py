@@ -5,10 +5,10 @@ import pytest
 from pydantic import ValidationError
 
 import fairhead
+from fairhead.common.population import CellSizes, Grouping, Part, Population, count_cells
 from fairhead.methods.grid import on_balanced, on_validation
 from fairhead.methods.last_layer import Fdr
 from fairhead.notions import NOTIONS
-from fairhead.population import CellSizes, Grouping, Part, Population, count_cells
 from tests.core.made_up import (
     IMAGE_SPEC,
     QUICK_FDR,

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from fairhead.common.population import CellSizes, Grouping, Part, Population, count_cells
 from fairhead.metrics.evaluation import evaluate
-from fairhead.population import CellSizes, Grouping, Part, Population, count_cells
 
 
 def grouping_of(groups, labels, class_count, minimum=1, attribute="g", group_count=None):

@@ -4,9 +4,9 @@ import sys
 import numpy as np
 import pytest
 
+from fairhead.common.population import UNKNOWN, CellSizes
 from fairhead.metrics.points import score_heads
 from fairhead.notions import NOTIONS
-from fairhead.population import UNKNOWN, CellSizes
 from tests.core.metrics.people import (
     in_cells,
     noisy_logits,

@@ -7,13 +7,12 @@ import pandas as pd
 import pytest
 
 import fairhead
-from fairhead.cache import Cache
+from fairhead.common.cache import Cache
+from fairhead.common.progress import Stages
 from fairhead.data.dataset import read_dataset
-from fairhead.pipeline import run_job
-from fairhead.pipeline.run import set_up
-from fairhead.planning.checked import check_job
+from fairhead.pipeline.check import check_job
+from fairhead.pipeline.run import run_job, set_up
 from fairhead.planning.plan import Sources
-from fairhead.progress import Stages
 from fairhead.spec import parse_spec
 from fairhead.training import trainer
 from tests.core.made_up import IMAGE_SPEC, QUICK_FDR, write_pictures
@@ -74,7 +73,7 @@ def test_a_later_table_pays_only_for_images_that_are_new(tmp_path, monkeypatch):
         rows.to_csv(tmp_path / f"{name}.csv", index=False)
         data = read_dataset(tmp_path / f"{name}.csv", tmp_path / name, images=archive)
         setup = set_up(spec, Sources({"data": data}), Cache(tmp_path / cache), "cpu", Stages(None))
-        return setup.bench.features
+        return setup.context.features
 
     monkeypatch.setattr(trainer, "embed_batch", counting)
     features(table[:80], "early", "cache")

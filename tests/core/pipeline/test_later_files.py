@@ -9,11 +9,11 @@ import safetensors
 
 import fairhead
 from fairhead.data.dataset import read_dataset
-from fairhead.pipeline import run_job
-from fairhead.planning.checked import check_job
+from fairhead.pipeline.check import check_job
+from fairhead.pipeline.run import run_job
 from fairhead.planning.plan import Sources
 from fairhead.spec import parse_spec
-from tests.core.export.test_tables import run_onnx
+from tests.core.bundle.test_table_exports import run_onnx
 from tests.core.made_up import QUICK_FDR, TABLE_SPEC, hiring, metric
 from tests.support import ROOT
 

@@ -7,8 +7,8 @@ from sklearn.metrics import roc_auc_score
 
 import fairhead
 from fairhead.data.dataset import dataset_from_table
-from fairhead.pipeline import run_job
-from fairhead.planning.checked import check_job
+from fairhead.pipeline.check import check_job
+from fairhead.pipeline.run import run_job
 from fairhead.planning.plan import Sources
 from fairhead.spec import parse_spec
 from tests.core.made_up import TABLE_SPEC, applicants, hiring, metric, warning_codes

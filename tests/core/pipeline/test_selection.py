@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import fairhead
-from fairhead.document.selection import flag, selection_csv
+from fairhead.report.html.selection import flag, selection_csv
 from tests.core.made_up import hiring, metric, warning_codes
 from tests.support import ROOT
 

@@ -6,9 +6,9 @@ import pyarrow as pa
 import pytest
 
 import fairhead
-from fairhead.data.encoding import Feature, TableEncoder
-from fairhead.spellings import category_warnings
-from tests.core.export.test_tables import run_onnx
+from fairhead.data.spellings import category_warnings
+from fairhead.modalities.table.encoding import Feature, TableEncoder
+from tests.core.bundle.test_table_exports import run_onnx
 from tests.core.made_up import QUICK_FDR, TABLE_SPEC, hiring, metric
 from tests.support import ROOT
 

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairhead.errors import InputError
-from fairhead.population import Part
+from fairhead.common.errors import InputError
+from fairhead.common.population import Part
 from tests.core.planning.people import people
 
 TRAIN = people(

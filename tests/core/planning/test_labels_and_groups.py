@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairhead.population import UNKNOWN
+from fairhead.common.population import UNKNOWN
 from tests.core.planning.people import codes, people, warning
 
 

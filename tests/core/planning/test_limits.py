@@ -1,9 +1,9 @@
 import pytest
 
 from fairhead import InputError
+from fairhead.common.limits import Limits
 from fairhead.data.dataset import dataset_from_table
-from fairhead.limits import Limits
-from fairhead.planning.checked import check_job
+from fairhead.pipeline.check import check_job
 from fairhead.planning.plan import Sources
 from fairhead.spec import parse_spec
 from tests.core.made_up import applicants

@@ -3,9 +3,9 @@ from dataclasses import asdict
 import numpy as np
 import pytest
 
+from fairhead.common.population import Part
 from fairhead.data.dataset import read_dataset
 from fairhead.planning.plan import Sources, make_plan
-from fairhead.population import Part
 from fairhead.spec import JobSpec
 from tests.core.planning.people import people
 

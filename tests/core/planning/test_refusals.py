@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fairhead.errors import InputError
+from fairhead.common.errors import InputError
 from tests.core.planning.people import people
 
 THREE = {"y": ["a", "b", "c"]}

@@ -6,10 +6,10 @@ import pyarrow as pa
 import pytest
 
 import fairhead
+from fairhead.common.population import Part
 from fairhead.data.dataset import read_dataset
-from fairhead.planning.drawing import draw_stratified
 from fairhead.planning.plan import Sources, make_plan
-from fairhead.population import Part
+from fairhead.planning.splits.drawing import draw_stratified
 from fairhead.spec import JobSpec
 from tests.core.data.zips import plain_image, write_zip
 from tests.core.made_up import metric, warning_codes

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from fairhead.common.errors import Notice
+from fairhead.common.population import UNKNOWN
 from fairhead.metrics.points import score_heads
-from fairhead.notices import Notice
 from fairhead.notions import NOTIONS, Notion
 from fairhead.notions.rates import predicted_given
-from fairhead.population import UNKNOWN
 from fairhead.spec import MetricName
 from tests.core.metrics.people import (
     grouping_of,

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairhead.population import UNKNOWN, Part
+from fairhead.common.population import UNKNOWN, Part
 from fairhead.report.leaks import leak_warnings
 from tests.core.metrics.people import population_of
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from benchmarks.coverage import VerdictCase, statuses
-from fairhead.population import UNKNOWN, Part
+from fairhead.common.population import UNKNOWN, Part
 from fairhead.report.preview import preview
 from tests.core.metrics.people import in_cells, population_of
 from tests.core.report.reports import spec_of

@@ -2,7 +2,7 @@ from typing import get_args
 
 import pytest
 
-from fairhead.document.glossary import METRICS
+from fairhead.report.html.glossary import METRICS
 from fairhead.report.wording import name_of, round_outward, written, written_limit
 from fairhead.spec.fairness import MetricName
 

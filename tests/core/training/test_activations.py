@@ -5,10 +5,10 @@ import pytest
 import torch
 
 import fairhead
-from fairhead.backbones.architecture import Architecture
 from fairhead.backbones.base import build_backbone
-from fairhead.training import activations
-from fairhead.training.frozen_part import cut_below_moving
+from fairhead.training import frozen_layers as activations
+from fairhead.training.architecture import Architecture
+from fairhead.training.frozen_layers import cut_below_moving
 from tests.core.made_up import IMAGE_SPEC, write_pictures
 
 

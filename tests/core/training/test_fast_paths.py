@@ -6,19 +6,19 @@ import torch
 from PIL import Image
 from torch.nn.utils import parameters_to_vector
 
-from fairhead.backbones.architecture import Architecture
 from fairhead.backbones.base import build_backbone
-from fairhead.backbones.framing import Framing
-from fairhead.cache import Cache
-from fairhead.data.images import ImageSource
-from fairhead.errors import InputError
+from fairhead.common.cache import Cache
+from fairhead.common.errors import InputError
+from fairhead.common.progress import ProgressReporter
 from fairhead.heads.logistic import cross_entropies, with_first_class
-from fairhead.progress import Meter
-from fairhead.runtime import Runtime
+from fairhead.modalities.image.resizing import ResizeAndCrop
+from fairhead.modalities.image.source import ImageSource
+from fairhead.training.architecture import Architecture
 from fairhead.training.inference import for_inference
 from fairhead.training.inputs import Inputs
 from fairhead.training.jpeg_batches import read_on_device
 from fairhead.training.network import Network, embed_batch
+from fairhead.training.runtime import Runtime
 from tests.core.data.zips import image_bytes, write_zip
 
 NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -75,9 +75,10 @@ def test_bfloat16_gradients_are_near_the_float32_ones(name, size, device):
 
 @on_each_device
 @pytest.mark.parametrize(
-    "framing", [Framing(48), Framing(32, (40,), "bilinear"), Framing(32, (), "nearest")]
+    "resizing",
+    [ResizeAndCrop(48), ResizeAndCrop(32, (40,), "bilinear"), ResizeAndCrop(32, (), "nearest")],
 )
-def test_batched_decoding_gives_pillows_pixels(tmp_path, framing, device):
+def test_batched_decoding_gives_pillows_pixels(tmp_path, resizing, device):
     blotches = Image.fromarray(np.random.default_rng(0).integers(0, 256, (4, 4, 3), dtype=np.uint8))
     square, wide = blotches.resize((48, 48)), blotches.resize((90, 60))
     (sideways := Image.Exif())[0x0112] = 6
@@ -93,12 +94,12 @@ def test_batched_decoding_gives_pillows_pixels(tmp_path, framing, device):
     images = ImageSource([(write_zip(tmp_path / "zip", files | {"metadata.csv": ""}), list(files))])
     rows, device = np.array([5, 3, 0, 2, 1, 4]), torch.device(device)
 
-    batched = read_on_device(images, framing, rows, device).cpu().numpy()
+    batched = read_on_device(images, resizing, rows, device).cpu().numpy()
 
     assert [bool(images.plain_jpeg(row)) for row in range(7)] == [1, 1, 0, 0, 0, 1, 0]
-    assert np.abs(batched - images.read(rows, framing).astype(int)).mean((1, 2, 3)).max() < 2
+    assert np.abs(batched - images.read(rows, resizing).astype(int)).mean((1, 2, 3)).max() < 2
     with pytest.raises(InputError, match="'cut'"):
-        read_on_device(images, framing, np.arange(7), device)
+        read_on_device(images, resizing, np.arange(7), device)
 
 
 def test_pixels_decoded_for_training_are_cached_apart(tmp_path):
@@ -107,7 +108,9 @@ def test_pixels_decoded_for_training_are_cached_apart(tmp_path):
 
     exact = Inputs(pixels(1), 3, "", 2, read_on_device=pixels(2))
     for inputs, level in ((exact.decoded_on(torch.device("cpu")), 2), (exact, 1)):
-        assert (inputs.for_many_passes(Cache(tmp_path), Meter()).read(np.arange(3)) == level).all()
+        assert (
+            inputs.for_many_passes(Cache(tmp_path), ProgressReporter()).read(np.arange(3)) == level
+        ).all()
 
 
 def test_a_callers_leave_to_round_products_is_suspended():

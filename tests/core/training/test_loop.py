@@ -2,16 +2,16 @@ import numpy as np
 import pytest
 import torch
 
-from fairhead.backbones.architecture import Architecture
 from fairhead.backbones.base import build_backbone
-from fairhead.errors import InputError
-from fairhead.progress import Meter
-from fairhead.runtime import Runtime
-from fairhead.training.auto_rgn import relative_gradient_norms
+from fairhead.common.errors import InputError
+from fairhead.common.progress import ProgressReporter
+from fairhead.methods.auto_rgn import relative_gradient_norms
+from fairhead.training.architecture import Architecture
 from fairhead.training.inputs import Inputs
 from fairhead.training.loop import Schedule, train
 from fairhead.training.losses import CrossEntropy
 from fairhead.training.network import Network, weights_of
+from fairhead.training.runtime import Runtime
 
 RUNTIME = Runtime(torch.device("cpu"))
 LABELS = np.arange(48) % 2
@@ -25,7 +25,7 @@ class KilledError(Exception):
     pass
 
 
-def run(checkpoint, schedule, kind="table", meter=None, scale=1.0):
+def run(checkpoint, schedule, kind="table", progress=None, scale=1.0):
     random = np.random.default_rng(0)
     data = (scale * random.normal(size=(48, 4))).astype(np.float32)
     if kind == "images":
@@ -39,7 +39,7 @@ def run(checkpoint, schedule, kind="table", meter=None, scale=1.0):
         CrossEntropy(LABELS),
         schedule,
         checkpoint=checkpoint,
-        meter=meter or Meter(),
+        progress=progress or ProgressReporter(),
         validation_rows=np.arange(33, 48),
     )
     return network, history, data
@@ -56,10 +56,10 @@ def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(tmp_path, kind, 
             raise KilledError
 
     with pytest.raises(KilledError):
-        run(tmp_path / "broken", schedule, kind, Meter(interrupt))
+        run(tmp_path / "broken", schedule, kind, ProgressReporter(interrupt))
     seen = []
     resumed, history, _ = run(
-        tmp_path / "broken", schedule, kind, Meter(lambda done, _: seen.append(done))
+        tmp_path / "broken", schedule, kind, ProgressReporter(lambda done, _: seen.append(done))
     )
 
     assert min(seen) > 0.5

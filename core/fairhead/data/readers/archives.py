@@ -10,13 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from fairhead.common.errors import InputError, suggest
 from fairhead.data.archive import ABSENT, FILE_NAME, Archive
 from fairhead.data.columns import ReadContext, visible
 from fairhead.data.profile import MissingImages
 from fairhead.data.readers.formats import read_batches
 from fairhead.data.readers.zips import extract
 from fairhead.data.values import as_text, is_number, is_plain, show
-from fairhead.errors import InputError, suggest
 
 _NAMED = 5
 

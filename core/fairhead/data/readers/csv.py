@@ -13,13 +13,13 @@ import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fairhead.common.errors import InputError
 from fairhead.data.cell_types import TextColumns
 from fairhead.data.columns import INDEX_NAMES, ReadContext, batch_rows, check_names
 from fairhead.data.readers.csv_header import Header, find_header
 from fairhead.data.readers.streams import connect, decoded, not_text
 from fairhead.data.refusals import check_columns
 from fairhead.data.values import trim
-from fairhead.errors import InputError
 
 _LONGEST_LINE = 2_000_000
 _SAMPLE_ROWS = 100

@@ -11,10 +11,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+from fairhead.common.errors import InputError
 from fairhead.data.columns import ReadContext
 from fairhead.data.options import ReadOptions
 from fairhead.data.values import BLANKS, MARKERS, NUMBER, show_some
-from fairhead.errors import InputError
 
 # Among equally good fits the first wins: commas are the likeliest to be part of a value.
 _SEPARATORS = ("\t", ";", "|", ",")

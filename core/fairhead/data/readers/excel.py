@@ -10,12 +10,12 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from fairhead.common.errors import InputError, suggest
 from fairhead.data.columns import ReadContext
 from fairhead.data.readers.csv import read_csv
 from fairhead.data.readers.zips import list_files, unpack
 from fairhead.data.refusals import check_unpacked, no_rows
 from fairhead.data.values import show_some
-from fairhead.errors import InputError, suggest
 
 _CONVERTER = Path(__file__).with_name("excel_to_csv.py")
 _MEMORY = 2 << 30

@@ -11,6 +11,7 @@ from typing import Literal
 
 import pyarrow as pa
 
+from fairhead.common.errors import InputError
 from fairhead.data.archive import LITTER
 from fairhead.data.cell_types import apply_options
 from fairhead.data.columns import ReadContext, skip_rows
@@ -23,7 +24,6 @@ from fairhead.data.readers.streams import compression, open_unpacked
 from fairhead.data.readers.tars import repack
 from fairhead.data.readers.zips import extract, list_files
 from fairhead.data.refusals import unsupported
-from fairhead.errors import InputError
 
 Format = Literal["text", "json", "parquet", "workbook", "npz", "zip", "tar"]
 

@@ -10,14 +10,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fairhead.arrays import Ints
+from fairhead.common.arrays import Ints
+from fairhead.common.errors import InputError
 from fairhead.data.cell_types import TextColumns, to_vectors
 from fairhead.data.columns import INDEX_NAMES, ReadContext, batch_rows, check_names, skip_rows
 from fairhead.data.options import ReadOptions
 from fairhead.data.readers.streams import connect, decoded
 from fairhead.data.refusals import check_columns
 from fairhead.data.values import simplify, without_markers
-from fairhead.errors import InputError
 
 _CHUNK = 1 << 18
 _FIELDS = "json_type(json), json_keys(json), json_extract_string(json, '$.*')"

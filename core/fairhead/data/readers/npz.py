@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from fairhead.common.errors import InputError
 from fairhead.data.columns import ReadContext, batch_rows, simplify_batch
 from fairhead.data.readers.zips import extract, list_files
 from fairhead.data.refusals import check_columns, corrupt
 from fairhead.data.vectors import from_matrix
-from fairhead.errors import InputError
 
 
 def read_npz(source: Path, context: ReadContext) -> Iterator[pa.RecordBatch]:

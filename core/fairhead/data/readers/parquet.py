@@ -6,6 +6,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from fairhead.common.errors import InputError
 from fairhead.data.columns import (
     ReadContext,
     batch_rows,
@@ -14,7 +15,6 @@ from fairhead.data.columns import (
     stored_index,
 )
 from fairhead.data.refusals import check_columns, check_unpacked, corrupt
-from fairhead.errors import InputError
 
 
 def read_parquet(source: Path, context: ReadContext) -> Iterator[pa.RecordBatch]:

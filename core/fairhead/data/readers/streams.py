@@ -13,10 +13,10 @@ from typing import IO, Any
 
 import duckdb
 
+from fairhead.common.errors import InputError
+from fairhead.common.limits import Limits
 from fairhead.data.columns import ReadContext
 from fairhead.data.refusals import check_unpacked, corrupt
-from fairhead.errors import InputError
-from fairhead.limits import Limits
 
 _COMPRESSIONS: dict[str, tuple[bytes, Callable[[Path], Any]]] = {
     "gzip": (rb"\x1f\x8b", gzip.open),

@@ -7,12 +7,12 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, cast
 
+from fairhead.common.errors import InputError
+from fairhead.common.limits import Limits
 from fairhead.data.archive import ABSENT, Archive, inner_path
 from fairhead.data.readers.streams import open_unpacked
 from fairhead.data.readers.zips import ZipWriter
 from fairhead.data.refusals import check_files, check_unpacked, corrupt
-from fairhead.errors import InputError
-from fairhead.limits import Limits
 
 _CHUNK = 1 << 18
 _LONGEST_NAME = 4096

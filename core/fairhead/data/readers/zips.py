@@ -12,8 +12,8 @@ from pathlib import Path
 from stat import S_ISLNK
 from typing import IO, NamedTuple
 
+from fairhead.common.errors import InputError
 from fairhead.data.refusals import check_files, check_unpacked
-from fairhead.errors import InputError
 
 _LOCAL = struct.Struct("<4s5H3I2H")
 _LISTED = struct.Struct("<4s6H3I5H2I")

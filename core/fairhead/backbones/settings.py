@@ -1,0 +1,36 @@
+"""The part of a spec that describes the network under the head."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from fairhead.common.schema import Schema
+
+
+class BackboneSpec(Schema):
+    """Settings left out are filled in for the data, as the job's resolved spec shows."""
+
+    name: str | None = None
+    """`mlp` (the default for tables), `none`, or a timm name (`resnet18` for images)."""
+    model: str | None = None
+    """A stored model whose backbone to start from, in place of `name`."""
+    unseen: list[Literal["train", "validation", "test"]] | None = Field(None, max_length=3)
+    """The parts of this job whose rows an uploaded network was never trained or selected on."""
+    new_task: bool | None = None
+    """Whether the stored model was made to predict something else, so that only its backbone is
+    of use. By default, whether its label has another name."""
+    hidden: list[Annotated[int, Field(ge=1, le=8192)]] | None = Field(
+        None, min_length=1, max_length=32
+    )
+    """The widths of an MLP's layers."""
+    image_size: int | None = Field(None, ge=16, le=1024)
+    pretrained: bool | None = None
+    epochs: int | None = Field(None, ge=0, le=10_000)
+    """The most epochs of plain (ERM) training. With 0 the weights are used as they come."""
+    patience: int | None = Field(None, ge=0, le=10_000)
+    """Stop after this many epochs without a better validation loss, and keep the best epoch's
+    weights. With 0, run every epoch and keep the last."""
+    learning_rate: float | None = Field(None, gt=0, le=10)
+    batch_size: int | None = Field(None, ge=2, le=65_536)
+    balanced: bool | None = None
+    """Pretrain on equally many rows from each group and label."""

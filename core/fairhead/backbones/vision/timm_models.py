@@ -1,0 +1,67 @@
+from pathlib import Path
+from typing import Any
+
+import timm
+import torch
+from timm.models import group_parameters
+from torch import nn
+
+from fairhead.backbones.vision.base import ImageBackbone
+from fairhead.common.errors import InputError
+from fairhead.training.architecture import Architecture, BlockName, name_blocks
+
+
+class TimmBackbone(ImageBackbone):
+    def __init__(self, architecture: Architecture, published: Path | None) -> None:
+        super().__init__(architecture, published)
+        self.adopt(self._create(0, published))
+        if published:
+            self.scale_pixels(self.model.pretrained_cfg["mean"], self.model.pretrained_cfg["std"])
+
+    def blocks(self) -> dict[BlockName, list[nn.Parameter]]:
+        matcher = self.model.group_matcher(coarse=True)
+        layers = group_parameters(self.model, matcher)
+        return {
+            name: [self.model.get_parameter(member) for layer in block for member in layer]
+            for name, block in name_blocks([layers[depth] for depth in sorted(layers)]).items()
+        }
+
+    @torch.no_grad()
+    def last_layers(self) -> dict[str, nn.Module]:
+        with torch.random.fork_rng([]):
+            whole = self._create(2).eval()
+        added, dropped = whole.load_state_dict(self.model.state_dict(), strict=False)
+        names = dict.fromkeys(key.rpartition(".")[0] for key in added)
+        layers = {name: whole.get_submodule(name) for name in names}
+        if dropped or not all(
+            isinstance(layer, nn.Linear | nn.Conv2d) and layer.weight.numel() == 2 * self.width
+            for layer in layers.values()
+        ):
+            return {}
+        # What `num_classes=0` leaves out differs between timm's families, so it is tried.
+        weight = torch.linspace(-1, 2, 2 * self.width).view(2, -1)
+        for layer in layers.values():
+            layer.weight.copy_(weight.view(layer.weight.shape))
+            if layer.bias is not None:
+                layer.bias.zero_()
+        images = self.sample_images(1)
+        features, logits = self(images).cpu(), whole(self.scaled(images).cpu())
+        error = (features @ weight.T - logits).abs().max()
+        return layers if error <= 1e-3 * features.abs().sum() else {}
+
+    def _create(self, outputs: int, published: Path | None = None) -> Any:
+        name, options = self.architecture.name, dict[str, Any](num_classes=outputs)
+        if published:
+            options["pretrained_cfg_overlay"] = {"file": str(published), "custom_load": False}
+        try:
+            # A name with `hf-hub:` or `local-dir:` would have timm fetch or read anything.
+            if ":" in name or not timm.is_model(name):
+                raise RuntimeError("it has no such architecture")
+            config = timm.get_pretrained_cfg(name)
+            if config and config.fixed_input_size:
+                options["img_size"] = self.architecture.image_size
+            return timm.create_model(name, published is not None, **options)
+        except (AssertionError, RuntimeError) as error:
+            raise InputError(
+                "backbone_unavailable", f"timm cannot build {name!r}: {error}", field="backbone"
+            ) from error

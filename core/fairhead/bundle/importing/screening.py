@@ -1,0 +1,146 @@
+"""The checks of an uploaded model that need no torch, and so answer at once."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from zipfile import BadZipFile, ZipFile
+
+from safetensors import SafetensorError, safe_open
+
+from fairhead.backbones.families import FAMILIES, TORCHVISION_PREFIX
+from fairhead.backbones.vision.names import check_name
+from fairhead.bundle.importing.description import ModelDescription
+from fairhead.bundle.importing.manifest_checks import check_manifest
+from fairhead.bundle.manifest import invalid_bundle, read_manifest
+from fairhead.common.errors import InputError, suggest
+from fairhead.common.limits import Limits
+from fairhead.common.population import LabelValue
+from fairhead.data.classes import class_keys, label_key
+from fairhead.data.values import show
+
+CONVERSION = (
+    "safetensors.torch.save_file({k: v.contiguous() for k, v in model.state_dict().items()}, "
+    '"weights.safetensors")'
+)
+# Pickle's protocols 2 to 5, which torch's old format also begins with, and zlib as joblib uses it.
+_PICKLE_STARTS = (
+    b"\x80\x02",
+    b"\x80\x03",
+    b"\x80\x04",
+    b"\x80\x05",
+    b"x\x01",
+    b"x^",
+    b"x\x9c",
+    b"x\xda",
+)
+_MOST_DIRECTORY_ENTRIES = 100_000
+_ZIP_ENTRY = b"PK\x01\x02"
+
+
+def screen(upload: Path, description: ModelDescription | None, limits: Limits) -> None:
+    if _is_safetensors(upload):
+        if description is None:
+            raise InputError(
+                "description_required",
+                "Weights alone do not say which network they belong to.",
+                hint="Give library, architecture, classes, resize, interpolation, image_size, "
+                "mean and std.",
+            )
+        _check_description(description)
+        classes: Sequence[LabelValue] = description.classes
+    else:
+        _require_bundle(upload, limits)
+        if description is not None:
+            raise InputError(
+                "description_not_needed",
+                "A Fairhead bundle describes itself.",
+                hint="Upload it with no other field.",
+            )
+        manifest = read_manifest(upload)
+        check_manifest(manifest, limits)
+        classes = manifest.classes
+    if len(classes) > limits.max_classes:
+        raise InputError(
+            "too_many_classes",
+            f"The model has {len(classes):,} classes, and the limit is {limits.max_classes:,}.",
+            field="classes",
+        )
+
+
+def positive_index(description: ModelDescription) -> int | None:
+    if description.positive is None:
+        keys = class_keys(description.classes)
+        return keys.index("1") if sorted(keys) == ["0", "1"] else None
+    keys, wanted = [label_key(c) for c in description.classes], label_key(description.positive)
+    if wanted not in keys:
+        raise InputError(
+            "unknown_positive",
+            f"{show(description.positive)} is none of the classes.",
+            field="positive",
+            hint=suggest(wanted, keys),
+        )
+    return keys.index(wanted)
+
+
+def _check_description(description: ModelDescription) -> None:
+    name = description.architecture
+    if name in FAMILIES or name.startswith(TORCHVISION_PREFIX):
+        raise InputError(
+            "unknown_backbone",
+            f"{description.library} has no architecture {name!r}.",
+            field="architecture",
+            hint="A network from another library comes in as its embeddings.",
+        )
+    check_name(description.to_architecture().name, "architecture")
+    if len(set(class_keys(description.classes))) < len(description.classes):
+        raise InputError("repeated_class", "A class is listed twice.", field="classes")
+    positive_index(description)
+
+
+def _is_safetensors(upload: Path) -> bool:
+    try:
+        with safe_open(upload, "numpy"):
+            return True
+    except SafetensorError as error:
+        with upload.open("rb") as file:
+            if file.read(10)[8:] == b'{"':
+                raise InputError(
+                    "invalid_weights",
+                    f"The safetensors file is damaged or cut short: {error}.",
+                    field="file",
+                    hint="Save and upload it again.",
+                ) from error
+        return False
+
+
+def _require_bundle(upload: Path, limits: Limits) -> None:
+    with upload.open("rb") as file:
+        start = file.read(2)
+    is_pickle = start in _PICKLE_STARTS
+    if start == b"PK":
+        _check_entry_count(upload)
+        try:
+            with ZipFile(upload) as archive:
+                members = archive.infolist()
+        except (BadZipFile, NotImplementedError, OSError, ValueError) as error:
+            raise invalid_bundle("the zip is damaged or cut short") from error
+        is_pickle = any(member.filename.endswith(".pkl") for member in members)
+        if sum(member.file_size for member in members) > limits.max_unpacked_bytes:
+            raise invalid_bundle(f"it unpacks to more than {limits.max_unpacked_bytes:,} bytes")
+        if not is_pickle:
+            return
+    raise InputError(
+        "pickle_refused" if is_pickle else "unknown_model_format",
+        "The file is a pickle, which can run any code, so Fairhead never opens one."
+        if is_pickle
+        else "The file is neither safetensors weights nor a Fairhead bundle.",
+        field="file",
+        hint=f"Load the network where you trust it, and run: {CONVERSION}",
+    )
+
+
+def _check_entry_count(upload: Path) -> None:
+    """zipfile keeps an object for every entry, whatever count the archive declares."""
+    with upload.open("rb") as file:
+        count = sum(piece.count(_ZIP_ENTRY) for piece in iter(lambda: file.read(2**20), b""))
+    if count > _MOST_DIRECTORY_ENTRIES:
+        raise invalid_bundle(f"it holds some {count:,} files")

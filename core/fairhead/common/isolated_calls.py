@@ -1,0 +1,57 @@
+"""Runs a function in a short-lived process, for callers that must not load torch themselves."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from contextlib import redirect_stdout
+from pkgutil import resolve_name
+from threading import BoundedSemaphore
+from typing import Any
+
+from fairhead.common.errors import InputError
+
+_AT_ONCE = BoundedSemaphore(2)
+"""Each process holds torch and a whole network."""
+_ENVIRONMENT = {"CUDA_VISIBLE_DEVICES": "", "HF_HUB_OFFLINE": "1", "OMP_WAIT_POLICY": "PASSIVE"}
+
+
+def call_isolated(function: str, arguments: dict[str, Any], *, seconds: int = 600) -> None:
+    """Calls `module:name` with JSON arguments, and raises its `InputError` here."""
+    request = {"function": function, "arguments": arguments, "seconds": seconds}
+    with _AT_ONCE:
+        child = subprocess.run(
+            [sys.executable, "-P", "-m", __name__],
+            input=json.dumps(request).encode(),
+            capture_output=True,
+            env={**os.environ, **_ENVIRONMENT},
+        )
+    if child.returncode == -signal.SIGALRM:
+        raise InputError(
+            "model_too_slow",
+            f"Converting the model took more than {seconds} seconds.",
+            hint="Try again when the machine is less busy.",
+        )
+    if child.returncode:
+        output = child.stderr.decode(errors="replace")[-4000:]
+        raise RuntimeError(f"{function} ended with status {child.returncode}:\n{output}")
+    if refusal := json.loads(child.stdout.splitlines()[-1]):
+        raise InputError(**refusal)
+
+
+def _answer() -> None:
+    request, refusal = json.load(sys.stdin), None
+    # The limit is kept here, so that it holds even if the caller is killed.
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    signal.alarm(request["seconds"])
+    try:
+        with redirect_stdout(sys.stderr):
+            resolve_name(request["function"])(**request["arguments"])
+    except InputError as error:
+        refusal = {name: getattr(error, name) for name in ("code", "message", "field", "hint")}
+    print(f"\n{json.dumps(refusal)}")
+
+
+if __name__ == "__main__":
+    _answer()

@@ -1,0 +1,113 @@
+"""Sample weights, and seeded samples of a population's rows."""
+
+import numpy as np
+
+from fairhead.common.arrays import Floats, Ints
+from fairhead.common.errors import InputError
+from fairhead.common.population import UNKNOWN, Population, count_cells
+
+
+def given_weights(population: Population, rows: Ints) -> Floats:
+    """As the dataset has them, or ones. Every labelled row's is above 0."""
+    return np.ones(len(rows)) if population.weights is None else population.weights[rows]
+
+
+def weights_among(population: Population, rows: Ints) -> Floats:
+    """With a mean of 1, so that no other row's weight has a say in them."""
+    return relative(given_weights(population, rows))
+
+
+def relative(weights: Floats) -> Floats:
+    """Scaled to a mean of 1. Equal weights become exactly 1."""
+    if not len(weights):
+        return weights
+    weights = weights / weights.max()
+    return np.asarray(weights / weights.mean())
+
+
+def effective_rows(totals: Floats, squares: Floats) -> Floats:
+    """How many equal rows are as precise as rows with these sums of weights and of their squares.
+
+    This is Kish's formula.
+    """
+    return np.asarray(totals * totals / np.where(squares > 0, squares, 1))
+
+
+def balanced_sample(population: Population, rows: Ints, seed: int) -> Ints:
+    """As many rows from each cell as the smallest constrained cell has.
+
+    Smaller cells give what they have, and rows of no known group give nothing.
+    """
+    grouping, class_count = population.grouping, len(population.classes)
+    rows = rows[grouping.codes[rows] != UNKNOWN]
+    counts = count_cells(
+        grouping.codes[rows], population.labels[rows], len(grouping.keys), class_count
+    )
+    sizes = counts[(grouping.constrained.rows >= grouping.constrained.minimum) & (counts > 0)]
+    if not sizes.size:
+        raise InputError(
+            "too_few_rows",
+            "A balanced sample cannot be drawn: the groups that are large enough have no rows "
+            "in the train part, or none in the validation part.",
+            field="split",
+            hint="Put rows whose group is known in both, or use the method 'auto'.",
+        )
+    return capped_sample(population, rows, int(sizes.min()), seed)
+
+
+def capped_sample(population: Population, rows: Ints, most: int, seed: int) -> Ints:
+    """At most `most` of the rows from each cell. Rows of no known group form cells too."""
+    return rows[_rank_in_cell(population, rows, seed) < most]
+
+
+def deal_folds(population: Population, rows: Ints, count: int, seed: int) -> Ints:
+    """A fold for each of the rows. Cells are spread evenly, and a cluster stays in one fold."""
+    units = np.arange(len(rows)) if population.clusters is None else population.clusters[rows]
+    _, first, unit = np.unique(units, return_index=True, return_inverse=True)
+    folds = np.empty(len(first), dtype=np.int64)
+    folds[_shuffled_by_cell(population, rows[first], seed)] = np.arange(len(first)) % count
+    return folds[unit]
+
+
+def training_weights(population: Population, rows: Ints, *, balanced: bool = False) -> Floats:
+    """One for each of the population's rows: a mean of 1 over `rows`, and 0 for the others.
+
+    In a `balanced` sample the mean is 1 in every cell, or the weights would undo the balance.
+    """
+    weights = np.zeros(len(population.labels))
+    weights[rows] = weights_among(population, rows)
+    if balanced:
+        weights[rows] /= mean_weights(population, rows).ravel()[cell_codes(population, rows)]
+    return weights
+
+
+def mean_weights(population: Population, rows: Ints) -> Floats:
+    """Of these rows, laid out as by `cell_totals`. 1 for a cell that has none."""
+    counts = cell_totals(population, rows)
+    totals = cell_totals(population, rows, weights_among(population, rows))
+    return np.divide(totals, counts, out=np.ones_like(totals), where=counts > 0)
+
+
+def cell_totals(population: Population, rows: Ints, values: Floats | None = None) -> Floats:
+    """[1 + group, label]: the sums of the rows' values, or counts. The unknown group is first."""
+    shape = (1 + len(population.grouping.keys), len(population.classes))
+    totals = np.bincount(cell_codes(population, rows), values, shape[0] * shape[1])
+    return totals.astype(np.float64).reshape(shape)
+
+
+def cell_codes(population: Population, rows: Ints) -> Ints:
+    """Each row's cell. Those of the unknown group come first."""
+    groups = population.grouping.codes[rows].astype(np.int64) - UNKNOWN
+    return groups * len(population.classes) + population.labels[rows]
+
+
+def _shuffled_by_cell(population: Population, rows: Ints, seed: int) -> Ints:
+    """Indices into `rows`: one cell after another, each in random order."""
+    return np.lexsort((np.random.default_rng(seed).random(len(rows)), cell_codes(population, rows)))
+
+
+def _rank_in_cell(population: Population, rows: Ints, seed: int) -> Ints:
+    cells, order = cell_codes(population, rows), _shuffled_by_cell(population, rows, seed)
+    ranks = np.empty(len(rows), dtype=np.int64)
+    ranks[order] = np.arange(len(rows)) - np.searchsorted(cells[order], cells[order])
+    return ranks

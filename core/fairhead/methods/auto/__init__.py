@@ -1,0 +1,36 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from pydantic import Field
+
+from fairhead.methods.base import Method
+from fairhead.notions import Notion
+
+if TYPE_CHECKING:
+    from fairhead.methods.context import Fitted, Trial
+
+
+Strength = Annotated[float, Field(gt=0, le=100)]
+
+
+class Auto(Method):
+    """The best linear head within the budget on unseen rows or, with no budget, the best AF."""
+
+    name: Literal["auto"] = "auto"
+    l2: Strength | Annotated[list[Strength], Field(min_length=1, max_length=8)] = [3e-2, 3e-3, 3e-4]
+    """The L2 strengths of the heads that are blended."""
+    folds: int = Field(4, ge=2, le=10)
+
+    def fit(self, trial: Trial) -> Fitted:
+        from fairhead.methods.auto.search import fit_auto
+
+        return fit_auto(trial, self._strengths, self.folds)
+
+    def fits(self, notion: Notion) -> int:
+        """A plain and a penalised head per strength and fold. The blends cost little beside."""
+        return 2 * len(self._strengths) * self.folds
+
+    @property
+    def _strengths(self) -> list[float]:
+        return self.l2 if isinstance(self.l2, list) else [self.l2]

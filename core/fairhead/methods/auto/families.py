@@ -1,0 +1,125 @@
+"""The families of linear heads that `auto` blends, each fitted once without each fold."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from fairhead.common.population import UNKNOWN
+from fairhead.common.progress import ProgressReporter
+from fairhead.heads.linear import Head
+from fairhead.heads.logistic import Basis, cross_entropies, fit_logistic, logits_of, minimise, ridge
+from fairhead.methods.auto.evidence import Evidence
+from fairhead.methods.auto.soft_rates import RateEstimates, SoftRates
+from fairhead.notions import Notion
+from fairhead.notions.cells import divisor
+
+_PENALTY = 100.0
+_SOFTNESS = 0.2
+_NOISE_ALLOWANCE = 10.0
+"""Weakens the penalty on a rate by its sampling variance: matching noise costs accuracy."""
+_GROUP_RIDGE = 0.02
+_MOST_GROUP_DIRECTIONS = 24
+
+
+@dataclass(frozen=True)
+class Families:
+    """Scores that are linear in the features. With more than two classes a head gives several."""
+
+    feature_basis: Basis
+    directions: Tensor
+    """[score, coordinate of the features]: the mean over the folds' heads."""
+    score_basis: Basis
+    coordinates: Tensor
+    """Of each row's scores from the heads that were not fitted on it."""
+    start: Tensor
+    """The blend that gives the mean of the penalised heads."""
+    evidence: Evidence
+    """With the trust that its train rows turned out to deserve."""
+
+    def as_one_layer(self, blend: Tensor) -> Head:
+        on_scores = self.score_basis.unfold(blend)
+        on_coordinates = on_scores[:, :-1] @ self.directions.double()
+        on_coordinates[:, -1] += on_scores[:, -1]
+        return self.feature_basis.head(on_coordinates)
+
+
+def fit_families(
+    evidence: Evidence, notion: Notion, strengths: Sequence[float], progress: ProgressReporter
+) -> Families:
+    """Plain and penalised logistic heads at each L2 strength, and ridge heads for the groups."""
+    context, fold_count = evidence.context, evidence.fold_count
+    features, labels = context.features_of(evidence.rows), context.labels_of(evidence.rows)
+    basis = Basis.fit(features, evidence.tensor(evidence.weights))
+    coordinates, width = basis.coordinates(features), len(context.population.classes) - 1
+    folds = context.runtime.tensor(evidence.folds)
+
+    def by_score(heads: Tensor) -> Tensor:
+        """[strength and fold, class - 1, coordinate] to [score, fold, coordinate]."""
+        return torch.unflatten(heads, 0, (-1, fold_count)).transpose(1, 2).flatten(0, 1)
+
+    def held_out(directions: Tensor) -> Tensor:
+        return (directions @ coordinates.T).gather(1, folds.expand(len(directions), 1, -1))[:, 0].T
+
+    def mean_logits(heads: Tensor) -> Tensor:
+        return torch.unflatten(held_out(by_score(heads)), 1, (-1, width)).mean(1)
+
+    l2 = features.new_tensor(strengths).repeat_interleave(fold_count)
+    outside = evidence.outside_each_fold.repeat(len(strengths), 1)
+    shares = outside * evidence.tensor(evidence.loss_weights())
+    shares /= shares.sum(1, keepdim=True)
+    start = features.new_zeros(len(l2), width, coordinates.shape[1])
+    plain = fit_logistic(basis, coordinates, labels, shares, l2, start, iterations=30)
+    progress(0.3)
+
+    sharpened = (2 * pad(mean_logits(plain), (1, 0))).softmax(1)
+    correctness = sharpened.gather(1, labels[:, None])[:, 0].double().numpy(force=True)
+    evidence = evidence.doubting_memorised_rows(correctness)
+    rates = SoftRates(evidence, notion, outside * evidence.tensor(evidence.trust))
+
+    def loss(heads: Tensor) -> Tensor:
+        logits = logits_of(heads, coordinates)
+        fit = (cross_entropies(logits, labels) * shares).sum(1) + ridge(heads, l2)
+        return fit + _disparity(rates.read(logits, _SOFTNESS), notion)
+
+    penalised = minimise(loss, plain, basis.step_sizes(l2), iterations=50)
+    progress(1.0)
+
+    groups = _group_directions(evidence, basis, coordinates)
+    directions = torch.cat([by_score(plain), by_score(penalised), groups])
+    scores = held_out(directions)
+    spreads = scores.std(0).clamp(min=1e-6)
+    score_basis = Basis.fit(scores / spreads)
+    blendable = score_basis.coordinates(scores / spreads)
+    # The coordinates are uncorrelated, so least squares is a projection on each.
+    start = mean_logits(penalised).T @ blendable / blendable.square().sum(0)
+    directions = directions.mean(1) / spreads[:, None]
+    return Families(basis, directions, score_basis, blendable, start, evidence)
+
+
+def _disparity(estimates: RateEstimates, notion: Notion) -> Tensor:
+    """Squared deviations from each rate's mean over groups or, for a floor, from one mean."""
+    weights = estimates.compared / (1 / _PENALTY + _NOISE_ALLOWANCE * estimates.own_variance)
+    axes = (1, 2) if notion.form == "floor" else (1,)
+    mean = (weights * estimates.values).sum(axes, keepdim=True) / divisor(
+        weights.sum(axes, keepdim=True)
+    )
+    return (weights * (estimates.values - mean) ** 2).sum((1, 2))
+
+
+def _group_directions(evidence: Evidence, basis: Basis, coordinates: Tensor) -> Tensor:
+    """[score, fold, coordinate]: guesses of the group, to move the groups' thresholds apart."""
+    grouping = evidence.population.grouping
+    sizes, codes = grouping.constrained.rows.sum(axis=1), grouping.codes[evidence.rows]
+    # The largest group is whoever is in none of the others.
+    others = np.argsort(-sizes, kind="stable")[1 : 1 + _MOST_GROUP_DIRECTIONS]
+    others = others[sizes[others] >= grouping.constrained.minimum]
+    members = evidence.tensor(codes == others[:, None])[:, None]
+    known = evidence.outside_each_fold * evidence.tensor(evidence.weights * (codes != UNKNOWN))
+    shares = known / divisor(known.sum(1, keepdim=True))
+    centred = members - (members * shares).sum(2, keepdim=True)
+    covariances = (centred * shares) @ coordinates
+    return covariances / pad(basis.variances + _GROUP_RIDGE, (0, 1), value=1.0)

@@ -1,0 +1,102 @@
+"""`auto` from end to end: fit the families, blend them for several aims, and choose one blend."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+import numpy as np
+from torch import Tensor
+
+from fairhead.common.arrays import Mask
+from fairhead.common.errors import Notice
+from fairhead.common.population import Part
+from fairhead.heads.logistic import logits_of, with_first_class
+from fairhead.methods.auto.blend import Aim, Blender
+from fairhead.methods.auto.evidence import Evidence
+from fairhead.methods.auto.families import fit_families
+from fairhead.methods.auto.goals import attainable, excesses
+from fairhead.methods.auto.soft_rates import RateEstimates
+from fairhead.methods.context import Classifier, Fitted, Trial
+from fairhead.methods.search import score_candidates
+from fairhead.report.wording import name_of, written, written_limit
+
+TRADE_OFFS = [Aim(fairness_weight=weight) for weight in (0.0, 0.2, 0.4, 0.7, 1.0, 2.0)]
+WITHIN_BUDGET = [Aim(budget_weight=weight) for weight in (30.0, 300.0)]
+_TOLERATED_EXCESS = 0.003
+"""A squared penalty always leaves a little."""
+_AS_NEAR = 1.1
+"""Gaps within this factor of each other cannot be told apart where the budget is out of reach."""
+
+
+def fit_auto(trial: Trial, strengths: Sequence[float], fold_count: int) -> Fitted:
+    context, population = trial.context, trial.context.population
+    fitting, blending, scoring = trial.progress.split(4, 1, 3 * trial.needs_held_out)
+    evidence = Evidence.gather(context, fold_count, trial.seed)
+    families = fit_families(evidence, trial.notion, strengths, fitting)
+    aims = TRADE_OFFS if trial.budget is None else TRADE_OFFS + WITHIN_BUDGET
+    settings = [asdict(aim) for aim in aims]
+
+    blender = Blender(families, trial, np.ones(len(evidence.rows), dtype=bool))
+    blends = blender.fit(aims)
+    classifiers = [Classifier(families.as_one_layer(blend)) for blend in blends]
+    known = population.rows_in(Part.TRAIN, Part.VALIDATION)
+    rows = known if _backbone_is_fresh(families.evidence) else population.rows_in(Part.VALIDATION)
+    logits = np.stack([context.logits(classifier, rows) for classifier in classifiers])
+    best = _best(blender, blends, score_candidates(trial, settings, logits, rows).constant, trial)
+    warnings = _out_of_reach(blender.read(blends), best, trial)
+    blending(1.0)
+    if not trial.needs_held_out:
+        return Fitted(classifiers[best], known, settings[best], warnings=warnings)
+
+    # Rows beyond a large cell's sample are unseen as they are. The others have steered the blends,
+    # so they are scored by blends that are tuned again without their fold.
+    for fold in range(fold_count):
+        inside = evidence.folds == fold
+        scored = inside & np.isin(evidence.rows, rows)
+        others = Blender(families, trial, ~inside).fit(aims)
+        held_out = logits_of(others, families.coordinates[context.runtime.tensor(scored)])
+        logits[:, np.searchsorted(rows, evidence.rows[scored])] = with_first_class(
+            held_out
+        ).mT.numpy(force=True)
+        scoring((fold + 1) / fold_count)
+    frontier = score_candidates(trial, settings, logits, rows).frontier(best)
+    return Fitted(
+        classifiers[best], known, settings[best], frontier, (rows, logits[best]), warnings
+    )
+
+
+def _backbone_is_fresh(evidence: Evidence) -> bool:
+    """Whether the train rows are as new to the backbone as any others."""
+    return not evidence.context.saw_train_rows and bool(evidence.trust.min() > 0.5)
+
+
+def _best(blender: Blender, blends: Tensor, constant: Mask, trial: Trial) -> int:
+    """The lowest loss at AF's weight or, with a budget, the best objective among the nearest."""
+
+    def highest(*keys: Tensor) -> int:
+        """By the last key first."""
+        return int(np.lexsort((*(key.numpy(force=True) for key in keys), ~constant))[-1])
+
+    if trial.budget is None:
+        return highest(-blender.loss(blends, Aim(fairness_weight=1.0)))
+    estimates, sign = blender.read(blends), trial.notion.sign
+    excess = excesses(estimates, trial.notion, trial.budget).norm(dim=1)
+    nearest = highest(estimates.objective, -(excess - _TOLERATED_EXCESS).relu())
+    fairness = sign * attainable(estimates, trial.notion)
+    if fairness[nearest] >= sign * trial.budget:
+        return nearest
+    # With many small groups, chasing every pair's margin costs accuracy and narrows nothing.
+    as_near = fairness >= fairness[nearest] * (1 if sign > 0 else _AS_NEAR)
+    return highest(estimates.objective + fairness, as_near)
+
+
+def _out_of_reach(estimates: RateEstimates, best: int, trial: Trial) -> tuple[Notice, ...]:
+    notion, reached = trial.notion, float(attainable(estimates, trial.notion)[best])
+    if trial.budget is None or notion.sign * (reached - trial.budget) >= 0:
+        return ()
+    message = (
+        f"The budget of {written_limit(notion.metric, trial.budget)} is out of reach. With these "
+        f"features and this many rows, the {name_of(notion.metric)} could be brought only to about "
+        f"{written(notion.metric, reached, against=trial.budget)}. This model is the nearest; a "
+        "looser budget may buy back accuracy."
+    )
+    return (Notice("budget_out_of_reach", message),)

@@ -1,0 +1,148 @@
+"""A notion's rates as smooth functions of the logits, with their sampling noise."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fairhead.common.population import Part
+from fairhead.common.sampling import cell_codes, cell_totals, effective_rows, weights_among
+from fairhead.heads.logistic import with_first_class
+from fairhead.methods.auto.evidence import Evidence
+from fairhead.notions import Notion
+from fairhead.notions.cells import divisor, membership
+
+_TEST_ROWS_PER_ROW = 0.25
+"""As in the default split. The real test rows are not even counted: they must steer nothing."""
+_DISTANCE_VARIANCE = 0.5
+"""Of a distance to the boundary over its mean. A half-normal distance has 0.57."""
+
+
+@dataclass(frozen=True)
+class RateEstimates:
+    objective: Tensor
+    """[head]: balanced or plain accuracy."""
+    largest_share: Tensor
+    """[head]: of the most predicted class, with labels weighted equally. 1 is a constant head."""
+    values: Tensor
+    """[head, group, rate], like the variances, for the groups in which some rate is compared."""
+    compared: Tensor
+    own_variance: Tensor
+    """Of the values as estimates, from the rows that they were read on."""
+    test_variance: Tensor
+    """Of the same rates on a test part of the usual size."""
+
+
+class SoftRates:
+    """Reads a stack of heads, each with its own `trust` [head, row] on the evidence's rows.
+
+    Everything is a mean by cell, scaled to its true weight, so large cells may be subsampled.
+    Rows of no known group come first, as a group that counts in the objective only.
+    """
+
+    def __init__(self, evidence: Evidence, notion: Notion, trust: Tensor) -> None:
+        population, tensor = evidence.population, evidence.tensor
+        grouping, class_count = population.grouping, len(population.classes)
+        self._form, self._favourable = notion.form, population.favourable
+        self._shape = (1 + len(grouping.keys), class_count)
+        cell_count = self._shape[0] * class_count
+        cells = evidence.context.runtime.tensor(cell_codes(population, evidence.rows))
+        weights = trust * tensor(evidence.weights)
+        self._members = membership(cells, cell_count, weights.dtype).T.contiguous().T
+        self._weights = weights[:, None]
+        totals, squares = (
+            (w @ self._members).unflatten(1, self._shape) for w in (weights, weights**2)
+        )
+        self._totals = divisor(totals)[..., None]
+        self._present = (totals > 0).to(totals)[..., None]
+
+        known = population.rows_in(Part.TRAIN, Part.VALIDATION)
+        by_row = weights_among(population, known)
+        counts, true_totals, true_squares = (
+            cell_totals(population, known, values) for values in (None, by_row, by_row**2)
+        )
+        sizes = tensor(true_totals) * (totals > 0)
+        self._shares_of_label = (sizes / divisor(sizes.sum(1, keepdim=True)))[..., None]
+        self._class_shares = tensor(evidence.context.class_shares)
+
+        rates = notion.rates(class_count, population.positive)
+        qualifying = np.stack([rate.qualifying(grouping.constrained) for rate in rates], axis=1)
+        groups = np.flatnonzero(qualifying.any(axis=1))
+        self._groups = evidence.context.runtime.tensor(1 + groups)
+        given = np.stack([rate.given for rate in rates]).T
+        self._hits = tensor(np.stack([rate.hits for rate in rates])).flatten(1).T
+        self._sizes = sizes[:, self._groups, :, None]
+
+        def by_rate(by_cell: Tensor) -> Tensor:
+            return by_cell[..., self._groups, :] @ tensor(given)
+
+        rate_sizes = by_rate(sizes)
+        self._compared = (rate_sizes > 0) & tensor(qualifying[groups]).bool()
+        self._rate_sizes = divisor(rate_sizes)
+        self._one_row = self._rate_sizes / divisor(by_rate(tensor(counts) * (totals > 0)))
+
+        # Cells of unlike weights are worth fewer rows together than the sum of each one's worth.
+        by_cell = effective_rows(true_totals, true_squares)
+        together = effective_rows(true_totals[1 + groups] @ given, true_squares[1 + groups] @ given)
+        evenness = tensor(together) / divisor(by_rate(tensor(by_cell)))
+        own_rows = evenness * by_rate(totals**2 / divisor(squares))
+        known_rows = evenness * by_rate(tensor(by_cell) * (totals > 0))
+        independent = 1.0
+        if population.clusters is not None:
+            independent = len(np.unique(population.clusters[known])) / len(known)
+        self._own_rows = (independent * own_rows).clamp(min=1)
+        self._test_rows = (independent * _TEST_ROWS_PER_ROW * known_rows).clamp(min=1)
+
+    def read(self, logits: Tensor, softness: float) -> RateEstimates:
+        """`softness` is the width of the blurred boundary, as a share of the logits' spread.
+
+        Tied to the spread, it leaves a head nothing to gain from shrinking its logits.
+        """
+        scaled = logits * (softness * _spread(logits).clamp(min=1e-6)).reciprocal()[:, None, None]
+        confusion = self._soft_confusion(scaled)
+        by_label = (confusion * self._shares_of_label).sum(1)
+        expected = confusion[:, self._groups] * self._sizes
+        if self._form == "distance":
+            values, variance = self._relative_distances(with_first_class(scaled), expected)
+        else:
+            values = expected.flatten(2) @ self._hits / self._rate_sizes
+            # Padded as by two more rows, so that a rate of 0 on few rows does not look certain.
+            padded = (values * self._own_rows + 1) / (self._own_rows + 2)
+            variance = padded * (1 - padded)
+        return RateEstimates(
+            by_label.diagonal(dim1=1, dim2=2) @ self._class_shares,
+            by_label.mean(1).amax(1),
+            values,
+            self._compared,
+            variance / self._own_rows,
+            variance / self._test_rows,
+        )
+
+    def _soft_confusion(self, logits: Tensor) -> Tensor:
+        if logits.shape[1] > 1:
+            return self._cell_means(with_first_class(logits).softmax(1))
+        second = self._cell_means(logits.sigmoid())
+        return torch.cat([self._present - second, second], dim=3)
+
+    def _relative_distances(self, scaled: Tensor, expected: Tensor) -> tuple[Tensor, Tensor]:
+        shortfall = scaled.amax(1, keepdim=True) - scaled[:, self._favourable, None]
+        totals = (self._cell_means(shortfall)[:, self._groups] * self._sizes).sum(2)
+        refused = (expected.sum(3) - expected[..., self._favourable]).sum(2, keepdim=True)
+        refused = refused.clamp(min=self._one_row)
+        overall = (totals.sum(1, keepdim=True) / refused.sum(1, keepdim=True)).clamp(min=1e-6)
+        return totals / refused / overall, _DISTANCE_VARIANCE * self._rate_sizes / refused
+
+    def _cell_means(self, values: Tensor) -> Tensor:
+        """[head, channel, row] to [head, group, label, channel]."""
+        sums = (values * self._weights).flatten(0, 1) @ self._members
+        by_head = torch.unflatten(sums, 0, values.shape[:2])
+        return torch.unflatten(by_head.mT, 1, self._shape).div(self._totals)
+
+
+def _spread(logits: Tensor) -> Tensor:
+    """[head]: twice the mean distance of a row's logits from their own mean."""
+    if logits.shape[1] == 1:
+        return logits.abs().sum((1, 2)) / logits.shape[2]
+    logits = with_first_class(logits)
+    return 2 * (logits - logits.mean(1, keepdim=True)).abs().mean((1, 2))

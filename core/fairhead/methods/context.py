@@ -1,0 +1,136 @@
+"""What a method works with: a job's rows, its pretrained backbone and their features."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fairhead.backbones.base import Backbone
+from fairhead.common.arrays import Floats, Ints, Mask
+from fairhead.common.errors import Notice
+from fairhead.common.population import Objective, Part, Population
+from fairhead.common.progress import ProgressReporter
+from fairhead.common.sampling import mean_weights, weights_among
+from fairhead.heads.baseline import Baseline, fit_baseline
+from fairhead.heads.linear import Head
+from fairhead.notions import Notion
+from fairhead.notions.cells import Cells, Constraint
+from fairhead.training.checkpoint import History
+from fairhead.training.runtime import Runtime
+from fairhead.training.trainer import Trainer
+
+
+@dataclass(frozen=True)
+class Classifier:
+    head: Head
+    backbone: Backbone | None = None
+    """Set by a method that has trained the backbone too."""
+    history: History = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class FitContext:
+    population: Population
+    objective: Objective
+    trainer: Trainer
+    backbone: Backbone
+    saw_train_rows: bool
+    """Whether the backbone was trained on the train rows, and not on the validation rows."""
+    features: Floats
+    """In float32, as the downloaded backbone gives them."""
+    movable_inputs: Mask | None = None
+    """Which of a table's encoded inputs are quantities, and not sensitive."""
+
+    @property
+    def runtime(self) -> Runtime:
+        return self.trainer.runtime
+
+    @cached_property
+    def constraint(self) -> Constraint:
+        population = self.population
+        weights = mean_weights(population, population.rows_in(Part.TRAIN, Part.VALIDATION))[1:]
+        sizes = population.grouping.constrained
+        return Constraint(sizes, population.positive, population.favourable, weights)
+
+    @cached_property
+    def class_shares(self) -> Floats:
+        """How much each class counts in the objective."""
+        rows = self.population.rows_in(Part.TRAIN, Part.VALIDATION)
+        shares: Floats = self._class_totals(rows, weights_among(self.population, rows)) / len(rows)
+        return shares if self.objective == "accuracy" else np.full_like(shares, 1 / len(shares))
+
+    @cached_property
+    def baseline(self) -> Baseline:
+        rows = self.population.rows_in(Part.TRAIN, Part.VALIDATION)
+        weights = weights_among(self.population, rows)
+        return fit_baseline(
+            self.features_of(rows),
+            self.labels_of(rows),
+            self.runtime.tensor(weights, torch.float32),
+            self.runtime.tensor(self.class_weights(rows, weights), torch.float32),
+            self.runtime.tensor(self.population.parts[rows] == Part.TRAIN),
+        )
+
+    def class_weights(self, rows: Ints, weights: Floats) -> Floats:
+        """Factors on the rows' `weights` under which each class has its share of the objective."""
+        totals, wanted = self._class_totals(rows, weights), self.class_shares * len(rows)
+        return np.divide(wanted, totals, out=np.zeros(len(totals)), where=totals > 0)
+
+    def features_of(self, rows: Ints) -> Tensor:
+        return torch.from_numpy(np.asarray(self.features[rows])).to(self.runtime.device)
+
+    def labels_of(self, rows: Ints) -> Tensor:
+        return self.runtime.tensor(self.population.labels[rows], torch.long)
+
+    def cells_of(self, rows: Ints, weights: Floats) -> Cells:
+        groups = self.runtime.tensor(self.population.grouping.codes[rows], torch.long)
+        by_row = self.runtime.tensor(weights, torch.float32)
+        return Cells(groups, self.labels_of(rows), self.constraint, weights=by_row)
+
+    def logits(
+        self, classifier: Classifier, rows: Ints, progress: ProgressReporter | None = None
+    ) -> Floats:
+        batches = self.trainer.inputs.batches(rows)
+        pieces = []
+        for batch in batches:
+            if classifier.backbone is None:
+                features = self.features[batch]
+            else:
+                features = self.trainer.embed(classifier.backbone, batch)
+            pieces.append(classifier.head.logits(features))
+            if progress:
+                progress(len(pieces) / len(batches))
+        return np.concatenate(pieces)
+
+    def _class_totals(self, rows: Ints, weights: Floats) -> Floats:
+        totals = np.bincount(self.population.labels[rows], weights, len(self.population.classes))
+        return totals.astype(np.float64)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One run of one method."""
+
+    context: FitContext
+    notion: Notion
+    budget: float | None
+    seed: int
+    progress: ProgressReporter = field(default_factory=ProgressReporter)
+    needs_held_out: bool = True
+    """Whether a frontier and held-out logits are wanted, beyond what choosing takes."""
+
+
+@dataclass(frozen=True)
+class Fitted:
+    classifier: Classifier
+    rows: Ints
+    """Those that the classifier was fitted on."""
+    settings: dict[str, Any]
+    """What the search chose."""
+    frontier: list[dict[str, Any]] = field(default_factory=list)
+    held_out: tuple[Ints, Floats] | None = None
+    """The rows that the winner was scored on, and its logits there before any refit."""
+    warnings: tuple[Notice, ...] = ()

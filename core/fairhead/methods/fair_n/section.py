@@ -1,0 +1,89 @@
+"""The `fair_n` section of a report: the poster's indices, checked in input space."""
+
+import math
+
+import numpy as np
+import torch
+
+from fairhead.common.population import UNKNOWN, Part
+from fairhead.methods.context import Classifier, FitContext
+from fairhead.methods.fair_n.input_space import boundary_distances, survives_attack
+from fairhead.metrics.figures import Json, figure, group_figure
+from fairhead.metrics.groups import GroupFigure
+from fairhead.metrics.links import Units
+from fairhead.metrics.measure import Undefined
+from fairhead.metrics.table import means, shares
+from fairhead.report.wording import key_of
+from fairhead.training.network import Network
+
+ATTACK_SIZE = 0.1
+"""In standard deviations of each numeric input."""
+
+_NO_NUMBERS = Undefined("The model has no numeric input that may move.")
+_NO_BOUNDARY = Undefined("No change of the numeric inputs was found that flips a prediction.")
+
+
+def robustness_section(context: FitContext, model: Classifier, test: Json) -> Json:
+    section: Json = {"attack_size": ATTACK_SIZE}
+    for side, classifier in (("baseline", Classifier(context.baseline.head)), ("model", model)):
+        metrics = test[side]["metrics"]
+        section[side] = {
+            "i_fair": _fairness_index(metrics["margin_gap"]),
+            "i_robust": metrics["robustness"],
+            **_in_input_space(context, classifier),
+        }
+    return section
+
+
+def _fairness_index(gap: Json) -> Json:
+    if gap["value"] is None:
+        return gap
+    value, low, high = (math.exp(-gap[end]) for end in ("value", "high", "low"))
+    return {"value": value, "low": low, "high": high}
+
+
+def _in_input_space(context: FitContext, classifier: Classifier) -> Json:
+    if context.movable_inputs is None or not context.movable_inputs.any():
+        return {"attacked_accuracy": figure(_NO_NUMBERS), "groups": []}
+    population, runtime = context.population, context.runtime.exact
+    backbone = context.backbone if classifier.backbone is None else classifier.backbone
+    with runtime.seeded(0):
+        network = Network(backbone, len(population.classes), runtime, classifier.head).eval()
+    movable = runtime.tensor(context.movable_inputs)
+    rows, found, survived = population.rows_in(Part.TEST), [], []
+    for batch in context.trainer.inputs.batches(rows):
+        inputs = runtime.tensor(context.trainer.inputs.read(batch))
+        with runtime.numerics():
+            found.append(boundary_distances(network, inputs, movable))
+            survived.append(
+                survives_attack(network, inputs, context.labels_of(batch), movable, ATTACK_SIZE)
+            )
+    distances = torch.cat(found).double().numpy(force=True)
+    reached, distances = ~np.isnan(distances), np.nan_to_num(distances)
+
+    grouping, units = population.grouping, Units.of(population, rows)
+    count = len(grouping.keys)
+    groups = np.where(grouping.codes[rows] == UNKNOWN, count, grouping.codes[rows])
+    by_group = units.links((1, count + 1), groups, slice(None))
+    overall = units.links((1, 1), np.zeros_like(groups), slice(None))
+    everyone = shares(overall, torch.cat(survived).numpy(force=True))
+    members = {"distance": reached}
+    if population.favourable is not None:
+        refused = context.logits(classifier, rows).argmax(axis=1) != population.favourable
+        members["unfavourable_distance"] = reached & refused
+    intervals = {
+        name: GroupFigure(means(by_group, distances, mask), _NO_BOUNDARY, np.inf).intervals()
+        for name, mask in members.items()
+    }
+    return {
+        "attacked_accuracy": group_figure(GroupFigure(everyone, _NO_NUMBERS).intervals(), 0),
+        "groups": [
+            {
+                "key": key_of(grouping, group),
+                "rows": int((groups == group).sum()),
+                "unreached_rows": int((~reached & (groups == group)).sum()),
+                **{name: group_figure(each, group) for name, each in intervals.items()},
+            }
+            for group in range(count)
+        ],
+    }

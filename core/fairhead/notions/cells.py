@@ -1,0 +1,98 @@
+"""Rows sorted into cells (a group and a label), as the notions' penalties see them."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from fairhead.common.arrays import Floats
+from fairhead.common.population import UNKNOWN, CellSizes
+
+
+@dataclass(frozen=True)
+class Constraint:
+    """What stays the same for every batch of a job."""
+
+    sizes: CellSizes
+    positive: int | None = None
+    favourable: int | None = None
+    mean_weights: Floats | float = 1.0
+    """[group, label]: of a cell's rows in the population, which a balanced sample hides."""
+
+
+class Cells:
+    """A batch's rows by cell. Empty and small cells drop out of every comparison."""
+
+    def __init__(
+        self,
+        groups: Tensor,
+        labels: Tensor,
+        constraint: Constraint,
+        dtype: torch.dtype = torch.float32,
+        weights: Tensor | None = None,
+    ) -> None:
+        self.labels = labels
+        self.weights = torch.ones_like(labels, dtype=dtype) if weights is None else weights
+        self.positive = constraint.positive
+        self.favourable = constraint.favourable
+        sizes = constraint.sizes
+        population_rows = self.weights.new_tensor(sizes.rows)
+        self.population_weights = self.weights.new_tensor(sizes.rows * constraint.mean_weights)
+        group_count, class_count = self._shape = sizes.rows.shape
+        cell = (groups * class_count + labels).where(groups != UNKNOWN, UNKNOWN)
+        members = membership(cell, group_count * class_count, dtype) * self.weights[:, None]
+        totals = members.sum(0).view(group_count, class_count)
+        self._averager = _shares(members.T.contiguous())
+        self.is_error = 1 - torch.eye(class_count, dtype=dtype, device=labels.device)
+
+        present = totals > 0
+        self.present = present.to(dtype)
+        large = population_rows >= sizes.minimum
+        self.compared = present & large
+        large_groups = population_rows.sum(1) >= sizes.minimum
+        self.compared_groups = present.any(1) & large_groups
+        self._batch_shares = _shares(totals)
+        self._population_shares = _shares(self.population_weights * present)
+        # A group with a small cell cannot be balanced like the rest, so its own shares would make
+        # equal rates look unequal. It borrows those of the whole groups.
+        whole = large.all(1, keepdim=True)
+        pooled = (totals * whole).sum(0)
+        borrowed = _shares(pooled).where(pooled.sum() > 0, 1 / class_count)
+        self.share_of_group = self._batch_shares.where(whole, borrowed)
+
+    def means(self, values: Tensor) -> Tensor:
+        """[head, channel, row] to [head, group, label, channel]. An empty cell's mean is 0."""
+        return torch.unflatten((values @ self._averager.T).mT, 1, self._shape)
+
+    def to_rows(self, gradient: Tensor) -> Tensor:
+        """The transpose of `means`: hands each cell's gradient to its rows."""
+        return gradient.flatten(1, 2).mT.contiguous() @ self._averager
+
+    def group_mean(self, means: Tensor) -> Tensor:
+        """[head, group, label] to each group's mean over the batch's rows."""
+        return (means * self._batch_shares).sum(2)
+
+    def population_mean(self, means: Tensor) -> Tensor:
+        """Like `group_mean`, with labels in their true proportions: balancing changes those."""
+        return (means * self._population_shares).sum(2)
+
+    @staticmethod
+    def spread(values: Tensor, compared: Tensor) -> Tensor:
+        """The range over the compared groups (axis 1), or 0 where there are fewer than two."""
+        highest = values.where(compared, -torch.inf).amax(1)
+        lowest = values.where(compared, torch.inf).amin(1)
+        return (highest - lowest).where(highest > -torch.inf, 0.0)
+
+
+def membership(cells: Tensor, count: int, dtype: torch.dtype) -> Tensor:
+    """[row, cell]. For the usual few cells, a product with this beats any scatter."""
+    return cells[:, None].eq(torch.arange(count, device=cells.device)).to(dtype)
+
+
+def divisor(totals: Tensor) -> Tensor:
+    """A total of nothing becomes 1, so that its shares are 0."""
+    return totals.where(totals > 0, 1.0)
+
+
+def _shares(parts: Tensor) -> Tensor:
+    return parts / divisor(parts.sum(-1, keepdim=True))

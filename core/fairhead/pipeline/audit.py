@@ -1,0 +1,41 @@
+"""An `audit` job: the report on a stored model, or on a column of decisions."""
+
+from fairhead.bundle.model import load
+from fairhead.common.cache import Cache
+from fairhead.common.progress import Stages
+from fairhead.pipeline.images import scanner
+from fairhead.pipeline.predict import _Scorer
+from fairhead.pipeline.provenance import describe_run
+from fairhead.pipeline.result import Result
+from fairhead.pipeline.seen_rows import seen_rows_warnings
+from fairhead.planning.decisions import unmeasurable
+from fairhead.planning.plan import Sources
+from fairhead.planning.scoring import plan_audit
+from fairhead.report.build import build_audit_report
+from fairhead.spec import AuditSpec
+from fairhead.training.runtime import Runtime, pick_device
+
+
+def audit(spec: AuditSpec, sources: Sources, cache: Cache, device: str, stages: Stages) -> Result:
+    with stages.run("prepare", until=0.1) as progress:
+        plan = plan_audit(spec, sources, scanner(cache, progress, sources.limits.max_image_pixels))
+        model = None if spec.model is None else load(sources.models[spec.model], device=device)
+    population, warnings = plan.population, list(plan.warnings)
+    if model is None:
+        assert plan.decisions is not None
+        outputs, scores, predictions = plan.decisions.logits, plan.decisions.scores, None
+        provenance = describe_run(plan, Runtime(pick_device("cpu")), [])
+    else:
+        with stages.run("embed", until=0.9) as progress:
+            scorer, test = _Scorer.of(model, plan), population.evaluated_rows
+            logits = scorer.logits(progress)
+        outputs, scores, predictions = logits[test], None, scorer.table(logits)
+        warnings += [
+            *scorer.warnings(cache),
+            *seen_rows_warnings(model, scorer.fingerprints()[test]),
+        ]
+        provenance = describe_run(plan, scorer.runtime, scorer.columns)
+    with stages.run("evaluate", until=1.0):
+        reasons = unmeasurable(spec)
+        report = build_audit_report(plan.spec, population, outputs, scores, reasons, warnings)
+    return Result({**report, "provenance": provenance}, None, predictions)

@@ -1,0 +1,63 @@
+"""A model card, in the layout of the Hugging Face hub."""
+
+import yaml
+
+from fairhead.report.html.glossary import METRICS
+from fairhead.report.html.subject import counting, subject
+from fairhead.report.html.summary import opening
+from fairhead.report.html.view import Json, ReportView, printable
+from fairhead.report.markdown import escaped, fact_list
+from fairhead.report.wording import INTERVAL, amount, interval
+
+_LIMITS = (
+    "The figures hold for people like those in the test rows, and take the labels as true. They "
+    "say nothing of attributes that the job did not name, and they are no legal finding."
+)
+
+
+def model_card(report: Json, data_kind: str) -> str:
+    # Without the date, the same call to the library makes the same bundle on any day.
+    provenance = {name: value for name, value in report["provenance"].items() if name != "date"}
+    view, rows = ReportView(report | {"provenance": provenance}), report["rows"]
+    spec, figures = view.spec, report["test"]["model"]["metrics"]
+    measured = {name: figures[name] for name in METRICS if figures[name]["value"] is not None}
+    task = "image-classification" if data_kind == "images" else "tabular-classification"
+    result = {
+        "task": {"type": task},
+        "dataset": {"type": spec["dataset"], "name": spec["dataset"], "split": "test"},
+        "metrics": [{"type": name, "value": each["value"]} for name, each in measured.items()],
+    }
+    header = {
+        "library_name": "fairhead",
+        "pipeline_tag": task,
+        "tags": ["fairness", view.notion.name],
+        "model-index": [{"name": printable(spec["label"]), "results": [result]}],
+    }
+    table = [
+        f"| {term.title} | {amount(each['value'], term.unit)} | {interval(each, term.unit)} |"
+        for term, each in ((METRICS[name], each) for name, each in measured.items())
+    ]
+    versions = ", ".join(f"{name} {version}" for name, version in provenance["versions"].items())
+    inputs = ", ".join(provenance["features"]) or "an image's pixels"
+    blocks = [
+        f"---\n{yaml.safe_dump(header, sort_keys=False)}---",
+        f"# Model card for {escaped(spec['label'])}",
+        *map(escaped, opening(view)),
+        "## Model details",
+        fact_list(subject(view)),
+        escaped(f"Backbone: {spec['backbone']['name']}."),
+        escaped(f"Classes: {', '.join(map(printable, report['classes']))}. Inputs: {inputs}."),
+        "## Uses",
+        '```python\nimport fairhead\n\nfairhead.load("model.zip").predict(rows)\n```',
+        "## Bias, risks, and limitations",
+        _LIMITS,
+        "\n".join(f"- {escaped(warning['message'])}" for warning in report["warnings"]),
+        "## Training details",
+        f"{rows['train']:,} train and {rows['validation']:,} validation rows, with the seed "
+        f"{provenance['seed']}, on {provenance['device']} ({versions}). `manifest.json` has the "
+        "whole spec.",
+        "## Evaluation",
+        fact_list(counting(view)),
+        "\n".join([f"| On test rows | Value | {INTERVAL} |", "|---|---|---|", *table]),
+    ]
+    return "\n\n".join(filter(None, blocks)) + "\n"

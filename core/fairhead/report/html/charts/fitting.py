@@ -1,0 +1,126 @@
+"""The charts on how the model came about."""
+
+from collections.abc import Iterator
+
+from matplotlib.ticker import MaxNLocator
+
+from fairhead.notions import NOTIONS
+from fairhead.report.html.charts.canvas import (
+    BLUE,
+    GREY,
+    MARKS,
+    ORANGE,
+    Chart,
+    finish,
+    mark_in,
+    new_figure,
+)
+from fairhead.report.html.charts.dots import Panel, dot_figure
+from fairhead.report.html.glossary import METRICS
+from fairhead.report.html.view import Json, ReportView
+from fairhead.report.wording import INTERVAL, heading_of
+
+_PARTS = {"baseline": "fit", "model": "test"}
+_PART_TITLES = {"baseline": "Rows that it was fitted on", "model": "Test rows"}
+
+
+def frontier_chart(view: ReportView) -> Iterator[Chart]:
+    across, up = view.notion.metric, view.spec.get("objective", "")
+    points = [p for p in view.report["frontier"] if None not in (p[across], p[up])]
+    if not points:
+        return
+    axes = (figure := new_figure(3.2)).subplots()
+    # They come fairest first. The chosen one is listed even if noise puts it under the others.
+    best = [p for index, p in enumerate(points) if all(p[up] > q[up] for q in points[:index])]
+    line = [p[across] for p in best], [p[up] for p in best]
+    axes.plot(*line, color=GREY, marker="o", markersize=3.5, linewidth=1, label="Candidates")
+    for point in (point for point in points if point["chosen"]):
+        axes.plot(point[across], point[up], "*", color=ORANGE, markersize=14, label="Chosen")
+    x, y = view.metric(across), view.metric(up)
+    if None not in (x["value"], y["value"]):
+        axes.plot([x["low"], x["high"]], [y["value"]] * 2, color=BLUE, linewidth=1)
+        axes.plot([x["value"]] * 2, [y["low"], y["high"]], color=BLUE, linewidth=1)
+        axes.plot(x["value"], y["value"], label="The model on test rows", **MARKS["model"])
+    if view.budget is not None:
+        axes.axvline(view.budget, color="black", linestyle="--", linewidth=1, label="Budget")
+    unit = METRICS[across].unit
+    axes.set_xlabel(heading_of(across))
+    axes.set_ylabel(METRICS[up].title)
+    mark_in(unit, axes.xaxis, most=8)
+    mark_in(METRICS[up].unit, axes.yaxis, most=6)
+    axes.grid()
+    figure.legend(loc="outside lower right", ncols=4)
+    fairer = "right" if view.notion.sign > 0 else "left"
+    yield finish(
+        figure,
+        "What fairness costs",
+        f"The best candidates, on held-out rows. Further {fairer} is fairer, and higher is more "
+        "accurate. The test rows had no say in the choice.",
+    )
+
+
+def overfitting_chart(view: ReportView) -> Iterator[Chart]:
+    if not view.report["fit"]:
+        return
+    sides = {side: title for side, title in view.sides.items() if side != "original"}
+    panels = [
+        Panel(
+            METRICS[name].title,
+            METRICS[name].unit,
+            {
+                mark: [view.metric(name, side, part) for side in sides]
+                for mark, part in _PARTS.items()
+            },
+        )
+        for name in (view.notion.metric, "balanced_accuracy")
+    ]
+    yield finish(
+        dot_figure(list(sides.values()), panels, _PART_TITLES),
+        "Fitted rows against test rows",
+        "Fairness that shows only on the fitted rows was memorised. Trust the test rows.",
+    )
+
+
+def training_charts(view: ReportView) -> Iterator[Chart]:
+    titles = {"pretrain": "Pretraining", "fit": "Fair training of the network"}
+    for stage, epochs in view.report.get("training", {}).items():
+        if not epochs:
+            continue
+        axes = (figure := new_figure(2.3)).subplots()
+        for mark, name in {"baseline": "loss", "model": "validation_loss"}.items():
+            if name in epochs[0]:
+                label = "Training rows" if name == "loss" else "Validation rows"
+                line = [epoch["epoch"] for epoch in epochs], [epoch[name] for epoch in epochs]
+                axes.plot(*line, label=label, markevery=1 + len(epochs) // 40, **MARKS[mark])
+        axes.set(xlabel="Epoch", ylabel="Loss")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        axes.grid()
+        figure.legend(loc="outside lower right", ncols=2)
+        caption = "Lower is better. Where the two curves part, the network has begun to memorise."
+        yield finish(figure, titles[stage], caption if "validation_loss" in epochs[0] else "")
+
+
+def comparison_chart(recommendation: Json, entries: list[Json]) -> Chart:
+    def spread(figure: Json) -> Json:
+        mean, deviation = figure["mean"], figure["sd"] or 0
+        return {"value": mean, "low": (mean or 0) - deviation, "high": (mean or 0) + deviation}
+
+    metric, budget = recommendation["metric"], recommendation["budget"]
+    panels = [
+        Panel(
+            METRICS[name].title,
+            METRICS[name].unit,
+            {
+                mark: [spread(entry[part][name]) for entry in entries]
+                for mark, part in _PARTS.items()
+            },
+            line=budget if name == metric else None,
+        )
+        for name in (metric, recommendation["objective"], "af")
+    ]
+    caption = f"Dots are means over seeds, and lines one standard deviation, not a {INTERVAL}."
+    return finish(
+        dot_figure([entry["label"] for entry in entries], panels, _PART_TITLES),
+        NOTIONS[recommendation["notion"]].title,
+        caption + ("" if budget is None else " The dashed line is the budget."),
+    )

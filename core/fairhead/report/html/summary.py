@@ -1,0 +1,142 @@
+"""The opening sentences: what was asked, what came of it, what it cost, and how sure that is."""
+
+from collections.abc import Iterable, Iterator
+
+from fairhead.notions import NOTIONS
+from fairhead.report.html.gaps import extremes
+from fairhead.report.html.glossary import NOTION_TERMS
+from fairhead.report.html.subject import decision_rule, labelling, weighting
+from fairhead.report.html.view import Json, ReportView, quoted
+from fairhead.report.wording import (
+    INTERVAL,
+    amount,
+    interval,
+    name_of,
+    title_of,
+    unit_of,
+    unit_of_change,
+    written,
+    written_limit,
+)
+
+_VERDICTS = {
+    "met": "The test rows confirm every check.",
+    "missed": "At least one check is missed.",
+    "inconclusive": "The test rows can neither confirm nor refute at least one check.",
+}
+
+
+def opening(view: ReportView) -> list[str]:
+    """One string for each paragraph."""
+    if view.report["kind"] == "compare":
+        return list(_comparison(view))
+    cost = _accuracy if view.labelled_rows else _impact_ratio
+    return [_joined(part(view)) for part in (_request, _fairness, cost, _certainty)]
+
+
+def attributes(spec: Json) -> str:
+    columns = [{"column": each} if isinstance(each, str) else each for each in spec["sensitive"]]
+    return " and ".join(quoted(c["column"]) for c in columns if c.get("constrain", True))
+
+
+def _joined(sentences: Iterable[str]) -> str:
+    return " ".join(filter(None, sentences))
+
+
+def _request(view: ReportView) -> Iterator[str]:
+    spec, notion = view.spec, view.notion
+    label = spec["label"] and quoted(spec["label"])
+    if view.report["kind"] == "finetune":
+        yield f"A model was trained to predict {label}."
+    else:
+        column = spec["prediction_column"]
+        audited = f"The column {quoted(column)} was" if column else "A model's predictions were"
+        yield f"{audited} audited{f' against {label}' if label else ', with no true label'}."
+        yield decision_rule(view)
+    demand = NOTION_TERMS[notion.name].demand
+    demand = f"The groups by {attributes(spec)} should have {demand} ({notion.title.lower()})"
+    if view.budget is None:
+        yield f"{demand}. No budget was set."
+    else:
+        bound = "at least" if notion.sign > 0 else "a gap of at most"
+        yield f"{demand}: {bound} {written_limit(notion.metric, view.budget)}."
+    yield weighting(view)
+
+
+def _fairness(view: ReportView) -> Iterator[str]:
+    name = view.notion.metric
+    now, side = view.metric(name), next(iter(view.sides))
+    yield (note := labelling(view))
+    subject = f"{'The' if note else f'On {view.rows:,} test rows, the'} {name_of(name)}"
+    if now["value"] is None:
+        yield f"{subject} cannot be measured. {now['reason']}"
+        return
+    result = _with_interval(name, now, view.budget)
+    if side == "model" or (before := view.metric(name, side)["value"]) is None:
+        yield f"{subject} is {result}."
+    else:
+        when = "in the network as it came" if side == "original" else "with no fairness constraint"
+        yield f"{subject} was {written(name, before)} {when}, and is now {result}."
+    if found := extremes(view, name):
+        yield found.sentence
+
+
+def _with_interval(name: str, figure: Json, against: float | None = None) -> str:
+    value = written(name, figure["value"], against=against)
+    return f"{value} ({INTERVAL}: {interval(figure, unit_of(name))})"
+
+
+def _accuracy(view: ReportView) -> Iterator[str]:
+    name = view.spec.get("objective", "balanced_accuracy")
+    title, now = title_of(name), view.metric(name)
+    if now["value"] is None:
+        yield f"{title} cannot be measured. {now['reason']}"
+    elif view.change is None:
+        yield f"{title} is {_with_interval(name, now)}."
+    else:
+        before = view.metric(name, next(iter(view.sides)))["value"]
+        change, unit = view.change["metrics"][name], unit_of_change(unit_of(name))
+        yield (
+            f"{title} went from {written(name, before)} to {written(name, now['value'])}, a change "
+            f"of {amount(change['value'], unit, signed=True)} "
+            f"({INTERVAL}: {interval(change, unit, signed=True)})."
+        )
+
+
+def _impact_ratio(view: ReportView) -> Iterator[str]:
+    ratio = view.metric("impact_ratio")
+    if ratio["value"] is not None:
+        yield f"The lowest impact ratio is {_with_interval('impact_ratio', ratio, 0.8)}."
+    yield "Without labels, this report shows who was selected, but not whether that was right."
+
+
+def _certainty(view: ReportView) -> Iterator[str]:
+    verdict = view.report["verdict"]
+    change = view.change and view.change["metrics"][view.notion.metric]
+    if change and change["value"] is not None:
+        least, most = sorted(view.notion.sign * change[end] for end in ("low", "high"))
+        if least > 0 or most < 0:
+            outcome = "gain" if least > 0 else "loss"
+            yield f"The {outcome} in fairness is larger than chance would explain."
+        else:
+            yield "These rows cannot tell the change in fairness from chance."
+    yield _VERDICTS[verdict["status"]] if verdict else "There was no check to pass."
+
+
+def _comparison(view: ReportView) -> Iterator[str]:
+    spec = view.spec
+    task = (
+        f"Methods were compared at predicting {quoted(spec['label'])} fairly between the groups by "
+        f"{attributes(spec)}, on {view.rows:,} test rows. The baseline is a "
+        "last layer with no fairness constraint."
+    )
+    yield _joined([task, weighting(view), labelling(view)])
+    for each, _ in view.comparisons:
+        yield f"{NOTIONS[each['notion']].title}. {each['rule']}"
+        yield each["message"]
+    seeds = spec["compare"]["seeds"]
+    basis = f"are means over {seeds} seeds" if seeds > 1 else "come from one seed"
+    yield (
+        f"The figures {basis}, on one split. They carry no intervals, so none confirms a budget, "
+        "and the best of several looks better than it is. Confirm it on new rows."
+    )

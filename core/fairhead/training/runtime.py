@@ -1,0 +1,119 @@
+"""Where tensors live, and in which precision large products run."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from fairhead.common.errors import InputError
+
+Precision = Literal["float32", "bfloat16"]
+Batch = NDArray[Any] | Tensor
+
+
+@dataclass(frozen=True)
+class Runtime:
+    device: torch.device
+    precision: Precision = "float32"
+    """Of training. Features, and so all that a report counts, are always computed in float32."""
+
+    @property
+    def exact(self) -> "Runtime":
+        """The same device in float32, as a downloaded model runs."""
+        return Runtime(self.device)
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return torch.bfloat16 if self.precision == "bfloat16" else torch.float32
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.device.type == "cuda"
+
+    def tensor(self, array: Batch, dtype: torch.dtype | None = None) -> Tensor:
+        if isinstance(array, Tensor):
+            return array.to(self.device, dtype)
+        on_host = torch.tensor(array, dtype=dtype)
+        # From pinned memory the copy joins the GPU's queue, and the host goes on.
+        return (on_host.pin_memory() if self.is_gpu else on_host).to(self.device, non_blocking=True)
+
+    @contextmanager
+    def numerics(self) -> Iterator[None]:
+        """Makes cuDNN repeatable, and float32 exact even if the caller has allowed TF32."""
+        backends: Any = torch.backends
+        products = (backends.cuda.matmul, backends.mkldnn.matmul, backends.mkldnn.conv)
+        before = [each.fp32_precision for each in products]
+        try:
+            for each in products:
+                each.fp32_precision = "ieee"
+            with backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
+                yield
+        finally:
+            for each, precision in zip(products, before, strict=True):
+                each.fp32_precision = precision
+
+    def autocast(self) -> torch.autocast:
+        reduced = self.precision == "bfloat16"
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=reduced)
+
+    @contextmanager
+    def seeded(self, seed: int) -> Iterator[None]:
+        """Seeds torch's global generators, and leaves them to the caller as they were."""
+        with torch.random.fork_rng([self.device] if self.device.type == "cuda" else []):
+            torch.manual_seed(seed)
+            yield
+
+
+def pick_device(name: str = "auto") -> torch.device:
+    if name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    kind, _, index = name.partition(":")
+    gpus = [str(number) for number in range(torch.cuda.device_count())]
+    if name != "cpu" and (kind != "cuda" or (index or "0") not in gpus):
+        raise InputError(
+            "device_unavailable", f"There is no device {name!r} here.", hint="Use 'auto' or 'cpu'."
+        )
+    return torch.device(name)
+
+
+def fastest_precision(device: torch.device) -> Precision:
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        capabilities = torch.cpu.get_capabilities()
+        native = any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
+    return "bfloat16" if native else "float32"
+
+
+class _NarrowMapsInFloat32(TorchFunctionMode):
+    """A mode and not a hook, as many of timm's layers call `conv2d` themselves."""
+
+    def __torch_function__(
+        self,
+        func: Callable[..., Any],
+        types: object,
+        args: tuple[Any, ...] = (),
+        kwargs: dict[str, Any] | None = None,
+    ) -> Any:
+        kwargs = kwargs or {}
+        if func is not torch.conv2d or not _is_narrow(*args, **kwargs):
+            return func(*args, **kwargs)
+        exact: list[Any] = [each.float() if isinstance(each, Tensor) else each for each in args]
+        with torch.autocast("cpu", enabled=False):
+            return func(*exact, **kwargs)
+
+
+def _is_narrow(
+    maps: Tensor, weight: Tensor, bias: Any = None, stride: Any = 1, *_: Any, **__: Any
+) -> bool:
+    return min(maps.shape[-2:]) < (stride if isinstance(stride, int) else max(stride))
+
+
+def sound_convolutions(runtime: Runtime) -> AbstractContextManager[object]:
+    is_at_risk = runtime.precision == "bfloat16" and not runtime.is_gpu and torch.is_grad_enabled()
+    return _NarrowMapsInFloat32() if is_at_risk else nullcontext()
