@@ -6,8 +6,8 @@ from fastapi import APIRouter
 from fastapi.responses import HTMLResponse, PlainTextResponse, Response, StreamingResponse
 
 from fairhead.report.html import POLICY, report_html
+from fairhead.report.html.markdown import comparison_markdown
 from fairhead.report.html.selection import selection_csv
-from fairhead.report.markdown import comparison_markdown
 from fairhead_api.dependencies import BlobsDep, DatabaseDep, TaskLimitsDep
 from fairhead_api.http.bodies import attachment, download_openapi
 from fairhead_store.blobs.base import Download

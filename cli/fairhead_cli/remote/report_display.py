@@ -102,8 +102,8 @@ def _headline_metrics(report: "Report") -> list[str]:
 
 def _show_selection(selection: dict[str, Any]) -> None:
     """The selection table of an audit, with the columns that this report has figures for."""
+    from fairhead.metrics.wording import number
     from fairhead.report.html.selection import FOUR_FIFTHS
-    from fairhead.report.wording import number
 
     def cell(group: dict[str, Any], name: str) -> str | None:
         found = group.get(name)
@@ -158,14 +158,14 @@ def _metric_of(notion: str) -> str | None:
 
 
 def _title(metric: str) -> str:
-    from fairhead.report.wording import title_of
+    from fairhead.metrics.wording import title_of
 
     return title_of(metric)
 
 
 def _with_interval(metric: "Metric | None", limit: float | None) -> str | None:
     """Adds digits where rounding would put the value on the `limit` that it is checked against."""
-    from fairhead.report.wording import number
+    from fairhead.metrics.wording import number
 
     if metric is None or metric.value is None:
         return metric.reason if metric else None

@@ -11,7 +11,7 @@ from fairhead.common.errors import InputError, Notice
 from fairhead.common.population import Objective
 from fairhead.common.progress import ProgressReporter
 from fairhead.methods.context import Classifier, Fitted, Trial
-from fairhead.metrics.margins import ONE_SIDED
+from fairhead.metrics.intervals.margins import ONE_SIDED
 from fairhead.metrics.points import score_heads
 from fairhead.notions import Notion
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairhead.common.arrays import Floats, Ints, Mask
-from fairhead.metrics.confusion import divide
+from fairhead.metrics.intervals.margins import divide
 
 
 def log_odds(logits: Floats) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 
 from fairhead.common.arrays import Floats, Ints, Mask
 from fairhead.common.population import UNKNOWN, CellSizes, Grouping, Population
-from fairhead.metrics.margins import exact
+from fairhead.metrics.intervals.margins import divide, exact
 from fairhead.notions import Notion
 from fairhead.notions.rates import Rate
 
@@ -49,11 +49,6 @@ def count(
     cells = (groups * class_count + labels) * class_count + predictions
     counts = np.bincount(cells, weights, group_count * class_count**2)
     return counts.reshape(group_count, class_count, class_count)
-
-
-def divide(numerator: Floats | Ints, denominator: Floats | Ints) -> Floats:
-    """NaN where the denominator is 0."""
-    return np.asarray(numerator / np.where(denominator == 0, np.nan, denominator))
 
 
 def balanced_accuracy(confusion: Counts) -> float:

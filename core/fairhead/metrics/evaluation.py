@@ -11,11 +11,11 @@ from fairhead.common.arrays import Floats, Ints, Mask
 from fairhead.common.population import UNKNOWN, Grouping, Population
 from fairhead.metrics import confusion
 from fairhead.metrics.confusion import RateSet, groups_of
-from fairhead.metrics.contrasts import Floors, Ranges, Ratios
-from fairhead.metrics.links import Units
-from fairhead.metrics.measure import Measure, Undefined
+from fairhead.metrics.intervals.contrasts import Floors, Ranges, Ratios
+from fairhead.metrics.intervals.links import Units
+from fairhead.metrics.intervals.measure import Measure, Undefined
+from fairhead.metrics.intervals.table import Table
 from fairhead.metrics.sample import Outputs, Sample
-from fairhead.metrics.table import Table
 from fairhead.metrics.tabulation import Tabulation
 from fairhead.notions import NOTIONS, Notion, rates
 

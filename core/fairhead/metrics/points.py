@@ -9,7 +9,7 @@ from fairhead.common.population import CellSizes, Population
 from fairhead.common.sampling import weights_among
 from fairhead.metrics import confusion
 from fairhead.metrics.confusion import Counts
-from fairhead.metrics.margins import exact
+from fairhead.metrics.intervals.margins import exact
 from fairhead.metrics.sample import shortfalls
 from fairhead.notions import Notion
 

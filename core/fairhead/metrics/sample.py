@@ -7,9 +7,8 @@ import numpy as np
 
 from fairhead.common.arrays import Floats, Ints, Mask
 from fairhead.metrics import auc, confusion
-from fairhead.metrics import sample as distances
 from fairhead.metrics.confusion import RateSet
-from fairhead.metrics.links import RowLinks, Units
+from fairhead.metrics.intervals.links import RowLinks, Units
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +59,7 @@ class Outputs:
             raise ValueError("logits that are not finite cannot be scored")
         self.logits = logits.astype(np.float64, copy=False)
         self.predictions = confusion.predict(self.logits)
-        self.margins = distances.margins(self.logits)
+        self.margins = margins(self.logits)
         self._scored_classes = auc.scored_classes(labels, class_count)
 
     @cached_property

@@ -8,9 +8,9 @@ from scipy.special import ndtr
 
 from fairhead.common.arrays import Floats, Mask
 from fairhead.metrics.confusion import RateSet
-from fairhead.metrics.contrasts import Contrasts, Floors
-from fairhead.metrics.margins import ONE_SIDED, combine, wilson
-from fairhead.metrics.measure import Measure
+from fairhead.metrics.intervals.contrasts import Contrasts, Floors
+from fairhead.metrics.intervals.margins import ONE_SIDED, combine, wilson
+from fairhead.metrics.intervals.measure import Measure
 
 MOST_ROWS = 10_000_000
 

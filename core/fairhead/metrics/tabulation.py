@@ -5,10 +5,11 @@ from functools import cached_property
 import numpy as np
 
 from fairhead.common.arrays import Floats, Mask
-from fairhead.metrics import confusion, table
+from fairhead.metrics import confusion
 from fairhead.metrics.confusion import Counts, RateSet
+from fairhead.metrics.intervals import table
+from fairhead.metrics.intervals.table import Table
 from fairhead.metrics.sample import Outputs, Sample, shortfalls
-from fairhead.metrics.table import Table
 from fairhead.notions import rates
 
 

@@ -7,9 +7,9 @@ from fairhead.common.errors import Notice
 from fairhead.common.population import UNKNOWN
 from fairhead.data.spellings import colliding_codes
 from fairhead.data.values import categories, numbers
+from fairhead.metrics.wording import listed
 from fairhead.pipeline.prepare import Prepared
 from fairhead.report.leaks import leak_warnings
-from fairhead.report.wording import listed
 
 
 def data_warnings(prepared: Prepared) -> list[Notice]:

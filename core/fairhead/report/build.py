@@ -8,7 +8,7 @@ from fairhead.common.errors import Notice
 from fairhead.common.population import Population
 from fairhead.metrics.evaluation import Evaluation, evaluate
 from fairhead.metrics.figures import Json
-from fairhead.metrics.measure import Undefined
+from fairhead.metrics.intervals.measure import Undefined
 from fairhead.notions import NOTIONS, Notion
 from fairhead.report.scores import column_scores, model_scores, selection_scores
 from fairhead.report.sections import Pair, rows_by_part, section

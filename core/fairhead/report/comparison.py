@@ -1,4 +1,4 @@
-"""The report of a `compare` job."""
+"""The report of a `compare` job: each method's runs, and which method to recommend."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -8,9 +8,9 @@ from typing import Any
 from fairhead.common.errors import Notice
 from fairhead.common.population import Part, Population
 from fairhead.methods.base import Method
-from fairhead.notions import Notion
+from fairhead.metrics.wording import name_of, written, written_limit
+from fairhead.notions import NOTIONS, Notion
 from fairhead.report.build import VERSION
-from fairhead.report.recommendation import recommend
 from fairhead.report.sections import rows_by_part
 from fairhead.spec import JobSpec
 
@@ -87,3 +87,169 @@ def _spreads(runs: list[Metrics]) -> dict[str, dict[str, Any]]:
         else:
             spreads[name] = {"mean": fmean(values), "sd": stdev(values) if runs[1:] else None}
     return spreads
+
+
+Json = dict[str, Any]
+
+RULED_OUT = {
+    "not_measured": "cannot be measured",
+    "nearly_constant": "nearly constant",
+    "no_better_than_chance": "no better than chance",
+    "misses_budget": "misses the budget",
+    "less_fair_than_baseline": "less fair than the baseline",
+    "no_gain_on_baseline": "no gain on the baseline",
+}
+"""Why a method is not recommended. The first that applies is reported."""
+
+_USELESS = ("nearly_constant", "no_better_than_chance")
+"""Such a model has small gaps only because it tells nobody apart."""
+_FLOAT_ERROR = 1e-12
+"""So that a gap of 0.55 - 0.5 keeps a budget of 0.05, and equal figures tie."""
+
+
+def recommend(entries: list[Json], spec: Json) -> Json:
+    """A report's `comparison`, with each entry marked, and its `recommendations`.
+
+    It reads only JSON, so it also serves a stored report that has no recommendations.
+    """
+    contests = {
+        name: _Contest(
+            NOTIONS[name],
+            spec["fairness"][NOTIONS[name].budget] if name == spec["fairness"]["notion"] else None,
+            spec["objective"],
+            *_baseline_and_methods([entry for entry in entries if entry["notion"] == name]),
+        )
+        for name in dict.fromkeys(entry["notion"] for entry in entries)
+    }
+    return {
+        "comparison": [entry | contests[entry["notion"]].marks(entry) for entry in entries],
+        "recommendations": [contest.recommendation() for contest in contests.values()],
+    }
+
+
+def _baseline_and_methods(entries: list[Json]) -> tuple[Json, list[Json]]:
+    (baseline,) = (entry for entry in entries if entry["method"] is None)
+    return baseline, [entry for entry in entries if entry is not baseline]
+
+
+@dataclass(frozen=True)
+class _Contest:
+    """The methods under one notion, judged by their means on the test rows."""
+
+    notion: Notion
+    budget: float | None
+    objective: str
+    baseline: Json
+    methods: list[Json]
+
+    def marks(self, entry: Json) -> Json:
+        kept = [self._keeps(run["test"][self.notion.metric]) for run in entry["runs"]]
+        return {
+            "keeps_budget": self._keeps(self._metric(entry)),
+            "runs_within_budget": None if self.budget is None else kept.count(True),
+            "ruled_out": self._ruled_out(entry),
+        }
+
+    def recommendation(self) -> Json:
+        eligible = [entry for entry in self.methods if self._ruled_out(entry) is None]
+        best = max(eligible, key=self._rank, default=None)
+        return {
+            "notion": self.notion.name,
+            "metric": self.notion.metric,
+            "budget": self.budget,
+            "objective": self.objective,
+            "rule": self._rule(),
+            "best": best and best["label"],
+            "message": self._why_none() if best is None else self._why(best),
+        }
+
+    def _metric(self, entry: Json) -> Any:
+        return entry["test"][self.notion.metric]["mean"]
+
+    def _keeps(self, value: float | None) -> bool | None:
+        if self.budget is None or value is None:
+            return None
+        return self.notion.sign * (value - self.budget) >= -_FLOAT_ERROR
+
+    def _rank(self, entry: Json) -> tuple[float, float]:
+        """The score that `_rule` describes, then fairness to settle a tie."""
+        fairness = self.notion.sign * self._metric(entry)
+        score = entry["test"][self.objective]["mean"] + (fairness if self.budget is None else 0)
+        return round(score, 12), round(fairness, 12)
+
+    def _ruled_out(self, entry: Json) -> str | None:
+        if None in (self._metric(entry), entry["test"][self.objective]["mean"]):
+            return "not_measured"
+        if useless := [code for code in _USELESS if code in entry["warnings"]]:
+            return useless[0]
+        if self._keeps(self._metric(entry)) is False:
+            return "misses_budget"
+        if entry is self.baseline:
+            return None
+        flaw = self._ruled_out(self.baseline)
+        if flaw == "not_measured" or self._keeps(self._metric(self.baseline)) is False:
+            return None
+        own, plain = self._rank(entry), self._rank(self.baseline)
+        if flaw is None and own[1] < plain[1]:
+            return "less_fair_than_baseline"
+        return "no_gain_on_baseline" if own <= plain else None
+
+    def _rule(self) -> str:
+        objective, metric = name_of(self.objective), name_of(self.notion.metric)
+        is_floor = self.notion.sign > 0
+        if self.budget is None:
+            best = (
+                f"No budget was set for this notion, and the objective is {objective}. Best means "
+                f"the highest {objective} {'plus' if is_floor else 'minus'} the {metric}."
+            )
+        else:
+            best = (
+                f"The budget is that the {metric} is {'at least' if is_floor else 'at most'} "
+                f"{written_limit(self.notion.metric, self.budget)}, and the objective is "
+                f"{objective}. Best means the highest {objective} among the methods that keep the "
+                "budget."
+            )
+        return (
+            f"{best} A method must also beat guessing, improve on the baseline, and be no less "
+            "fair than it."
+        )
+
+    def _why(self, best: Json) -> str:
+        if self._ruled_out(self.baseline) == "not_measured":
+            text = f"{best['label']} is best. The baseline cannot be measured."
+        else:
+            before, after = self._figures(self.baseline), self._figures(best)
+            text = (
+                f"{best['label']} is best: it takes the {name_of(self.notion.metric)} from the "
+                f"baseline's {before[0]} to {after[0]}, and {name_of(self.objective)} from "
+                f"{before[1]} to {after[1]}."
+            )
+        kept, runs = self.marks(best)["runs_within_budget"], len(best["runs"])
+        if kept is not None and kept < runs:
+            text += f" Its mean keeps the budget, but only {kept} of its {runs} runs do."
+        return text
+
+    def _why_none(self) -> str:
+        start, metric = "No method is recommended", name_of(self.notion.metric)
+        if self._ruled_out(self.baseline) is None:
+            fairness, objective = self._figures(self.baseline)
+            figures = f"Its {metric} is {fairness}, and its {name_of(self.objective)} {objective}."
+            kept = "" if self.budget is None else ", which keeps the budget already"
+            return f"{start}: none improves on the baseline{kept}. {figures}"
+        missing = [entry for entry in self.methods if self._ruled_out(entry) == "misses_budget"]
+        if missing:
+            if self._ruled_out(self.baseline) == "misses_budget":
+                missing.insert(0, self.baseline)
+            nearest = max(missing, key=lambda entry: self._rank(entry)[1])
+            name = "The baseline" if nearest is self.baseline else nearest["label"]
+            return (
+                f"{start}: none keeps the budget with a useful model. {name} comes nearest, at "
+                f"{self._figures(nearest)[0]}."
+            )
+        return f"{start}: none gave a useful model that improves on the baseline."
+
+    def _figures(self, entry: Json) -> tuple[str, str]:
+        return (
+            written(self.notion.metric, self._metric(entry), against=self.budget),
+            written(self.objective, entry["test"][self.objective]["mean"]),
+        )

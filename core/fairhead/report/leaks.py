@@ -12,7 +12,7 @@ import numpy as np
 from fairhead.common.arrays import Floats, Ints
 from fairhead.common.errors import Notice
 from fairhead.common.population import UNKNOWN, Part, Population
-from fairhead.report.wording import attribute_name
+from fairhead.metrics.wording import attribute_name
 
 # How far a feature must go from guessing to perfect, in balanced accuracy. A strong predictor of
 # the label is what a model wants, so only a near-perfect one is suspect.

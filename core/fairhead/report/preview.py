@@ -6,12 +6,12 @@ from fairhead.common.arrays import Floats
 from fairhead.common.population import UNKNOWN, LabelValue, Part, Population, count_cells
 from fairhead.common.schema import Schema
 from fairhead.metrics.confusion import RateSet, groups_of, rates_of
-from fairhead.metrics.links import Units
+from fairhead.metrics.intervals.links import Units
 from fairhead.metrics.sample import Sample
 from fairhead.metrics.sample_size import confirmable_gap
+from fairhead.metrics.wording import key_of, round_outward
 from fairhead.notions import NOTIONS, Notion
 from fairhead.report.sections import rows_by_part, small_cells
-from fairhead.report.wording import key_of, round_outward
 from fairhead.spec import AuditSpec, JudgedSpec
 
 ASSUMED_RATE = 0.8

@@ -9,7 +9,7 @@ from fairhead.common.arrays import Floats, Ints
 from fairhead.common.population import UNKNOWN, Population
 from fairhead.common.sampling import given_weights
 from fairhead.metrics.figures import Json
-from fairhead.report.wording import key_of
+from fairhead.metrics.wording import key_of
 
 BINS = 20
 

@@ -8,10 +8,16 @@ import numpy as np
 from fairhead.common.arrays import Ints, Mask
 from fairhead.common.population import Grouping, Part, Population
 from fairhead.metrics.evaluation import Evaluation
-from fairhead.metrics.figures import Json, figure, group_figure
-from fairhead.metrics.groups import Intervals, group_figures, impact_ratios
-from fairhead.metrics.measure import Undefined, change
-from fairhead.report.wording import key_of
+from fairhead.metrics.figures import (
+    Intervals,
+    Json,
+    figure,
+    group_figure,
+    group_figures,
+    impact_ratios,
+)
+from fairhead.metrics.intervals.measure import Undefined, change
+from fairhead.metrics.wording import key_of
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,10 @@ import numpy as np
 
 from fairhead.common.arrays import Floats, Mask
 from fairhead.metrics.evaluation import NO_FAVOURABLE, NO_ROWS, Evaluation, with_unknown
-from fairhead.metrics.figures import Json, group_figure
-from fairhead.metrics.groups import GroupFigure, Intervals, ratios_to_highest
-from fairhead.metrics.measure import Undefined
-from fairhead.metrics.table import shares
-from fairhead.report.wording import key_of
+from fairhead.metrics.figures import GroupFigure, Intervals, Json, group_figure, ratios_to_highest
+from fairhead.metrics.intervals.measure import Undefined
+from fairhead.metrics.intervals.table import shares
+from fairhead.metrics.wording import key_of
 
 _NO_SCORES = Undefined("It takes scores, and the column holds decisions.")
 

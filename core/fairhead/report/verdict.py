@@ -10,11 +10,10 @@ from fairhead.common.population import Population
 from fairhead.metrics.confusion import constant_prediction, rates_of
 from fairhead.metrics.evaluation import NEED_NO_LABEL, Evaluation
 from fairhead.metrics.figures import Json
-from fairhead.metrics.margins import ONE_SIDED
-from fairhead.metrics.measure import Measure, Undefined
+from fairhead.metrics.intervals.margins import ONE_SIDED
+from fairhead.metrics.intervals.measure import Measure, Undefined
 from fairhead.metrics.sample_size import rows_to_settle
-from fairhead.notions import NOTIONS, Notion
-from fairhead.report.wording import (
+from fairhead.metrics.wording import (
     about,
     group_name,
     key_of,
@@ -24,6 +23,7 @@ from fairhead.report.wording import (
     written,
     written_limit,
 )
+from fairhead.notions import NOTIONS, Notion
 from fairhead.spec import JudgedSpec
 
 Side = Literal["min", "max"]

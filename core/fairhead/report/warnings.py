@@ -8,15 +8,15 @@ from fairhead.common.arrays import Ints, Mask
 from fairhead.common.errors import Notice
 from fairhead.common.population import UNKNOWN
 from fairhead.metrics.confusion import constant_prediction, rates_of
-from fairhead.metrics.contrasts import Ranges
 from fairhead.metrics.evaluation import Evaluation
-from fairhead.metrics.links import Units
-from fairhead.metrics.margins import ONE_SIDED, TWO_SIDED, bonferroni
-from fairhead.metrics.measure import Change, Measure, change
-from fairhead.metrics.table import Table, shares
+from fairhead.metrics.intervals.contrasts import Ranges
+from fairhead.metrics.intervals.links import Units
+from fairhead.metrics.intervals.margins import ONE_SIDED, TWO_SIDED, bonferroni
+from fairhead.metrics.intervals.measure import Change, Measure, change
+from fairhead.metrics.intervals.table import Table, shares
+from fairhead.metrics.wording import amount, attribute_name, group_name, listed, name_of, written
 from fairhead.notions import NOTIONS, rates
 from fairhead.report.sections import Pair
-from fairhead.report.wording import amount, attribute_name, group_name, listed, name_of, written
 from fairhead.spec import JobSpec
 
 

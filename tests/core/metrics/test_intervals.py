@@ -3,10 +3,10 @@ import pytest
 from scipy.stats import binomtest
 
 from benchmarks.coverage import CASES, KINDS, VERDICT_CASES, coverage, statuses
-from fairhead.metrics import contrasts
 from fairhead.metrics.evaluation import evaluate
-from fairhead.metrics.margins import TWO_SIDED
-from fairhead.metrics.measure import Change
+from fairhead.metrics.intervals import contrasts
+from fairhead.metrics.intervals.margins import TWO_SIDED
+from fairhead.metrics.intervals.measure import Change
 from fairhead.notions import NOTIONS
 from tests.core.metrics.people import in_cells, noisy_logits, population_of, with_recalls
 

@@ -10,8 +10,8 @@ from scipy.stats import binomtest
 from sklearn import metrics as sklearn
 
 from fairhead.metrics.evaluation import evaluate
-from fairhead.metrics.groups import group_figures, impact_ratios
-from fairhead.metrics.margins import TWO_SIDED, wilson
+from fairhead.metrics.figures import group_figures, impact_ratios
+from fairhead.metrics.intervals.margins import TWO_SIDED, wilson
 from fairhead.notions import NOTIONS
 from fairhead.spec import MetricName
 from tests.core.metrics.people import in_cells, noisy_logits, point_metrics, population_of

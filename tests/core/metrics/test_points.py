@@ -92,7 +92,7 @@ def test_rescaling_a_head_leaves_the_recourse_gap_alone():
 
 def test_metrics_load_without_heavy_libraries():
     code = (
-        "import sys; from fairhead.metrics import calibration, groups, points, sample_size;"
+        "import sys; from fairhead.metrics import calibration, figures, points, sample_size;"
         "print({'torch', 'pydantic', 'pyarrow', 'duckdb', 'scipy.stats'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -3,7 +3,7 @@ from statistics import fmean, stdev
 import pytest
 
 import fairhead
-from fairhead.report.markdown import comparison_markdown
+from fairhead.report.html.markdown import comparison_markdown
 from tests.core.made_up import QUICK_FDR, TABLE_SPEC, hiring, metric, warning_codes
 
 SURGICAL = [{"name": "surgical", "epochs": 1, "block": b} for b in ("block_1", "last_layer")]

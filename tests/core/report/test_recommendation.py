@@ -3,7 +3,7 @@ from statistics import fmean
 import pytest
 
 from fairhead.notions import NOTIONS
-from fairhead.report.recommendation import recommend
+from fairhead.report.comparison import recommend
 
 
 def contest(budget, notion="equalized_odds", objective="balanced_accuracy", **methods):

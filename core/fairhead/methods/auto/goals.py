@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from fairhead.methods.auto.soft_rates import RateEstimates
-from fairhead.metrics.margins import ONE_SIDED
+from fairhead.metrics.intervals.margins import ONE_SIDED
 from fairhead.notions import Notion
 
 _POWER = 0.8416

@@ -17,7 +17,7 @@ from fairhead.methods.auto.goals import attainable, excesses
 from fairhead.methods.auto.soft_rates import RateEstimates
 from fairhead.methods.context import Classifier, Fitted, Trial
 from fairhead.methods.search import score_candidates
-from fairhead.report.wording import name_of, written, written_limit
+from fairhead.metrics.wording import name_of, written, written_limit
 
 TRADE_OFFS = [Aim(fairness_weight=weight) for weight in (0.0, 0.2, 0.4, 0.7, 1.0, 2.0)]
 WITHIN_BUDGET = [Aim(budget_weight=weight) for weight in (30.0, 300.0)]

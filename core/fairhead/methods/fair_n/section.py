@@ -8,12 +8,11 @@ import torch
 from fairhead.common.population import UNKNOWN, Part
 from fairhead.methods.context import Classifier, FitContext
 from fairhead.methods.fair_n.input_space import boundary_distances, survives_attack
-from fairhead.metrics.figures import Json, figure, group_figure
-from fairhead.metrics.groups import GroupFigure
-from fairhead.metrics.links import Units
-from fairhead.metrics.measure import Undefined
-from fairhead.metrics.table import means, shares
-from fairhead.report.wording import key_of
+from fairhead.metrics.figures import GroupFigure, Json, figure, group_figure
+from fairhead.metrics.intervals.links import Units
+from fairhead.metrics.intervals.measure import Undefined
+from fairhead.metrics.intervals.table import means, shares
+from fairhead.metrics.wording import key_of
 from fairhead.training.network import Network
 
 ATTACK_SIZE = 0.1

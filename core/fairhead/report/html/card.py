@@ -2,12 +2,12 @@
 
 import yaml
 
+from fairhead.metrics.wording import INTERVAL, amount, interval
 from fairhead.report.html.glossary import METRICS
+from fairhead.report.html.markdown import escaped, fact_list
 from fairhead.report.html.subject import counting, subject
 from fairhead.report.html.summary import opening
 from fairhead.report.html.view import Json, ReportView, printable
-from fairhead.report.markdown import escaped, fact_list
-from fairhead.report.wording import INTERVAL, amount, interval
 
 _LIMITS = (
     "The figures hold for people like those in the test rows, and take the labels as true. They "

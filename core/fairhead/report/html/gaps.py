@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fairhead.metrics.wording import Unit, amount
 from fairhead.notions import NOTIONS, Notion
 from fairhead.notions.rates import Rate
 from fairhead.report.html.view import Json, ReportView, group_name, labelled_rows, quoted
-from fairhead.report.wording import Unit, amount
 
 
 @dataclass(frozen=True)

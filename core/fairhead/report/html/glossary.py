@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from fairhead.metrics.wording import Unit, title_of, unit_of
 from fairhead.notions import NOTIONS
-from fairhead.report.wording import Unit, title_of, unit_of
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from fairhead.common.errors import InputError
+from fairhead.metrics import wording
 from fairhead.metrics.evaluation import NEED_NO_LABEL
-from fairhead.report import wording
 from fairhead.report.html import POLICY
 from fairhead.report.html.charts import fitting, groups
 from fairhead.report.html.charts.canvas import drawing

@@ -5,7 +5,7 @@ import io
 import pyarrow as pa
 
 from fairhead.common.spreadsheet import write_csv
-from fairhead.metrics.margins import exact
+from fairhead.metrics.intervals.margins import exact
 from fairhead.report.html.view import Json, group_name
 
 FOUR_FIFTHS = 0.8

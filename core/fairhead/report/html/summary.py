@@ -2,12 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from fairhead.notions import NOTIONS
-from fairhead.report.html.gaps import extremes
-from fairhead.report.html.glossary import NOTION_TERMS
-from fairhead.report.html.subject import decision_rule, labelling, weighting
-from fairhead.report.html.view import Json, ReportView, quoted
-from fairhead.report.wording import (
+from fairhead.metrics.wording import (
     INTERVAL,
     amount,
     interval,
@@ -18,6 +13,11 @@ from fairhead.report.wording import (
     written,
     written_limit,
 )
+from fairhead.notions import NOTIONS
+from fairhead.report.html.gaps import extremes
+from fairhead.report.html.glossary import NOTION_TERMS
+from fairhead.report.html.subject import decision_rule, labelling, weighting
+from fairhead.report.html.view import Json, ReportView, quoted
 
 _VERDICTS = {
     "met": "The test rows confirm every check.",

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fairhead.notions import NOTIONS, Notion
-from fairhead.report.recommendation import RULED_OUT, recommend
+from fairhead.report.comparison import RULED_OUT, recommend
 
 Json = dict[str, Any]
 

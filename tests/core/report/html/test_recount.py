@@ -16,7 +16,7 @@ from fairhead.data.dataset import dataset_from_table
 from fairhead.pipeline.provenance import Identity
 from fairhead.pipeline.run import run_job
 from fairhead.planning.plan import Sources
-from fairhead.report.markdown import comparison_markdown
+from fairhead.report.html.markdown import comparison_markdown
 from fairhead.spec import parse_spec
 from tests.core.made_up import QUICK_FDR, TABLE_SPEC, hiring
 

@@ -16,8 +16,8 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from fairhead.metrics.wording import Unit
 from fairhead.report.html.view import printable
-from fairhead.report.wording import Unit
 
 WIDTH_INCHES = 7.2
 LINE_INCHES = 0.15

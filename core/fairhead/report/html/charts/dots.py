@@ -7,9 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from fairhead.metrics.wording import Unit
 from fairhead.report.html.charts.canvas import LINE_INCHES, MARKS, mark_in, new_figure, wrapped
 from fairhead.report.html.view import Json
-from fairhead.report.wording import Unit
 
 _FAINT = 0.35
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from matplotlib.ticker import MaxNLocator
 
+from fairhead.metrics.wording import INTERVAL, heading_of
 from fairhead.notions import NOTIONS
 from fairhead.report.html.charts.canvas import (
     BLUE,
@@ -18,7 +19,6 @@ from fairhead.report.html.charts.canvas import (
 from fairhead.report.html.charts.dots import Panel, dot_figure
 from fairhead.report.html.glossary import METRICS
 from fairhead.report.html.view import Json, ReportView
-from fairhead.report.wording import INTERVAL, heading_of
 
 _PARTS = {"baseline": "fit", "model": "test"}
 _PART_TITLES = {"baseline": "Rows that it was fitted on", "model": "Test rows"}

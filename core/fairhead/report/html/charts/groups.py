@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from fairhead.metrics.wording import INTERVAL, Unit, name_of
 from fairhead.report.html.charts.canvas import GREY, MARKS, MOST_ROWS, Chart, finish
 from fairhead.report.html.charts.dots import Panel, dot_figure, named_rows
 from fairhead.report.html.gaps import extremes
 from fairhead.report.html.view import Json, ReportView, group_name, labelled_rows, quoted
-from fairhead.report.wording import INTERVAL, Unit, name_of
 
 _PANELS_ACROSS = 3
 _MOST_CLASSES = 11

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtrit
 
-from fairhead.common.arrays import Floats
+from fairhead.common.arrays import Floats, Ints
 
 Real = Floats | float
 
@@ -22,6 +22,11 @@ def exact(value: float) -> float:
     """Undoes float error, so that 0.6 / 0.75 is 0.8, and keeps a bound that it lies exactly on."""
     short = round(float(value), 6)
     return (short if abs(short - value) < 1e-12 else float(value)) + 0.0
+
+
+def divide(numerator: Floats | Ints, denominator: Floats | Ints) -> Floats:
+    """NaN where the denominator is 0."""
+    return np.asarray(numerator / np.where(denominator == 0, np.nan, denominator))
 
 
 def bonferroni(z: float, comparisons: int) -> float:

@@ -7,9 +7,16 @@ import numpy as np
 from scipy.special import ndtr, stdtrit
 
 from fairhead.common.arrays import Floats, Ints, Mask
-from fairhead.metrics.confusion import divide
-from fairhead.metrics.links import RowLinks
-from fairhead.metrics.margins import Estimate, Real, combine, correlate, small_sample_factor, wilson
+from fairhead.metrics.intervals.links import RowLinks
+from fairhead.metrics.intervals.margins import (
+    Estimate,
+    Real,
+    combine,
+    correlate,
+    divide,
+    small_sample_factor,
+    wilson,
+)
 
 # Variances are padded as if by this many unseen rows. Two models that agree on a few rows then
 # do not look perfectly correlated, and a few like distances do not look free of spread.

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Protocol
 
-from fairhead.metrics.contrasts import Contrasts
-from fairhead.metrics.margins import Estimate, add, bonferroni, exact, times
+from fairhead.metrics.intervals.contrasts import Contrasts
+from fairhead.metrics.intervals.margins import Estimate, add, bonferroni, exact, times
 
 FEW_CONTRASTS = 4
 

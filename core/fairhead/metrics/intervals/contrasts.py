@@ -14,8 +14,15 @@ from typing import Self
 import numpy as np
 
 from fairhead.common.arrays import Floats, Ints, Mask
-from fairhead.metrics.margins import ONE_SIDED, Estimate, Real, bonferroni, combine, correlate
-from fairhead.metrics.table import Table
+from fairhead.metrics.intervals.margins import (
+    ONE_SIDED,
+    Estimate,
+    Real,
+    bonferroni,
+    combine,
+    correlate,
+)
+from fairhead.metrics.intervals.table import Table
 
 CONTRASTS_AT_ONCE = 20_000
 

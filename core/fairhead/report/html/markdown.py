@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from fairhead.metrics.wording import heading_of, number, unit_of, unit_of_change
 from fairhead.notions import NOTIONS
 from fairhead.report.html.subject import Fact, labelling, subject, weighting
 from fairhead.report.html.view import Json, ReportView, budget_mark, notes_on, printable
-from fairhead.report.wording import heading_of, number, unit_of, unit_of_change
 
 _LEGEND = (
     "Mean ± standard deviation over seeds, all on one split. Fit rows are those that each method "

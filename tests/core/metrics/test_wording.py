@@ -2,8 +2,8 @@ from typing import get_args
 
 import pytest
 
+from fairhead.metrics.wording import name_of, round_outward, written, written_limit
 from fairhead.report.html.glossary import METRICS
-from fairhead.report.wording import name_of, round_outward, written, written_limit
 from fairhead.spec.fairness import MetricName
 
 

@@ -1,0 +1,1 @@
+"""The statistics behind the confidence intervals. Nothing here knows a particular metric."""
