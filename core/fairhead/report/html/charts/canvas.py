@@ -70,7 +70,7 @@ def drawing() -> Iterator[None]:
 
 
 def new_figure(height: float) -> Figure:
-    return Figure((WIDTH_INCHES, height), links="constrained")
+    return Figure((WIDTH_INCHES, height), layout="constrained")
 
 
 def finish(figure: Figure, title: str, caption: str) -> Chart:
