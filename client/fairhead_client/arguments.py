@@ -1,4 +1,4 @@
-"""From what a caller gives to what a request holds: ids, options and a spec's JSON."""
+"""Converts a caller's ids, options and specs to the form that a request needs."""
 
 import csv
 import io
@@ -18,7 +18,7 @@ SpecOrDataset = Mapping[str, Any] | BaseModel | str | None
 
 
 class ReadOptions(TypedDict, total=False):
-    """A list or a mapping may also come as the text that the API takes."""
+    """The upload options. A list or a mapping may also be given as the text that the API takes."""
 
     columns: Iterable[str] | None
     header: bool | None
@@ -33,7 +33,7 @@ class ReadOptions(TypedDict, total=False):
 
 
 def id_of(resource: Resource | str) -> str:
-    """Escaping would not do: a server decodes `%2F` before it picks the route."""
+    """The id, checked for use in a path. Escaping is not enough, as servers decode `%2F` early."""
     text = resource.id if isinstance(resource, Resource) else resource
     if not isinstance(text, str) or not re.fullmatch(r"[A-Za-z0-9_-]+", text):
         hint = "Ids start with ds_, job_ or mdl_."
@@ -42,7 +42,7 @@ def id_of(resource: Resource | str) -> str:
 
 
 def as_query(options: ReadOptions, images: Dataset | str | None) -> dict[str, Any]:
-    """A list or a mapping becomes one line of CSV."""
+    """The options as query parameters. A list or a mapping becomes one line of CSV."""
     query: dict[str, Any] = {"images": None if images is None else id_of(images)}
     for name, value in options.items():
         if name not in ReadOptions.__annotations__:
@@ -69,7 +69,7 @@ def spec_json(spec: SpecOrDataset, fields: Mapping[str, Any]) -> bytes:
     if isinstance(spec, Dataset | str):
         spec = {"dataset": spec}
     elif isinstance(spec, BaseModel):
-        # Whole below the top, where a field that was never set may be a method's `name`.
+        # Only top-level unset fields are dropped. A method's `name` may be unset, yet needed.
         spec = spec.model_dump(mode="json", include=spec.model_fields_set)
     return json.dumps({**(spec or {}), **fields}, default=_plain).encode()
 

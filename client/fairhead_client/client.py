@@ -1,4 +1,4 @@
-"""The client: one method for each thing that the API does."""
+"""The client, with one method for each operation of the HTTP API."""
 
 import math
 import os
@@ -36,10 +36,21 @@ _GRACE_SECONDS = 5
 
 
 class Client:
-    """A Fairhead service at `url`, by default FAIRHEAD_URL, with the key in FAIRHEAD_API_KEY.
+    """A connection to a Fairhead service. Use it in a `with` block, or call `close`.
 
-    `timeout` is the longest silence within one request. A call that meets a broken connection or
-    a busy service is tried again for `retry_seconds`, and never creates anything twice.
+    Wherever a method takes a dataset, a job or a model, it accepts the object or its id. Any method
+    that calls the service can raise `FairheadError`, for example with the code `job_not_found`,
+    `invalid_key` or `unreachable`. Each method's `Raises` lists only its own further causes.
+
+    Args:
+        url: The service's address. By default `FAIRHEAD_URL`, or else http://127.0.0.1:8000.
+        api_key: By default `FAIRHEAD_API_KEY`.
+        timeout: How many seconds a request may go without any answer.
+        retry_seconds: How long to retry after a broken connection or a busy service. A retry never
+            creates anything twice.
+
+    Raises:
+        FairheadError: The address or the key is malformed.
     """
 
     def __init__(
@@ -57,6 +68,7 @@ class Client:
         self.url = self._connection.url
 
     def close(self) -> None:
+        """Closes the open connections."""
         self._connection.close()
 
     def __enter__(self) -> Self:
@@ -75,9 +87,23 @@ class Client:
         idempotency_key: str | None = None,
         **options: Unpack[ReadOptions],
     ) -> Dataset:
-        """Takes a path, a DataFrame, an Arrow table, a dict of columns or a list of dicts.
+        """Uploads a table or an archive of images.
 
-        With `images`, it is a new metadata table for that dataset's archive.
+        Args:
+            data: A file's path, a DataFrame, an Arrow table, a dict of columns or a list of dicts.
+            filename: The name to store. By default the file's own.
+            images: An image dataset, for whose archive `data` is a new metadata table.
+            on_progress: Called with the bytes sent so far and the total.
+            idempotency_key: Repeating a call with the same key returns the first call's result.
+            **options: Upload options, such as `encoding`, `skip_rows`, `skip_footer` and `missing`.
+
+        Returns:
+            The stored dataset, with its columns and any warnings.
+
+        Raises:
+            FairheadError: The data cannot be read as a dataset, or exceeds a limit.
+            OSError: The file cannot be opened.
+            TypeError: An option is unknown.
         """
         query, once = as_query(options, images), _once(idempotency_key)
         with open_upload(data, filename, on_progress) as file:
@@ -95,38 +121,111 @@ class Client:
         idempotency_key: str | None = None,
         **options: Unpack[ReadOptions],
     ) -> Dataset:
-        """Like `upload`, for a file that the service reads from storage itself."""
+        """Creates a dataset from a file that the service reads from storage itself.
+
+        Args:
+            url: An `s3://` or `file:///` URL under one of the project's allowed prefixes.
+            images: An image dataset, for whose archive the file is a new metadata table.
+            idempotency_key: Repeating a call with the same key returns the first call's result.
+            **options: Upload options, as for `upload`.
+
+        Returns:
+            The stored dataset.
+
+        Raises:
+            FairheadError: The URL is not allowed, or the file is missing or cannot be read.
+            TypeError: An option is unknown.
+        """
         query, once = {"url": url, **as_query(options, images)}, _once(idempotency_key)
         return self._connection.call(Dataset, "POST", "/v1/datasets", params=query, headers=once)
 
     def datasets(self) -> Iterator[Dataset]:
-        """Newest first, like jobs and models. Pages are fetched as they are needed."""
+        """Lists the project's datasets.
+
+        Yields:
+            Each dataset, newest first. Pages are fetched as they are needed.
+        """
         return self._connection.pages(Page[Dataset], "/v1/datasets")
 
     def dataset(self, dataset: Dataset | str) -> Dataset:
+        """Fetches a dataset.
+
+        Args:
+            dataset: The dataset or its id.
+
+        Returns:
+            Its description, with the type and counts of each column.
+        """
         return self._connection.call(Dataset, "GET", f"/v1/datasets/{id_of(dataset)}")
 
     def delete_dataset(self, dataset: Dataset | str) -> None:
+        """Deletes a dataset, its caches and its jobs' predictions. Reports and models are kept.
+
+        Args:
+            dataset: The dataset or its id.
+
+        Raises:
+            FairheadError: A queued or running job needs it (`dataset_in_use`).
+        """
         self._connection.delete(f"/v1/datasets/{id_of(dataset)}")
 
     def create_job(
         self, spec: SpecOrDataset = None, /, *, idempotency_key: str | None = None, **fields: Any
     ) -> Job:
-        """Takes a dataset, or a spec as a dict or an object. Keywords set the spec's fields."""
+        """Submits a job, without waiting for it to run.
+
+        Args:
+            spec: A dataset, or a spec as a dict or a `fairhead.JobSpec`.
+            idempotency_key: Repeating a call with the same key returns the first call's result.
+            **fields: Fields of the spec, such as `label`. They override those in `spec`.
+
+        Returns:
+            The new job. Pass it to `wait`.
+
+        Raises:
+            FairheadError: The spec is invalid or does not fit the data, or a limit is reached.
+        """
         headers, body = _JSON | _once(idempotency_key), spec_json(spec, fields)
         return self._connection.call(Job, "POST", "/v1/jobs", headers=headers, content=body)
 
     def dry_run(self, spec: SpecOrDataset = None, /, **fields: Any) -> DryRun:
-        """Only checks what `create_job` would take, and counts the rows."""
+        """Checks a job as `create_job` would, without starting it.
+
+        Args:
+            spec: A dataset, or a spec as a dict or a `fairhead.JobSpec`.
+            **fields: Fields of the spec. They override those in `spec`.
+
+        Returns:
+            The spec with its defaults filled in, any warnings, and the row counts of the groups.
+
+        Raises:
+            FairheadError: The spec is invalid, or does not fit the data.
+        """
         query, body = {"dry_run": True}, spec_json(spec, fields)
         return self._connection.call(
             DryRun, "POST", "/v1/jobs", params=query, headers=_JSON, content=body
         )
 
     def jobs(self, status: str | None = None) -> Iterator[Job]:
+        """Lists the project's jobs.
+
+        Args:
+            status: Lists only the jobs with this status, such as `running`.
+
+        Yields:
+            Each job, newest first.
+        """
         return self._connection.pages(Page[Job], "/v1/jobs", status=status)
 
     def job(self, job: Job | str) -> Job:
+        """Fetches a job.
+
+        Args:
+            job: The job or its id.
+
+        Returns:
+            Its current state.
+        """
         return self._connection.call(Job, "GET", _job_path(job))
 
     def wait(
@@ -136,7 +235,20 @@ class Client:
         *,
         on_progress: Callable[[Job], None] | None = None,
     ) -> Job:
-        """Returns the job once it has succeeded. `on_progress` sees it twice a second."""
+        """Waits for a job to succeed.
+
+        Args:
+            job: The job or its id.
+            timeout: The most seconds to wait. By default there is no limit.
+            on_progress: Called with the job's current state about twice a second.
+
+        Returns:
+            The finished job.
+
+        Raises:
+            JobFailedError: The job failed or was cancelled.
+            WaitTimeoutError: The timeout passed. The job is not cancelled.
+        """
         end = time.monotonic() + (math.inf if timeout is None else timeout)
         step = _PROGRESS_SECONDS if on_progress else self._hold_seconds
         while True:
@@ -154,7 +266,16 @@ class Client:
                 raise WaitTimeoutError(job)
 
     def events(self, job: Job | str, *, after: int = 0, follow: bool = True) -> Iterator[Event]:
-        """Each event once, oldest first, until the job ends. Without `follow`, those so far."""
+        """Streams a job's events, and reconnects if the connection breaks.
+
+        Args:
+            job: The job or its id.
+            after: Skips the events up to and including this id.
+            follow: Whether to go on until the job ends, or to stop after the events so far.
+
+        Yields:
+            Each event once, oldest first.
+        """
         path = f"{_job_path(job)}/events"
         while follow:
             for event in self._connection.event_stream(path, after):
@@ -166,17 +287,63 @@ class Client:
         yield from self._connection.pages(Page[Event], path, after=after)
 
     def cancel(self, job: Job | str) -> Job:
+        """Cancels a queued or running job.
+
+        Args:
+            job: The job or its id.
+
+        Returns:
+            The job. If its worker has not stopped yet, it only has `cancel_requested` set.
+
+        Raises:
+            FairheadError: The job has already succeeded or failed (`job_finished`).
+        """
         return self._connection.call(Job, "POST", f"{_job_path(job)}/cancel")
 
     def report(self, job: Job | str) -> Report:
+        """Fetches a job's report.
+
+        Args:
+            job: The job or its id.
+
+        Returns:
+            The report. Its `as_dict()` gives the JSON.
+
+        Raises:
+            FairheadError: The job has not finished, or has failed or been cancelled.
+        """
         return self._connection.call(Report, "GET", f"{_job_path(job)}/report")
 
     def download_report(self, job: Job | str, path: AnyPath) -> Path:
-        """Saves it as one HTML file."""
+        """Saves a job's report as one HTML file.
+
+        Args:
+            job: The job or its id.
+            path: The file to write. It is replaced only once the download is complete.
+
+        Returns:
+            The file's path.
+
+        Raises:
+            FairheadError: The job has not succeeded, or is a `predict` job.
+            OSError: The file cannot be written.
+        """
         return self._connection.download(f"{_job_path(job)}/report.html", Path(path))
 
     def predictions(self, job: Job | str) -> "pa.Table":
-        """A row for each of the dataset's. Labels and ids have the types that they came with."""
+        """Fetches a job's predictions.
+
+        Args:
+            job: The job or its id.
+
+        Returns:
+            An Arrow table with a row for each row of the job's datasets. Labels and ids have their
+            original types.
+
+        Raises:
+            FairheadError: The job has not succeeded or makes no predictions, or its dataset has
+                been deleted.
+        """
         from fairhead_client.predictions import read_predictions
 
         with TemporaryDirectory() as folder:
@@ -191,10 +358,30 @@ class Client:
             return read_predictions(path, self.report(job).classes, id_type)
 
     def download_predictions(self, job: Job | str, path: AnyPath) -> Path:
-        """Saves them as CSV."""
+        """Saves a job's predictions as CSV.
+
+        Args:
+            job: The job or its id.
+            path: The file to write. It is replaced only once the download is complete.
+
+        Returns:
+            The file's path.
+
+        Raises:
+            FairheadError: For the same causes as `predictions`.
+            OSError: The file cannot be written.
+        """
         return self._connection.download(f"{_job_path(job)}/predictions", Path(path))
 
     def delete_job(self, job: Job | str) -> None:
+        """Deletes a finished job with its events, report and predictions. Its model is kept.
+
+        Args:
+            job: The job or its id.
+
+        Raises:
+            FairheadError: The job is still queued or running (`job_not_finished`).
+        """
         self._connection.delete(_job_path(job))
 
     def import_model(
@@ -207,7 +394,22 @@ class Client:
         idempotency_key: str | None = None,
         **fields: Any,
     ) -> Model:
-        """Takes a bundle, or safetensors weights with their description as a dict or keywords."""
+        """Uploads a Fairhead bundle, or the safetensors weights of your own network.
+
+        Args:
+            path: The file to upload.
+            description: For weights, their `library`, `architecture`, `classes` and preprocessing.
+            on_progress: Called with the bytes sent so far and the total.
+            idempotency_key: Repeating a call with the same key returns the first call's result.
+            **fields: Fields of the description. They override those in `description`.
+
+        Returns:
+            The stored model.
+
+        Raises:
+            FairheadError: The file is not a usable model, or does not match its description.
+            OSError: The file cannot be opened.
+        """
         form, once = as_form({**(description or {}), **fields}), _once(idempotency_key)
         with open_upload(Path(path), None, on_progress) as file:
             files = {"file": (file.name, file, _BYTES["Content-Type"])}
@@ -216,19 +418,55 @@ class Client:
             )
 
     def models(self) -> Iterator[Model]:
+        """Lists the project's models.
+
+        Yields:
+            Each model, newest first.
+        """
         return self._connection.pages(Page[Model], "/v1/models")
 
     def model(self, model: Model | Job | str) -> Model:
-        """Like `download`, it also takes the job that made the model."""
+        """Fetches a stored model's description.
+
+        Args:
+            model: The model, the job that made it, or the id of either.
+
+        Returns:
+            The description. Use `download` for the weights.
+
+        Raises:
+            FairheadError: The job has made no model (`no_model`).
+        """
         return self._connection.call(Model, "GET", self._model_path(model))
 
     def download(self, model: Model | Job | str, path: AnyPath, format: str = "bundle") -> Path:
-        """Saves a `bundle`, `onnx` or `safetensors`. The path changes only once all has come."""
+        """Saves a stored model to a file.
+
+        Args:
+            model: The model, the job that made it, or the id of either.
+            path: The file to write. It is replaced only once the download is complete.
+            format: `bundle`, `onnx` or `safetensors`.
+
+        Returns:
+            The file's path.
+
+        Raises:
+            FairheadError: The job has made no model, or the model cannot take this format.
+            OSError: The file cannot be written.
+        """
         return self._connection.download(
             f"{self._model_path(model)}/download", Path(path), format=format
         )
 
     def delete_model(self, model: Model | str) -> None:
+        """Deletes a stored model.
+
+        Args:
+            model: The model or its id.
+
+        Raises:
+            FairheadError: A queued or running job needs it (`model_in_use`).
+        """
         self._connection.delete(f"/v1/models/{id_of(model)}")
 
     def _model_path(self, model: Model | Job | str) -> str:
@@ -247,5 +485,5 @@ def _job_path(job: Job | str) -> str:
 
 
 def _once(key: str | None) -> dict[str, str]:
-    """One key for all attempts of a call."""
+    """The idempotency header. All attempts of one call share it, so a retry creates nothing new."""
     return {"Idempotency-Key": header_value(key, "idempotency_key") if key else str(uuid.uuid4())}

@@ -1,4 +1,4 @@
-"""HTTP with the service: problems become exceptions, and passing faults are tried again."""
+"""HTTP requests to the service. Errors become exceptions, and transient ones are retried."""
 
 import math
 import re
@@ -33,7 +33,7 @@ _BACK_OFF = wait_random_exponential(multiplier=0.2, min=0.05, max=5)
 
 
 class TransientError(FairheadError):
-    """A fault that the same request may not meet again."""
+    """An error that may go away if the request is repeated."""
 
     retry_after = 0.0
 
@@ -77,7 +77,7 @@ class Connection:
             query["after"] = page.data[-1].as_dict()["id"]
 
     def event_stream(self, path: str, after: int) -> Iterator[Event]:
-        """The events of one stream, for as long as it holds."""
+        """Yields the events of one stream, until it ends or the connection breaks."""
         headers = {"Accept": "text/event-stream", "Last-Event-ID": str(after)}
         stack = ExitStack()
         response = self.with_retries(
@@ -98,7 +98,7 @@ class Connection:
         return target
 
     def delete(self, path: str) -> None:
-        """Not finding it is a success, if an attempt whose answer was lost may have erased it."""
+        """A 404 counts as success if an earlier attempt, whose answer was lost, may have worked."""
         answer_was_lost = False
 
         def attempt() -> None:
@@ -115,7 +115,7 @@ class Connection:
         self.with_retries(attempt)
 
     def with_retries(self, attempt: Callable[[], T], deadline: float = math.inf) -> T:
-        """Repeats it through passing faults, for `retry_seconds` from the first."""
+        """Retries transient errors for `retry_seconds` after the first one, or until `deadline`."""
         failing_since = math.inf
 
         def should_stop(state: RetryCallState) -> bool:
@@ -123,7 +123,7 @@ class Connection:
             failing_since = min(failing_since, time.monotonic())
             allowed = self._retry_seconds
             if not self._has_answered and isinstance(_fault(state).__cause__, httpx.ConnectError):
-                # More likely a wrong address than a restart.
+                # A service that has never answered more likely has another address.
                 allowed = min(allowed, _FIRST_CONTACT_SECONDS)
             next_try = time.monotonic() + state.upcoming_sleep
             return next_try > min(failing_since + allowed, deadline)
@@ -145,7 +145,7 @@ class Connection:
         params: Mapping[str, Any] | None = None,
         **request: Any,
     ) -> Iterator[httpx.Response]:
-        """One attempt. It gives a successful response, whose body is still to be read."""
+        """Makes one attempt, and yields a successful response whose body has not been read."""
         seconds = max(min(self._timeout, deadline - time.monotonic()), 0.001)
         prepared = self._http.build_request(
             method,
@@ -178,7 +178,7 @@ class Connection:
         try:
             problem = Problem.model_validate_json(response.read())
         except ValidationError:
-            # A gateway's own page.
+            # The error page came from a proxy, not from Fairhead.
             target = f", to {response.headers['location']}" if response.is_redirect else ""
             stated = self._unexpected(f"{status} {response.reason_phrase}{target}")
             problem = Problem(code=stated.code, detail=stated.detail, hint=stated.hint)

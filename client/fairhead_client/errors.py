@@ -1,4 +1,4 @@
-"""What the client raises."""
+"""The client's exceptions."""
 
 from collections.abc import Sequence
 
@@ -6,10 +6,15 @@ from fairhead_client.results import Fault, Job
 
 
 class FairheadError(Exception):
-    """A problem that the service stated, or that kept it from being asked.
+    """The service refused a request, or the request could not be made.
 
-    `code` is stable, `field` is the dotted path at fault, and `hint` says what to do. `status` is
-    the HTTP status if there was one, and `errors` lists each fault of a request that had several.
+    Attributes:
+        code: A stable name for the cause, such as `unknown_column` or `unreachable`.
+        detail: What is wrong, in words.
+        field: The dotted path of the field at fault, or None.
+        hint: What to do about it, or None.
+        status: The HTTP status, or None if there was no response.
+        errors: Each fault of a request that did not fit the schema.
     """
 
     def __init__(
@@ -21,7 +26,7 @@ class FairheadError(Exception):
         status: int | None = None,
         errors: Sequence[Fault] = (),
     ) -> None:
-        # Pickling, as between processes, calls the class with these.
+        # Unpickling, for example from another process, calls the class with these arguments.
         super().__init__(code, detail)
         self.code = code
         self.detail = detail
@@ -35,7 +40,11 @@ class FairheadError(Exception):
 
 
 class JobFailedError(FairheadError):
-    """The job ended without results. The code is its cause's, or `job_cancelled`."""
+    """The job failed or was cancelled. `code` is the code of its error, or `job_cancelled`.
+
+    Attributes:
+        job: The job as it ended.
+    """
 
     def __init__(self, job: Job) -> None:
         if cause := job.error:
@@ -48,7 +57,11 @@ class JobFailedError(FairheadError):
 
 
 class WaitTimeoutError(FairheadError):
-    """The wait is over, and the job goes on."""
+    """`Client.wait` timed out. The job has not been cancelled.
+
+    Attributes:
+        job: The job as it was last seen.
+    """
 
     def __init__(self, job: Job) -> None:
         detail = f"The job {job.id} is still {job.status}."

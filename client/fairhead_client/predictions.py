@@ -1,4 +1,4 @@
-"""A job's predictions, from CSV back to the values that they were."""
+"""Reads a job's predictions from CSV, restoring the original types of labels and ids."""
 
 import csv
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""The API's answers. Statuses and kinds are plain text, as a later service may have more."""
+"""The API's responses. Statuses and kinds are plain strings, as a newer service may have more."""
 
 from datetime import datetime
 from typing import Any, Generic, TypeVar
@@ -11,17 +11,21 @@ Item = TypeVar("Item")
 
 
 class Result(BaseModel):
-    """Fields that a later service adds are kept, and read as attributes like the others."""
+    """A response. Fields that a newer service adds are kept, and can be read as attributes."""
 
     model_config = ConfigDict(extra="allow", frozen=True)
 
     def as_dict(self) -> dict[str, Any]:
-        """The JSON that the service sent."""
+        """Converts the response back to plain data.
+
+        Returns:
+            The JSON that the service sent.
+        """
         return self.model_dump(mode="json", exclude_unset=True)
 
 
 class Resource(Result):
-    """Wherever the client takes an id, it takes one of these too."""
+    """A stored record. The client accepts one wherever it takes an id."""
 
     id: str
     created_at: datetime
@@ -75,6 +79,8 @@ class MissingImages(Result):
 
 
 class Dataset(Resource):
+    """An uploaded table or archive of images, with a profile of its `columns`."""
+
     status: str
     kind: str
     filename: str
@@ -90,12 +96,18 @@ class Dataset(Resource):
 class Progress(Result):
     stage: str | None
     fraction: float
-    """Of the whole job. It starts again with each attempt."""
+    """How much of the whole job is done. It starts again from 0 with each attempt."""
     seconds_left: float | None
-    """Of this stage."""
+    """The estimated time left in this stage."""
 
 
 class Job(Resource):
+    """A job's state at the moment when it was fetched.
+
+    `status` is `queued`, `running`, `succeeded`, `failed` or `cancelled`. A job that succeeded may
+    have a `verdict` and the id of a `model`, and one that failed has an `error`.
+    """
+
     status: str
     progress: Progress
     error: Fault | None
@@ -133,6 +145,8 @@ class ConfirmableBudget(Result):
 
 
 class DryRun(Result):
+    """What a job would do: its full `spec`, its `warnings`, and the rows of its `groups`."""
+
     spec: dict[str, Any]
     warnings: list[Notice]
     rows: dict[str, int] = {}
@@ -143,6 +157,8 @@ class DryRun(Result):
 
 
 class Event(Result):
+    """One step of a job. Its `type` is `status`, `stage` or `figures`."""
+
     id: int
     type: str
     created_at: datetime
@@ -155,6 +171,8 @@ class Event(Result):
 
 
 class Model(Resource):
+    """A stored model. `job` is the id of the job that made it, or None if it was uploaded."""
+
     job: str | None
     kind: str
     label: str | None

@@ -1,4 +1,4 @@
-"""Files on their way to and from the service, a piece at a time."""
+"""Streams files to and from the service."""
 
 import os
 import secrets
@@ -21,7 +21,7 @@ _CHUNK_BYTES = 2**20
 
 
 class Upload:
-    """A file that says how much of it has been read."""
+    """A file that reports its progress as it is read."""
 
     def __init__(self, name: str, file: IO[bytes], on_progress: OnBytes | None) -> None:
         # A name from the file system need not be valid UTF-8.
@@ -59,7 +59,7 @@ class Chunks:
 
 @contextmanager
 def open_upload(data: Any, name: str | None, on_progress: OnBytes | None) -> Iterator[Upload]:
-    """From a path, or from a table in memory."""
+    """Opens a path for upload. A table in memory is first written to a temporary Parquet file."""
     if not isinstance(data, str | os.PathLike):
         with TemporaryFile() as parquet:
             _write_parquet(data, parquet)
@@ -78,7 +78,7 @@ def open_upload(data: Any, name: str | None, on_progress: OnBytes | None) -> Ite
 
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """A file that takes the path's place when it is whole, and otherwise leaves no trace."""
+    """Yields a temporary file that replaces `path` on success, and is removed on failure."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.parent / f".{secrets.token_hex(8)}.part"
     try:

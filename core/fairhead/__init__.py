@@ -1,4 +1,7 @@
-"""Fair fine-tuning. Names load on first use, so that importing the package does not load torch."""
+"""Fair fine-tuning as a library. Start with `finetune`, `audit` or `load`.
+
+Each name is imported on first use, so that importing the package does not load torch.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

@@ -27,11 +27,25 @@ def finetune(
     on_progress: OnProgress | None = None,
     **spec: Any,
 ) -> Result:
-    """Runs a job on a file's path or an in-memory table. The other keywords are the spec's fields.
+    """Trains a fair classifier in this process, and evaluates it on held-out rows.
 
-    `datasets` holds the further data that `split` names, and `backbone.model` is a bundle's path.
-    `read` holds the upload options, such as `encoding` and `missing`.
-    With a `cache` folder, a later call reuses this one's pretraining and features.
+    Args:
+        data: The path of a table or of an archive of images, a DataFrame, an Arrow table, a dict of
+            columns or a list of dicts.
+        datasets: Further data, under the names that `split.validation` and `split.test` use.
+        read: Upload options for every dataset, such as `{"missing": ["-999"]}`.
+        cache: A folder that keeps the pretrained backbone and its features for later calls.
+        device: `cpu`, `cuda`, `cuda:N`, or `auto` for a GPU if there is one.
+        on_progress: Called often with the `stage` and `fraction`. An error in it stops the job.
+        **spec: The fields of `JobSpec`. `label` and `sensitive` are required, and `backbone.model`
+            is a bundle's path.
+
+    Returns:
+        The model, its report, and its predictions for every row.
+
+    Raises:
+        InputError: The data cannot be read, or the spec does not fit it.
+        pydantic.ValidationError: The spec or `read` has an unknown field or an invalid value.
     """
     job = JobSpec.model_validate({"dataset": "data", **spec})
     return _run(job, {**(datasets or {}), job.dataset: data}, read, cache, device, on_progress)
@@ -40,7 +54,22 @@ def finetune(
 def audit(
     data: Any, *, read: Mapping[str, Any] | None = None, device: str = "auto", **spec: Any
 ) -> dict[str, Any]:
-    """The report on a bundle, whose path is `model`, or on the data's `prediction_column`."""
+    """Measures the fairness of a saved model, or of a column of decisions, on every row.
+
+    Args:
+        data: The rows, in any form that `finetune` takes.
+        read: Upload options, as for `finetune`.
+        device: Where to run the model, as for `finetune`.
+        **spec: The fields of an audit. It needs `sensitive`, and either `model` (a bundle's path)
+            or `prediction_column`. Without `label`, it gives only the figures that need none.
+
+    Returns:
+        The report, as a dict.
+
+    Raises:
+        InputError: The data or the bundle cannot be read, or the spec does not fit them.
+        pydantic.ValidationError: The spec or `read` has an unknown field or an invalid value.
+    """
     if isinstance(spec.get("model"), PathLike):
         spec["model"] = fspath(spec["model"])
     job = AuditSpec.model_validate({"kind": "audit", "dataset": "data", **spec})
@@ -48,7 +77,21 @@ def audit(
 
 
 def compare(data: Any, *, methods: list[Any], **options: Any) -> dict[str, Any]:
-    """The report of a `compare` job. Takes `notions`, `seeds`, `search` and all of `finetune`."""
+    """Runs several methods on the same split and features, and says which did best.
+
+    Args:
+        data: The rows, in any form that `finetune` takes.
+        methods: Each is a method's name, or a dict with its `name` and settings.
+        **options: The comparison's `notions`, `seeds` and `search`, and any argument of `finetune`
+            except `method` and `require`.
+
+    Returns:
+        The report, as a dict with `comparison` and `recommendations`. No model is kept.
+
+    Raises:
+        InputError: The data cannot be read, or the spec does not fit it.
+        pydantic.ValidationError: The spec has an unknown field or an invalid value.
+    """
     names = ("notions", "seeds", "search")
     comparison = {"methods": methods, **{n: options.pop(n) for n in names if n in options}}
     return finetune(data, kind="compare", compare=comparison, **options).report

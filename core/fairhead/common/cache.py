@@ -1,4 +1,4 @@
-"""Files that are slow to make, named by a hash of all that determines them."""
+"""A cache of files that are slow to make, each named by a hash of all its inputs."""
 
 import hashlib
 import json
@@ -17,7 +17,7 @@ RECIPE_VERSION = 2
 
 
 class Cache:
-    """Ask it for every path, since a subclass may have to fetch the file first."""
+    """A folder of cached files. Get every path from it, as a subclass may first fetch the file."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -31,7 +31,7 @@ class Cache:
         return self.folder / file_name
 
     def names(self, start: str) -> list[str]:
-        """Of the finished files whose name starts so."""
+        """The names of the finished files that begin with `start`."""
         return sorted(path.name for path in self.folder.glob(f"{start}*"))
 
 
@@ -49,7 +49,7 @@ def _describe(value: Any) -> object:
 
 @contextmanager
 def writing(path: Path) -> Iterator[Path]:
-    """A draft that takes the place of `path` once it is whole, so no reader sees half a file."""
+    """Yields a temporary path that atomically replaces `path`, so no reader sees half a file."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid4().hex}{path.suffix}")
     try:

@@ -1,4 +1,4 @@
-"""The errors and warnings that Fairhead gives about what it was given."""
+"""Errors and warnings about a user's data, spec or model."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -6,10 +6,13 @@ from difflib import get_close_matches
 
 
 class InputError(ValueError):
-    """Data, a spec or a bundle that cannot work. Trying again unchanged fails again.
+    """The data, the spec or a bundle cannot be used. Retrying without a change will fail again.
 
-    `code` is stable, `field` is the dotted path of the spec field at fault, and `hint` says what
-    to do about it.
+    Attributes:
+        code: A stable name for the cause, such as `unknown_column`.
+        message: What is wrong, in words.
+        field: The dotted path of the spec field or upload option at fault, or None.
+        hint: What to do about it, or None.
     """
 
     def __init__(
@@ -33,7 +36,7 @@ def suggest(wanted: str, choices: Iterable[str], most: int = 12) -> str:
 
 
 class InputWarning(UserWarning):
-    """A model has scored inputs that it may have misread, such as categories that are new to it."""
+    """A model may have misread some inputs, such as categories that it did not see in training."""
 
 
 @dataclass(frozen=True)

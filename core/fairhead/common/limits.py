@@ -1,4 +1,4 @@
-"""What one upload or job may ask of a machine. The service reads these from its settings."""
+"""Limits on the size of one upload or job. The service reads them from its settings."""
 
 from pathlib import Path
 
@@ -16,9 +16,9 @@ class Limits(BaseModel):
     max_classes: PositiveInt = 100
     max_fits: PositiveInt = 100_000
     allowed_pretrained: str | None = None
-    """Patterns, between commas, of the timm names whose weights a job may use. Unset: any."""
+    """Comma-separated patterns for the timm names whose weights a job may use. None allows all."""
     pretrained_folder: Path | None = None
-    """Holds published weights, which are then never fetched."""
+    """A folder of pretrained weights. If it is set, none are downloaded."""
 
 
 DEFAULT_LIMITS = Limits()

@@ -1,4 +1,7 @@
-"""Who is in a job's rows: their labels, groups and parts, as plain arrays."""
+"""The labels, groups and split of a job's rows, as plain arrays.
+
+A cell is the rows of one group that have one label.
+"""
 
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -21,17 +24,17 @@ class Part(IntEnum):
     TEST = 2
     UNLABELLED = 3
     SKIPPED = 4
-    """Its image cannot be read."""
+    """The row's image cannot be read."""
 
 
 @dataclass(frozen=True)
 class CellSizes:
-    """Rows by group and label, and how many a rate must rest on to be compared."""
+    """Row counts by group and label, and the fewest rows that a rate needs to be compared."""
 
     rows: Floats
     minimum: int
     compared_without_label: Mask | None = None
-    """The groups that are compared in figures that need no label, where unlabelled rows count."""
+    """The groups that are large enough for label-free figures, counting unlabelled rows too."""
 
     @property
     def decision_groups(self) -> Mask:
@@ -49,11 +52,11 @@ class Grouping:
     codes: Ints
     """Each row's index into `keys`, or `UNKNOWN`."""
     judged: CellSizes
-    """Counted in the whole dataset. Decides what enters the headline gaps."""
+    """Counts in the whole dataset. They decide which cells enter the report's headline gaps."""
     constrained: CellSizes
-    """Decides what enters constraints. Equals `judged` for a split that is stratified by label;
-    otherwise it is scaled up from the rows outside the test part, whose labels must not steer
-    training."""
+    """The counts that decide which cells are constrained in training. They equal `judged` if the
+    split is stratified by label. Otherwise they are scaled up from the train and validation rows,
+    so that test labels cannot affect training."""
     sizeable: Mask | None = None
     """The groups with at least 2% of the rows."""
 
@@ -75,7 +78,7 @@ class Population:
     """Each row's index into `classes`, or `UNKNOWN`."""
     parts: Ints
     clusters: Ints | None
-    """Rows that share a code are not independent: one person, or identical images."""
+    """Rows that share a code are not independent, such as one person's rows, or copies."""
     grouping: Grouping
     """The intersection of the constrained attributes."""
     views: tuple[Grouping, ...] = ()
@@ -92,7 +95,7 @@ class Population:
 
     @property
     def counted_rows(self) -> Ints:
-        """The rows that any fit or figure rests on."""
+        """The rows that are used in any fit or figure."""
         return np.union1d(np.flatnonzero(self.labels != UNKNOWN), self.unlabelled_test)
 
     @property

@@ -8,12 +8,12 @@ from fairhead.common.population import UNKNOWN, Population, count_cells
 
 
 def given_weights(population: Population, rows: Ints) -> Floats:
-    """As the dataset has them, or ones. Every labelled row's is above 0."""
+    """The dataset's weights for these rows, or ones. A labelled row's weight is positive."""
     return np.ones(len(rows)) if population.weights is None else population.weights[rows]
 
 
 def weights_among(population: Population, rows: Ints) -> Floats:
-    """With a mean of 1, so that no other row's weight has a say in them."""
+    """These rows' weights, scaled to a mean of 1 without regard to any other row."""
     return relative(given_weights(population, rows))
 
 
@@ -26,17 +26,14 @@ def relative(weights: Floats) -> Floats:
 
 
 def effective_rows(totals: Floats, squares: Floats) -> Floats:
-    """How many equal rows are as precise as rows with these sums of weights and of their squares.
-
-    This is Kish's formula.
-    """
+    """Kish's effective sample size, from the sums of the weights and of their squares."""
     return np.asarray(totals * totals / np.where(squares > 0, squares, 1))
 
 
 def balanced_sample(population: Population, rows: Ints, seed: int) -> Ints:
-    """As many rows from each cell as the smallest constrained cell has.
+    """Draws as many rows from each cell as the smallest constrained cell has.
 
-    Smaller cells give what they have, and rows of no known group give nothing.
+    A smaller cell contributes all its rows. Rows of unknown group are left out.
     """
     grouping, class_count = population.grouping, len(population.classes)
     rows = rows[grouping.codes[rows] != UNKNOWN]
@@ -70,9 +67,9 @@ def deal_folds(population: Population, rows: Ints, count: int, seed: int) -> Int
 
 
 def training_weights(population: Population, rows: Ints, *, balanced: bool = False) -> Floats:
-    """One for each of the population's rows: a mean of 1 over `rows`, and 0 for the others.
+    """A weight for every row of the population, with a mean of 1 over `rows` and 0 elsewhere.
 
-    In a `balanced` sample the mean is 1 in every cell, or the weights would undo the balance.
+    With `balanced`, the mean is 1 in every cell, so that the weights do not undo the balance.
     """
     weights = np.zeros(len(population.labels))
     weights[rows] = weights_among(population, rows)
@@ -82,7 +79,7 @@ def training_weights(population: Population, rows: Ints, *, balanced: bool = Fal
 
 
 def mean_weights(population: Population, rows: Ints) -> Floats:
-    """Of these rows, laid out as by `cell_totals`. 1 for a cell that has none."""
+    """[1 + group, label]: the mean weight of these rows in each cell, or 1 if it has none."""
     counts = cell_totals(population, rows)
     totals = cell_totals(population, rows, weights_among(population, rows))
     return np.divide(totals, counts, out=np.ones_like(totals), where=counts > 0)

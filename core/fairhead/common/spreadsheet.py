@@ -1,4 +1,4 @@
-"""CSV in which users' text stays text when a spreadsheet opens it."""
+"""Writes CSV in which a spreadsheet cannot run users' text as a formula."""
 
 from typing import IO
 

@@ -1,4 +1,4 @@
-"""The unconstrained head that every report measures the fair one against."""
+"""The baseline: a head with no fairness constraint, which reports compare the fair one with."""
 
 from dataclasses import dataclass
 
@@ -16,7 +16,7 @@ class Baseline:
     head: Head
     """Fitted on train and validation rows."""
     train_only: Head
-    """Has not seen the validation rows, so a method that is scored on them may start from it."""
+    """Fitted on train rows only, as a start for methods that are scored on validation rows."""
 
 
 def fit_baseline(

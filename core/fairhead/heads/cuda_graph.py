@@ -10,7 +10,7 @@ _WARM_UP_STEPS = 3
 
 
 class CudaGraphStep:
-    """`step` must change its tensors in place, and read no value back. On a CPU it just runs."""
+    """Runs `step`, as a CUDA graph on a GPU. It must work in place and read nothing back."""
 
     def __init__(self, step: Callable[[], None], device: torch.device) -> None:
         self._step, self._device = step, device
@@ -32,7 +32,7 @@ class CudaGraphStep:
                 self._run = self._record(side)
 
     def _record(self, stream: torch.cuda.Stream) -> Callable[[], None]:
-        """Recording runs nothing, so if it fails the steps can go on one kernel at a time."""
+        """Recording does not run the step, so after a failure it is safe to go on without it."""
         graph = torch.cuda.CUDAGraph()
         try:
             with torch.cuda.graph(graph, stream=stream):

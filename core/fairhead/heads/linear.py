@@ -1,4 +1,4 @@
-"""A linear last layer, and its conversion to and from a team's own layout of outputs."""
+"""A linear last layer, and conversions to and from an uploaded network's order of outputs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ class Head:
         object.__setattr__(self, "bias", np.ascontiguousarray(self.bias, dtype=np.float32))
 
     def logits(self, features: Floats) -> Floats:
-        """Summed in float64, so that a row's answer does not depend on the rows beside it."""
+        """Computed in float64, so that a row's result does not depend on its batch."""
         weight = self.weight.T.astype(np.float64)
         logits = np.empty((len(features), len(self.bias)))
         for start in range(0, len(features), _CHUNK_ROWS):
@@ -33,7 +33,7 @@ class Head:
 
 
 def to_outputs(head: Head, outputs: Sequence[int]) -> Head:
-    """The rows of these classes. A single output is the log odds of its class against the other."""
+    """The head with only these classes, in this order. A single output gives its log odds."""
     weight, bias = head.weight[list(outputs)], head.bias[list(outputs)]
     if len(outputs) == 1:
         return Head(weight - head.weight[1 - outputs[0]], bias - head.bias[1 - outputs[0]])

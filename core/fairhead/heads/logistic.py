@@ -1,4 +1,7 @@
-"""L2-regularised logistic heads, solved to convergence in whitened coordinates."""
+"""L2-regularised logistic regression by L-BFGS, for many heads at once.
+
+A head is stored as `differences`: each class's weights minus those of the first class.
+"""
 
 import math
 from collections.abc import Callable
@@ -13,14 +16,14 @@ from fairhead.heads.linear import Head
 from fairhead.heads.stacked import head_from_differences
 
 _SCALE_FLOOR = 0.1
-"""Of the mean variance. Without it, a feature that is rarely on would be blown up into noise."""
+"""The share of the mean variance added to each, so that scaling does not inflate rare features."""
 _TYPICAL_CURVATURE = 0.15
-"""Of the logistic loss: p(1 - p) over the rows of a useful classifier."""
+"""The logistic loss's curvature p(1 - p), averaged over the rows of a useful classifier."""
 
 
 @dataclass(frozen=True)
 class Basis:
-    """Features centred, scaled and turned onto their principal axes, then a constant 1."""
+    """A PCA of the standardised features. Coordinates end with a constant 1, for the bias."""
 
     mean: Tensor
     axes: Tensor
@@ -42,7 +45,7 @@ class Basis:
         return pad((features - self.mean) @ self.axes, (0, 1), value=1.0)
 
     def step_sizes(self, l2: Tensor) -> Tensor:
-        """[head, 1, coordinate]: scales under which the loss curves alike in every direction."""
+        """[head, 1, coordinate]: a diagonal preconditioner, from the approximate curvature."""
         curvature = _TYPICAL_CURVATURE * self.variances + l2[:, None]
         return pad(curvature, (0, 1), value=_TYPICAL_CURVATURE).rsqrt()[:, None]
 
@@ -77,7 +80,7 @@ def cross_entropies(logits: Tensor, labels: Tensor) -> Tensor:
 
 
 def ridge(differences: Tensor, l2: Tensor) -> Tensor:
-    """Half the squared norm, the same whichever class comes first. The bias goes free."""
+    """The L2 penalty. It does not depend on the order of the classes, and excludes the bias."""
     weights = pad(differences[..., :-1], (0, 0, 1, 0))
     return l2 * (weights - weights.mean(1, keepdim=True)).square().sum((1, 2))
 
@@ -111,7 +114,7 @@ def minimise(
             best, lowest = point.detach(), value
         return value
 
-    # On a loss with kinks the line search can overshoot without bound, and never comes back.
+    # On a non-smooth loss the line search can diverge. The best point so far is then kept.
     with suppress(OverflowError):
         optimizer.step(evaluate)
     if lowest == math.inf:

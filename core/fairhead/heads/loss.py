@@ -43,7 +43,7 @@ class FairLoss:
         return loss + self.alpha * self.notion.penalty(means, self.cells)
 
     def gradient_of_differences(self, differences: Tensor) -> Tensor:
-        """For each class's logits less the first's: that class's gradient less the first's."""
+        """The gradient by logit, where both are given relative to the first class's."""
         if differences.shape[1] == 1 and (
             not self.notion or self.notion.statistic == "probability"
         ):
@@ -52,7 +52,7 @@ class FairLoss:
         return by_class[:, 1:] - by_class[:, :1]
 
     def _binary_gradient(self, log_odds: Tensor) -> Tensor:
-        """The same with a sigmoid, on half the values and in fewer passes over them."""
+        """A faster `gradient_of_differences` for two classes, which uses a sigmoid."""
         second = log_odds.sigmoid()
         gradient = (second - self.truth[1]).mul_(2 * self.row_weights)
         if self.notion is None:
@@ -70,7 +70,7 @@ class FairLoss:
             return torch.autograd.grad(penalty, means, self.alpha)[0]
 
     def gradient(self, logits: Tensor) -> Tensor:
-        """The gradient of `value`. Autograd only sees the few cell means, never the rows."""
+        """The gradient of `value`. For speed, autograd runs only on the few cell means."""
         outputs = Outputs(logits, self.truth, self.cells.favourable)
         if self.notion is None:
             return outputs.residuals * self.row_weights

@@ -26,7 +26,7 @@ class HeadSettings:
     epochs: int
     alpha: float = 0.0
     seed: int = 0
-    """Of the initial weights."""
+    """The seed of the initial weights."""
 
 
 def initial_weights(class_count: int, width: int, seed: int) -> Tensor:
@@ -70,10 +70,10 @@ def fit_stacked(
     grid: Sequence[HeadSettings],
     on_step: Callable[[float], None] = lambda done: None,
 ) -> list[Head]:
-    """One head for each of the grid's settings.
+    """Trains one head for each of the grid's settings.
 
-    With bfloat16 features only the two products are that coarse: weights and loss stay in the
-    precision of `class_weights`.
+    With bfloat16 features, only the two matrix products run in bfloat16. The weights and the loss
+    keep the precision of `class_weights`.
     """
     runs = {
         run: index for index, run in enumerate(dict.fromkeys(replace(s, epochs=0) for s in grid))
@@ -95,6 +95,6 @@ def fit_stacked(
 
 
 def head_from_differences(differences: Tensor) -> Head:
-    """From each class's weights less the first class's, with the bias as the last column."""
+    """Builds a head from weights relative to the first class's. The last column is the bias."""
     weights = torch.cat([torch.zeros_like(differences[:1]), differences]).cpu().numpy()
     return Head(weights[:, :-1], weights[:, -1])

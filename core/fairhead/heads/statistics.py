@@ -13,7 +13,7 @@ from fairhead.notions.base import Statistic
 
 
 class Outputs:
-    """Logits and what several terms of a loss derive from them."""
+    """A batch's logits, with cached quantities that several terms of a loss need."""
 
     def __init__(self, logits: Tensor, truth: Tensor, favourable: int | None) -> None:
         self.logits = logits
@@ -66,7 +66,7 @@ class Loss(RowStatistic):
 
 
 class Shortfall(RowStatistic):
-    """How far the favourable logit lies behind the largest, and whether it does."""
+    """Two channels: how far the favourable logit is below the largest, and whether it is."""
 
     def values(self, outputs: Outputs) -> Tensor:
         shortfall = outputs.lead_over_favourable.amax(1, keepdim=True)

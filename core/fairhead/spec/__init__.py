@@ -1,4 +1,4 @@
-"""The job spec: what a user may ask for, checked as far as it can be without the data."""
+"""The job spec, with all the validation that does not need the data."""
 
 from fairhead.backbones.settings import BackboneSpec
 from fairhead.spec.common import JudgedSpec, Spec

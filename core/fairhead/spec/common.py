@@ -14,18 +14,19 @@ class Spec(Schema):
     kind: str
     dataset: str
     id_column: str | None = None
-    """Names each row in the predictions, and keeps its part fixed as the data grows."""
+    """A column that identifies each row in the predictions. It also keeps a row in the same part
+    of the split as the data grows."""
     unreadable_images: Literal["refuse", "skip"] = "refuse"
     """`skip` leaves out the rows whose image is missing or damaged, and counts them."""
     priority: int = Field(0, ge=-100, le=100)
-    """Queued jobs start from the highest down."""
+    """Jobs with a higher priority start first."""
     queue: Literal["any", "cpu", "gpu"] = "any"
     """Which workers may take the job."""
     time_limit_seconds: float | None = Field(None, gt=0, le=10**8)
     """The job fails once its attempts together have run this long. The operator sets the default
-    and the most."""
+    and the maximum."""
     webhook: str | None = Field(None, max_length=2000)
-    """A URL that is told when the job ends."""
+    """A URL that gets a POST when the job ends."""
     metadata: dict[str, JsonValue] = {}
     """Kept with the job and otherwise unused."""
 
@@ -47,20 +48,20 @@ class JudgedSpec(Spec):
     label_map: dict[str, LabelValue] = {}
     """Label values to read as others, such as `{">50K.": ">50K"}`."""
     label_threshold: float | None = None
-    """Turns a numeric label into true, from this value up, and false."""
+    """Makes a numeric label true where it is at least this value, and false elsewhere."""
     positive: LabelValue | None = None
-    """The label value that counts as positive. Plain for 0/1, true/false and yes/no."""
+    """The label value that counts as positive. It is inferred for 0/1, true/false and yes/no."""
     favourable: LabelValue | None = None
     """The outcome that people want, for impact ratios and recourse. By default `positive`."""
     sensitive: list[str | SensitiveColumn] = Field(min_length=1, max_length=16)
-    """Several columns make intersections."""
+    """The columns that define the groups. With several, the groups are their intersections."""
     categorical: list[str] = []
     """Numeric columns whose values are codes."""
     sample_weight: str | None = None
     """A column that says how much each row counts, in training and in metrics."""
     fairness: Fairness = Fairness()
     require: dict[MetricName, Requirement] = {}
-    """Further checks on test rows, for the verdict."""
+    """Bounds on test metrics. The verdict checks them, but they do not affect training."""
 
     @property
     def attributes(self) -> list[SensitiveColumn]:

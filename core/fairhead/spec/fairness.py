@@ -39,12 +39,13 @@ NotionName = Annotated[
 class Fairness(Schema):
     notion: NotionName = "equalized_odds"
     max_gap: float | None = Field(None, gt=0, le=1)
-    """The budget of every notion but `max_min`."""
+    """The budget for every notion but `max_min`: the largest acceptable gap between groups."""
     min_accuracy: float | None = Field(None, gt=0, lt=1)
-    """The budget of `max_min`."""
+    """The budget for `max_min`: the lowest acceptable worst-group accuracy."""
     min_cell_rows: int | None = Field(None, ge=1, le=1_000_000_000)
-    """Smaller cells are listed, but left out of constraints and headline gaps. By default 150,
-    lowered as far as 10 until two groups qualify."""
+    """A cell (one group's rows with one label) with fewer rows than this is listed, but left out of
+    constraints and headline gaps. The default is 150, or as low as 10 if two groups need that to
+    qualify."""
     ignore_small_cells: bool = False
     """Let the verdict be `met` although cells were left out."""
 

@@ -1,4 +1,4 @@
-"""The kinds of job: `finetune` and `compare` train, and `predict` and `audit` do not."""
+"""The spec of each kind of job. `finetune` and `compare` train; `predict` and `audit` do not."""
 
 from typing import Annotated, Literal, Self
 
@@ -25,15 +25,21 @@ Seed = Annotated[int, Field(ge=0, lt=2**31)]
 class Comparison(Schema):
     methods: list[MethodSpec] = Field(min_length=1, max_length=32)
     notions: list[NotionName] | None = Field(None, min_length=1)
-    """By default the job's own notion."""
+    """The notions to compare under. By default only `fairness.notion`."""
     seeds: int = Field(5, ge=1, le=100)
-    """Trials per method and notion. They share the split, pretraining and features."""
+    """The number of runs of each method and notion. All share one split and one backbone."""
     search: Literal["once", "every_seed"] = "once"
     """`once` searches a grid with the first seed and repeats the winner, as Mao et al. do.
-    `every_seed` is slower, and its spreads include the luck of the search."""
+    `every_seed` is slower, and its standard deviations include the search's own variation."""
 
 
 class JobSpec(JudgedSpec):
+    """The spec of a `finetune` or `compare` job.
+
+    `dataset`, `label` and `sensitive` are required. An unknown field or an invalid value fails
+    validation, which in Python raises `pydantic.ValidationError`.
+    """
+
     kind: Literal["finetune", "compare"] = "finetune"
     label: str
     sensitive_as_input: bool = False
@@ -47,8 +53,8 @@ class JobSpec(JudgedSpec):
     """By default `balanced_accuracy`, but `accuracy` for `fair_n`, as it was published."""
     compare: Comparison | None = None
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    """Of training. `auto` is bfloat16 for images where the hardware has it. Features, the report
-    and the predictions are always computed in float32."""
+    """The precision of training. `auto` uses bfloat16 for images if the hardware supports it.
+    Features, the report and the predictions are always computed in float32."""
     seed: Seed = 0
 
     @property
@@ -72,7 +78,8 @@ class JobSpec(JudgedSpec):
     @model_validator(mode="after")
     def _default_objective(self) -> Self:
         if "objective" not in self.model_fields_set and self.compare is None:
-            # The model is frozen, and a default factory would add a second error to every first.
+            # The model is frozen. A default factory would report a second, spurious error
+            # whenever an earlier field is invalid.
             object.__setattr__(self, "objective", self.method.default_objective)
         return self
 
@@ -109,11 +116,11 @@ class AuditSpec(JudgedSpec):
     model: str | None = None
     """A stored model to judge on these rows."""
     prediction_column: str | None = None
-    """In place of `model`: a column of anyone's decisions or, with `threshold`, scores."""
+    """A column of decisions to audit in place of `model`, or of scores if `threshold` is set."""
     threshold: float | None = None
-    """A score from this value up is a positive decision."""
+    """A score of at least this value counts as a positive decision."""
     group_by: str | None = None
-    """A column whose equal values, such as one person's rows, are not independent."""
+    """A column, such as a person's id, that marks rows which are not independent."""
 
     @property
     def stored_models(self) -> dict[str, str]:
@@ -147,7 +154,7 @@ class _Kind(BaseModel):
 
 
 def _by_kind(value: object, _union: ValidatorFunctionWrapHandler) -> _Specs:
-    """A discriminated union would need `kind` to be given, and put it into each error's path."""
+    """Picks the model by `kind`. A discriminated union would require it, and show it in errors."""
     if isinstance(value, _Specs):
         return value
     kind = _Kind.model_validate(value).kind if isinstance(value, dict) else "finetune"

@@ -13,11 +13,11 @@ Fraction = Annotated[float, Field(gt=0, lt=1)]
 class SensitiveColumn(Schema):
     column: str
     bins: list[float] | None = Field(None, min_length=1, max_length=100)
-    """Rising edges that cut a numeric column into groups. A bin includes its lower edge."""
+    """Increasing edges that cut a numeric column into groups. A bin includes its lower edge."""
     names: list[str] | None = None
-    """One more than there are edges. Bins with the same name are one group."""
+    """A name for each bin, so one more than there are edges. Bins with one name form one group."""
     constrain: bool = True
-    """False reports on the attribute without constraining it."""
+    """If false, the attribute is reported on, but does not affect training."""
 
     @model_validator(mode="after")
     def _check_bins(self) -> Self:
@@ -37,4 +37,4 @@ class Split(Schema):
     test: Fraction | str | None = None
     """A fraction of the rows, or another dataset."""
     group_by: str | None = None
-    """A column whose equal values, such as one person's rows, stay in one part."""
+    """A column, such as a person's id. Rows with the same value stay in the same part."""

@@ -1,3 +1,5 @@
+"""The default method. docs/methods.md gives its objective as equations."""
+
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -15,7 +17,7 @@ Strength = Annotated[float, Field(gt=0, le=100)]
 
 
 class Auto(Method):
-    """The best linear head within the budget on unseen rows or, with no budget, the best AF."""
+    """The most accurate last layer that should keep the budget. With no budget, the best AF."""
 
     name: Literal["auto"] = "auto"
     l2: Strength | Annotated[list[Strength], Field(min_length=1, max_length=8)] = [3e-2, 3e-3, 3e-4]
@@ -28,7 +30,7 @@ class Auto(Method):
         return fit_auto(trial, self._strengths, self.folds)
 
     def fits(self, notion: Notion) -> int:
-        """A plain and a penalised head per strength and fold. The blends cost little beside."""
+        """One plain and one penalised head for each strength and fold. The blends are cheap."""
         return 2 * len(self._strengths) * self.folds
 
     @property

@@ -1,7 +1,7 @@
-"""Tunes a few coefficients that mix the families' scores into one head.
+"""Step 2 of `auto`: tunes the few coefficients that blend the base heads' out-of-fold scores.
 
-The families may have overfitted their gaps, but their held-out scores show it, and so few
-coefficients can close what is left without overfitting again.
+A base head may have closed its gap by overfitting. Its out-of-fold scores show the gap that is
+left, and the blend has too few coefficients to overfit while closing that.
 """
 
 from dataclasses import dataclass
@@ -19,33 +19,33 @@ from fairhead.methods.context import Trial
 _LEAST_TRUST = 0.02
 _SOFTNESS = 0.12
 _CROSS_ENTROPY = 0.3
-"""Its share steadies the blend, and sets the scale of the logits, which rates leave open."""
+"""The cross-entropy's weight. It stabilises the fit and fixes the scale, which rates ignore."""
 _ANCHOR = 1e-3
 _LARGEST_SHARE = 0.9
-"""Predicting one class for nearly everyone closes any gap, so a blend is kept away from that."""
+"""Predicting one class for everyone closes any gap, so a larger share than this is penalised."""
 _BARRIER = 300.0
 _ITERATIONS = 30
 
 
 @dataclass(frozen=True)
 class Aim:
-    """What one blend pays for unfairness."""
+    """The weights of the two fairness terms in one blend's loss."""
 
     fairness_weight: float = 0.0
-    """Of the expected metric, against the objective. 1 is AF."""
+    """The weight of the expected gap. With 1, the blend maximises AF."""
     budget_weight: float = 0.0
-    """Of the squared excesses over the budget."""
+    """The weight of the squared excesses over the budget."""
 
 
 class Blender:
-    """Blends are [blend, class - 1, coordinate], tuned on the `chosen` rows of the evidence."""
+    """Fits blends, of shape [blend, class - 1, coordinate], on the `chosen` evidence rows."""
 
     def __init__(self, families: Families, trial: Trial, chosen: Mask) -> None:
         trusted = chosen & (families.evidence.trust > _LEAST_TRUST)
         kept = trusted if trusted.any() else chosen
         evidence = families.evidence.only(kept)
         self._families, self._trial = families, trial
-        # Stored by column: with so few of them, a product is then several times faster.
+        # With so few columns, a matrix product is several times faster in column-major order.
         self._coordinates = (
             families.coordinates[trial.context.runtime.tensor(kept)].T.contiguous().T
         )
@@ -54,11 +54,12 @@ class Blender:
         self._rates = SoftRates(evidence, trial.notion, evidence.tensor(evidence.trust)[None])
 
     def read(self, blends: Tensor) -> RateEstimates:
-        # Blur shifts all groups alike. That cancels in a gap, but it would understate a floor.
+        # Smoothing biases all groups' rates alike. That cancels in a gap, but not in a worst rate.
         softness = _SOFTNESS / 10 if self._trial.notion.form == "floor" else _SOFTNESS
         return self._rates.read(logits_of(blends, self._coordinates), softness)
 
     def loss(self, blends: Tensor, aim: Aim) -> Tensor:
+        """The loss L of docs/methods.md for each blend, without the pull towards the start."""
         logits = logits_of(blends, self._coordinates)
         estimates = self._rates.read(logits, _SOFTNESS)
         total = (

@@ -1,4 +1,4 @@
-"""The rows that `auto` learns from, and how far each of them can be believed."""
+"""The rows that `auto` learns from, with their folds and weights."""
 
 from dataclasses import dataclass, replace
 
@@ -19,9 +19,9 @@ from fairhead.common.sampling import (
 from fairhead.methods.context import FitContext
 
 MOST_ROWS_PER_CELL = 12_000
-"""A rate on so many rows is known to half a point, so more would only cost time."""
+"""A rate on this many rows has a standard error under 0.005, so more would only cost time."""
 _TYPICAL_VARIANCE = 0.2
-"""Of one row's being right or wrong."""
+"""The variance p(1 - p) of whether one row is classified correctly."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Evidence:
     weights: Floats
     """The rows' sample weights."""
     trust: Floats
-    """How far each row is believed as a witness of its cell's error rates, from 0 to 1."""
+    """A further weight from 0 to 1, which is lower for rows that the backbone has memorised."""
 
     @classmethod
     def gather(cls, context: FitContext, fold_count: int, seed: int) -> "Evidence":
@@ -72,7 +72,11 @@ class Evidence:
         )
 
     def loss_weights(self) -> Floats:
-        """Rows share their cell's part in the objective by weight and trust. The sum is 1."""
+        """Row weights for the loss, which sum to 1.
+
+        Each cell keeps its true share of the objective, even if it was subsampled. Within a cell,
+        rows count in proportion to their weight times their trust.
+        """
         population = self.population
         known = population.rows_in(Part.TRAIN, Part.VALIDATION)
         by_row = weights_among(population, known)
@@ -84,10 +88,11 @@ class Evidence:
         return np.asarray(weights / weights.sum())
 
     def doubting_memorised_rows(self, correctness: Floats) -> "Evidence":
-        """Lowers the trust in train rows if a head that never saw them still does better on them.
+        """Lowers the trust in train rows if the backbone has memorised them.
 
-        Then the backbone has memorised them, and their gaps are biased by up to that advantage.
-        They count as much as an estimate with that bias deserves beside its sampling variance.
+        The sign is that out-of-fold heads do better on train rows than on validation rows. That
+        advantage is taken as the bias of a rate on train rows, and their trust becomes
+        variance / (variance + bias^2), where the variance is that of the smallest cell's rate.
         """
         is_train, weights = self.is_train, self.loss_weights()
         if is_train.all() or not is_train.any():

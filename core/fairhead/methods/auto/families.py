@@ -1,4 +1,4 @@
-"""The families of linear heads that `auto` blends, each fitted once without each fold."""
+"""Step 1 of `auto`: fits the base heads with cross-validation."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,27 +20,28 @@ from fairhead.notions.cells import divisor
 _PENALTY = 100.0
 _SOFTNESS = 0.2
 _NOISE_ALLOWANCE = 10.0
-"""Weakens the penalty on a rate by its sampling variance: matching noise costs accuracy."""
+"""Weakens the penalty on a rate with a large variance, since fitting its noise costs accuracy."""
 _GROUP_RIDGE = 0.02
 _MOST_GROUP_DIRECTIONS = 24
 
 
 @dataclass(frozen=True)
 class Families:
-    """Scores that are linear in the features. With more than two classes a head gives several."""
+    """The base heads' scores, all linear in the features. A head gives one per class but one."""
 
     feature_basis: Basis
     directions: Tensor
-    """[score, coordinate of the features]: the mean over the folds' heads."""
+    """[score, coordinate of the features]: each score's weights, averaged over the folds."""
     score_basis: Basis
     coordinates: Tensor
-    """Of each row's scores from the heads that were not fitted on it."""
+    """Each row's out-of-fold scores, in `score_basis`."""
     start: Tensor
     """The blend that gives the mean of the penalised heads."""
     evidence: Evidence
-    """With the trust that its train rows turned out to deserve."""
+    """The rows, with a lower trust in those that the backbone has memorised."""
 
     def as_one_layer(self, blend: Tensor) -> Head:
+        """Folds the blend, the base heads and both changes of basis into one linear layer."""
         on_scores = self.score_basis.unfold(blend)
         on_coordinates = on_scores[:, :-1] @ self.directions.double()
         on_coordinates[:, -1] += on_scores[:, -1]
@@ -101,7 +102,7 @@ def fit_families(
 
 
 def _disparity(estimates: RateEstimates, notion: Notion) -> Tensor:
-    """Squared deviations from each rate's mean over groups or, for a floor, from one mean."""
+    """The penalty: weighted squared deviations of the groups' rates from their mean."""
     weights = estimates.compared / (1 / _PENALTY + _NOISE_ALLOWANCE * estimates.own_variance)
     axes = (1, 2) if notion.form == "floor" else (1,)
     mean = (weights * estimates.values).sum(axes, keepdim=True) / divisor(
@@ -111,10 +112,10 @@ def _disparity(estimates: RateEstimates, notion: Notion) -> Tensor:
 
 
 def _group_directions(evidence: Evidence, basis: Basis, coordinates: Tensor) -> Tensor:
-    """[score, fold, coordinate]: guesses of the group, to move the groups' thresholds apart."""
+    """Ridge heads [score, fold, coordinate] that predict the group, to shift its threshold."""
     grouping = evidence.population.grouping
     sizes, codes = grouping.constrained.rows.sum(axis=1), grouping.codes[evidence.rows]
-    # The largest group is whoever is in none of the others.
+    # The largest group is the reference category, so it needs no head.
     others = np.argsort(-sizes, kind="stable")[1 : 1 + _MOST_GROUP_DIRECTIONS]
     others = others[sizes[others] >= grouping.constrained.minimum]
     members = evidence.tensor(codes == others[:, None])[:, None]

@@ -1,4 +1,4 @@
-"""What `auto` makes of a head's estimated rates, allowing for the noise in them."""
+"""The fairness terms of `auto`'s loss, which allow for sampling noise in the rates."""
 
 import math
 from functools import lru_cache
@@ -11,13 +11,13 @@ from fairhead.metrics.intervals.margins import ONE_SIDED
 from fairhead.notions import Notion
 
 _POWER = 0.8416
-"""The normal quantile of 80%: how often test rows should confirm a budget that was aimed at."""
+"""The normal quantile of 80%, so that the test rows confirm the budget four times in five."""
 _MOST_DRAWS = 128
 _MOST_DRAWN_VALUES = 50_000
 
 
 def expected_unfairness(estimates: RateEstimates, notion: Notion, seed: int) -> Tensor:
-    """The mean of the gap, or of minus the floor, that unseen rows would show."""
+    """The gap that unseen rows should show, by simulation. For max-min, minus the worst rate."""
     noise = _draw_noise(estimates.values.shape[1:], seed).to(estimates.values)
     values = estimates.values + noise * (estimates.own_variance + estimates.test_variance).sqrt()
     lowest = values.where(estimates.compared, torch.inf).amin(2)
@@ -28,10 +28,11 @@ def expected_unfairness(estimates: RateEstimates, notion: Notion, seed: int) -> 
 
 
 def excesses(estimates: RateEstimates, notion: Notion, budget: float) -> Tensor:
-    """[head, comparison]: how far each lies beyond the budget, once its own margin is left.
+    """[head, comparison]: how far each comparison exceeds the budget less a safety margin.
 
-    The margin is what the verdict's bound will take, plus enough for the luck of both samples. So
-    a rate on few rows is pressed close to parity, and one on many may use most of the budget.
+    The margin covers the verdict's confidence bound, and the sampling error of both these rows and
+    the test rows. A rate on few rows thus has a tight limit, and one on many may use most of the
+    budget.
     """
     values, own, test, compared = _comparisons(estimates, notion)
     margin = ONE_SIDED * test.sqrt() + _POWER * (own + test).sqrt()
@@ -43,7 +44,7 @@ def excesses(estimates: RateEstimates, notion: Notion, budget: float) -> Tensor:
 
 
 def attainable(estimates: RateEstimates, notion: Notion) -> Tensor:
-    """[head]: the metric as estimated, but no finer than these rows can tell."""
+    """[head]: the estimated metric. A gap counts as no smaller than its sampling noise."""
     values, own, _, compared = _comparisons(estimates, notion)
     if notion.form == "floor":
         return values.where(compared, 1.0).flatten(1).amin(1)
@@ -51,15 +52,15 @@ def attainable(estimates: RateEstimates, notion: Notion) -> Tensor:
 
 
 def _noise_range(estimates: RateEstimates, variance: Tensor) -> Tensor:
-    """A little over the gap that luck alone puts between the furthest of so many equal groups.
+    """Slightly more than the gap that sampling noise alone produces among this many equal groups.
 
-    Pressing an estimate far below it only fits noise, at a real cost in accuracy.
+    Pushing an estimated gap far below this only fits noise, and costs accuracy.
     """
     return math.log2(max(estimates.values.shape[1], 2)) * variance.sqrt()
 
 
 def _comparisons(estimates: RateEstimates, notion: Notion) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """Values, both variances and a mask: of each cell for a floor, else of each pair of groups."""
+    """Values, own and test variances, and a mask, for each pair of groups or (max-min) cell."""
     values, compared = estimates.values, estimates.compared
     own, test = estimates.own_variance, estimates.test_variance
     if notion.form == "floor":

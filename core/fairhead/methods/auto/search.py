@@ -1,4 +1,4 @@
-"""`auto` from end to end: fit the families, blend them for several aims, and choose one blend."""
+"""Runs `auto`: fits the base heads, blends them for several aims, and chooses one blend."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -22,9 +22,9 @@ from fairhead.metrics.wording import name_of, written, written_limit
 TRADE_OFFS = [Aim(fairness_weight=weight) for weight in (0.0, 0.2, 0.4, 0.7, 1.0, 2.0)]
 WITHIN_BUDGET = [Aim(budget_weight=weight) for weight in (30.0, 300.0)]
 _TOLERATED_EXCESS = 0.003
-"""A squared penalty always leaves a little."""
+"""A squared penalty never drives an excess to exactly zero."""
 _AS_NEAR = 1.1
-"""Gaps within this factor of each other cannot be told apart where the budget is out of reach."""
+"""If the budget is out of reach, gaps within this factor of the nearest count as equally good."""
 
 
 def fit_auto(trial: Trial, strengths: Sequence[float], fold_count: int) -> Fitted:
@@ -47,8 +47,8 @@ def fit_auto(trial: Trial, strengths: Sequence[float], fold_count: int) -> Fitte
     if not trial.needs_held_out:
         return Fitted(classifiers[best], known, settings[best], warnings=warnings)
 
-    # Rows beyond a large cell's sample are unseen as they are. The others have steered the blends,
-    # so they are scored by blends that are tuned again without their fold.
+    # The frontier needs held-out scores. Rows outside the sample already have them. The others were
+    # used to tune the blends, so each fold is scored by blends that are tuned again without it.
     for fold in range(fold_count):
         inside = evidence.folds == fold
         scored = inside & np.isin(evidence.rows, rows)
@@ -65,15 +65,15 @@ def fit_auto(trial: Trial, strengths: Sequence[float], fold_count: int) -> Fitte
 
 
 def _backbone_is_fresh(evidence: Evidence) -> bool:
-    """Whether the train rows are as new to the backbone as any others."""
+    """Whether the train rows can count as held out, since the backbone has not seen them."""
     return not evidence.context.saw_train_rows and bool(evidence.trust.min() > 0.5)
 
 
 def _best(blender: Blender, blends: Tensor, constant: Mask, trial: Trial) -> int:
-    """The lowest loss at AF's weight or, with a budget, the best objective among the nearest."""
+    """The blend with the best AF or, with a budget, the most accurate one that comes nearest."""
 
     def highest(*keys: Tensor) -> int:
-        """By the last key first."""
+        """The best blend that is not constant. The last key decides, and others break ties."""
         return int(np.lexsort((*(key.numpy(force=True) for key in keys), ~constant))[-1])
 
     if trial.budget is None:
@@ -84,7 +84,7 @@ def _best(blender: Blender, blends: Tensor, constant: Mask, trial: Trial) -> int
     fairness = sign * attainable(estimates, trial.notion)
     if fairness[nearest] >= sign * trial.budget:
         return nearest
-    # With many small groups, chasing every pair's margin costs accuracy and narrows nothing.
+    # With many small groups, enforcing each pair's margin costs accuracy and leaves the gap as is.
     as_near = fairness >= fairness[nearest] * (1 if sign > 0 else _AS_NEAR)
     return highest(estimates.objective + fairness, as_near)
 

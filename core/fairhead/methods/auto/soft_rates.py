@@ -14,9 +14,9 @@ from fairhead.notions import Notion
 from fairhead.notions.cells import divisor, membership
 
 _TEST_ROWS_PER_ROW = 0.25
-"""As in the default split. The real test rows are not even counted: they must steer nothing."""
+"""As in the default split. The real test rows are not counted, so they cannot affect training."""
 _DISTANCE_VARIANCE = 0.5
-"""Of a distance to the boundary over its mean. A half-normal distance has 0.57."""
+"""The assumed variance of a distance to the boundary over its mean. A half-normal has 0.57."""
 
 
 @dataclass(frozen=True)
@@ -24,21 +24,21 @@ class RateEstimates:
     objective: Tensor
     """[head]: balanced or plain accuracy."""
     largest_share: Tensor
-    """[head]: of the most predicted class, with labels weighted equally. 1 is a constant head."""
+    """[head]: the most predicted class's share, with labels weighted equally. 1 is constant."""
     values: Tensor
-    """[head, group, rate], like the variances, for the groups in which some rate is compared."""
+    """[head, group, rate]: the rates, for the groups in which at least one is compared."""
     compared: Tensor
     own_variance: Tensor
-    """Of the values as estimates, from the rows that they were read on."""
+    """The sampling variance of `values`, on the rows that they were computed from."""
     test_variance: Tensor
-    """Of the same rates on a test part of the usual size."""
+    """The sampling variance of the same rates on a test set of the usual size."""
 
 
 class SoftRates:
-    """Reads a stack of heads, each with its own `trust` [head, row] on the evidence's rows.
+    """Computes smoothed rates for a stack of heads. `trust` [head, row] weights the evidence rows.
 
-    Everything is a mean by cell, scaled to its true weight, so large cells may be subsampled.
-    Rows of no known group come first, as a group that counts in the objective only.
+    Rates are built from cell means, scaled to each cell's true weight, so large cells may be
+    subsampled. Rows of unknown group form a first group, which counts only towards accuracy.
     """
 
     def __init__(self, evidence: Evidence, notion: Notion, trust: Tensor) -> None:
@@ -82,7 +82,7 @@ class SoftRates:
         self._rate_sizes = divisor(rate_sizes)
         self._one_row = self._rate_sizes / divisor(by_rate(tensor(counts) * (totals > 0)))
 
-        # Cells of unlike weights are worth fewer rows together than the sum of each one's worth.
+        # Pooling cells of unequal weights gives a smaller effective sample than the sum of theirs.
         by_cell = effective_rows(true_totals, true_squares)
         together = effective_rows(true_totals[1 + groups] @ given, true_squares[1 + groups] @ given)
         evenness = tensor(together) / divisor(by_rate(tensor(by_cell)))
@@ -95,9 +95,10 @@ class SoftRates:
         self._test_rows = (independent * _TEST_ROWS_PER_ROW * known_rows).clamp(min=1)
 
     def read(self, logits: Tensor, softness: float) -> RateEstimates:
-        """`softness` is the width of the blurred boundary, as a share of the logits' spread.
+        """The rates, with a softmax in place of the hard decision.
 
-        Tied to the spread, it leaves a head nothing to gain from shrinking its logits.
+        Its temperature is `softness` times the spread of the logits, so a head cannot improve its
+        smoothed rates by scaling its logits down.
         """
         scaled = logits * (softness * _spread(logits).clamp(min=1e-6)).reciprocal()[:, None, None]
         confusion = self._soft_confusion(scaled)
@@ -107,7 +108,7 @@ class SoftRates:
             values, variance = self._relative_distances(with_first_class(scaled), expected)
         else:
             values = expected.flatten(2) @ self._hits / self._rate_sizes
-            # Padded as by two more rows, so that a rate of 0 on few rows does not look certain.
+            # Laplace smoothing, so that a rate of 0 on few rows does not get a variance of 0.
             padded = (values * self._own_rows + 1) / (self._own_rows + 2)
             variance = padded * (1 - padded)
         return RateEstimates(
