@@ -19,20 +19,42 @@ from fairhead.report.html import report_html
 
 @dataclass(frozen=True)
 class Result:
+    """What a job produces.
+
+    Attributes:
+        report: The report, as a dict.
+        model: The trained model. Only a `finetune` job makes one.
+        predictions: An Arrow table with a row for each input row. It is None for a `compare` job,
+            and for an audit of a column.
+    """
+
     report: dict[str, Any]
     model: Model | None
-    """Only a `finetune` job makes one."""
     predictions: pa.Table | None
-    """None for a `compare` job, and for an audit of a column."""
 
     def save_predictions(self, path: str | PathLike[str]) -> None:
+        """Saves the predictions as CSV.
+
+        Args:
+            path: The file to write or replace.
+
+        Raises:
+            ValueError: The job made no predictions.
+        """
         if self.predictions is None:
             raise ValueError("this job made no predictions")
         with writing(Path(path)) as draft:
             write_csv(self.predictions, str(draft))
 
     def save_report(self, path: str | PathLike[str]) -> None:
-        """As one HTML file."""
+        """Saves the report as one HTML file.
+
+        Args:
+            path: The file to write or replace.
+
+        Raises:
+            InputError: The job is a `predict` job, which has no such page.
+        """
         with writing(Path(path)) as draft:
             draft.write_text(report_html(self.report), encoding="utf-8")
 

@@ -7,7 +7,17 @@ POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
 def report_html(report: dict[str, Any]) -> str:
-    """One self-contained page, for a `finetune`, `audit` or `compare` report."""
+    """Renders a report as a page for people to read.
+
+    Args:
+        report: The report of a `finetune`, `audit` or `compare` job, as a dict.
+
+    Returns:
+        One self-contained HTML document.
+
+    Raises:
+        InputError: The report is that of a `predict` job.
+    """
     # Matplotlib is slow to load, and a job needs only this package's words.
     from fairhead.report.html.page import render
 
