@@ -17,19 +17,18 @@ import torch
 from PIL import Image
 
 from benchmarks.tables import print_table
-from fairhead.backbones.base import build_backbone
+from fairhead.backbones.architecture import Architecture
+from fairhead.backbones.vision.torchvision_models import TorchvisionBackbone
 from fairhead.common.population import CellSizes
 from fairhead.heads.stacked import HeadSettings, fit_stacked
 from fairhead.modalities.image.resizing import ResizeAndCrop
 from fairhead.modalities.image.source import ImageSource
 from fairhead.notions import NOTIONS
 from fairhead.notions.cells import Cells, Constraint
-from fairhead.training.architecture import Architecture
 from fairhead.training.inference import for_inference
-from fairhead.training.inputs import GPU_BATCH_FACTOR, batch_rows
-from fairhead.training.jpeg_batches import read_on_device
 from fairhead.training.network import embed_batch
 from fairhead.training.runtime import Runtime, fastest_precision, pick_device
+from fairhead.training.trainer import GPU_BATCH_FACTOR
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -56,9 +55,11 @@ def grids(runtime: Runtime, scale: float) -> Iterator[list[str]]:
 
 
 def images(runtime: Runtime, scale: float) -> Iterator[list[str]]:
-    backbone = build_backbone(Architecture("torchvision/resnet18", image_size=64))
+    backbone = TorchvisionBackbone(Architecture("torchvision/resnet18", image_size=64))
     network = for_inference(backbone.to(runtime.device))
-    batch = backbone.sample_images(max(2, int(GPU_BATCH_FACTOR * batch_rows(64) * scale)))
+    batch = backbone.sample_inputs(
+        max(2, int(GPU_BATCH_FACTOR * ResizeAndCrop(64).batch_rows * scale))
+    )
     taken = seconds(lambda: [embed_batch(network, batch, runtime) for _ in range(10)])
     yield ["ResNet-18 at 64 px, resident", f"{10 * len(batch) / taken:,.0f} a second", "100,000"]
 
@@ -70,15 +71,8 @@ def images(runtime: Runtime, scale: float) -> Iterator[list[str]]:
                 Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG")
                 archive.writestr(name, file.getvalue())
         source = ImageSource([(path, names)])
-        readers = {
-            "Pillow": lambda: source.read(rows, ResizeAndCrop(64)),
-            "batched decoding": lambda: read_on_device(
-                source, ResizeAndCrop(64), rows, runtime.device
-            ),
-        }
-        for name, read in readers.items():
-            taken = seconds(lambda read=read: embed_batch(network, read(), runtime))
-            yield [f"The same from JPEGs, with {name}", f"{len(batch) / taken:,.0f} a second", ""]
+        taken = seconds(lambda: embed_batch(network, source.read(rows, ResizeAndCrop(64)), runtime))
+        yield ["The same from JPEGs", f"{len(batch) / taken:,.0f} a second", ""]
 
 
 def main() -> None:

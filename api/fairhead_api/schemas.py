@@ -5,10 +5,10 @@ from typing import Any, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict
 
+from fairhead.bundle.exports import ExportFormat
 from fairhead.common.errors import Notice
 from fairhead.common.population import LabelValue
 from fairhead.data.dataset import DatasetProfile
-from fairhead.export import ExportFormat
 from fairhead.report.preview import Preview
 from fairhead_store.database.tables import (
     Base,

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
+from fairhead.bundle.exports import ExportFormat, Outputs, export_model
 from fairhead.bundle.importing import ModelDescription, import_model
 from fairhead.bundle.manifest import Manifest
 from fairhead.common.limits import Limits
-from fairhead.export import ExportFormat, Outputs, export_model
 from fairhead_store.admission import Admission, erasing_if_refused
 from fairhead_store.blobs import paths
 from fairhead_store.blobs.base import Blobs

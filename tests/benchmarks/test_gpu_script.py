@@ -14,4 +14,4 @@ runpy.run_module("benchmarks.gpu", run_name="__main__")
 def test_the_gpu_benchmark_runs_without_the_services_libraries():
     output = subprocess.check_output([sys.executable, "-c", SCRIPT], cwd=ROOT, text=True)
     assert "20 seeds" in output
-    assert "batched decoding" in output
+    assert "from JPEGs" in output

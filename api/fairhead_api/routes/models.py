@@ -5,9 +5,9 @@ from anyio.to_thread import run_sync
 from fastapi import APIRouter, Query
 from fastapi.responses import StreamingResponse
 
+from fairhead.bundle.exports import Outputs
 from fairhead.bundle.importing import ModelDescription
 from fairhead.common.errors import InputError
-from fairhead.export import Outputs
 from fairhead_api.dependencies import BlobsDep, DatabaseDep, TaskLimitsDep
 from fairhead_api.http.bodies import attachment, download_openapi
 from fairhead_api.http.validation import validate_fields

@@ -1,35 +1,109 @@
-"""The interface between a network's body and everything that uses it."""
+"""The interface between a model's body, of any library, and everything that uses it."""
+
+from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, Self
 
-from torch import nn
+from fairhead.backbones.architecture import Architecture, Origin
+from fairhead.common.arrays import Floats
+from fairhead.common.errors import Notice
+from fairhead.common.population import Population
+from fairhead.common.progress import History, ProgressReporter
+from fairhead.heads.linear import Head
 
-from fairhead.backbones.families import family_of
-from fairhead.backbones.vision.published import find_published
-from fairhead.training.architecture import Architecture, BlockName
+if TYPE_CHECKING:
+    import torch
+
+    from fairhead.backbones.settings import BackboneSpec
+    from fairhead.common.onnx_graph import Graph
+    from fairhead.training.trainer import Trainer
+
+WEIGHTS = "weights.safetensors"
+"""The file of a bundle that holds the head, and a network's other weights."""
 
 
-class Backbone(nn.Module, ABC):
-    """Maps a batch of encoded rows, or of uint8 [row, y, x, RGB] images, to [row, `width`]."""
+@dataclass(frozen=True)
+class Pretraining:
+    """What a backbone is trained on before any fairness method sees it."""
 
+    architecture: Architecture
+    settings: BackboneSpec
+    population: Population
+    seed: int
+    trainer: Trainer
+    """Holds the rows' inputs, the device and the cache."""
+    pretrained_folder: Path | None
+
+
+@dataclass(frozen=True)
+class ExportRequest:
+    format: str
+    head: Head
+    outputs: list[int]
+    """Each exported output's class. A single one is the log odds of its class."""
+    origin: Origin | None
+    scaling: tuple[Floats, Floats] | None
+    """The shift and scale of each input, which the exported model must apply itself."""
+    metadata: dict[str, str]
+
+
+class Backbone(ABC):
+    """Turns a batch of inputs into `width` features a row, on which a linear head decides."""
+
+    architecture: Architecture
     width: int
 
-    def __init__(self, architecture: Architecture, published: Path | None) -> None:
-        """`published` is a safetensors file of pretrained weights to start from."""
-        super().__init__()
-        self.architecture = architecture
+    @classmethod
+    @abstractmethod
+    def pretrain(
+        cls, job: Pretraining, stored: Self | None, progress: ProgressReporter
+    ) -> tuple[Self, History]:
+        """Trains a new backbone, or goes on from a `stored` one, which it must not change."""
 
     @abstractmethod
-    def blocks(self) -> dict[BlockName, list[nn.Parameter]]:
-        """Every parameter, by the block that surgical tuning knows it under."""
+    def embed(self, batch: Any) -> Floats:
+        """The batch's features, exactly as a downloaded model computes them."""
 
+    @abstractmethod
+    def embed_all(self, trainer: Trainer, progress: ProgressReporter) -> Floats:
+        """The features of all of a job's rows."""
 
-def build_backbone(
-    architecture: Architecture, *, pretrained: bool = False, folder: Path | None = None
-) -> Backbone:
-    """Pretrained weights come from `folder` or, without one, from the model hub."""
-    published = find_published(architecture.name, folder) if pretrained else None
-    builder: type[Backbone] = resolve_name(family_of(architecture.name).builder)
-    return builder(architecture, published).eval()
+    @abstractmethod
+    def to_files(self, head: Head) -> Mapping[str, bytes]:
+        """The files that a bundle holds for the backbone and its head, `WEIGHTS` among them."""
+
+    @classmethod
+    @abstractmethod
+    def from_files(
+        cls, architecture: Architecture, read: Callable[[str], bytes]
+    ) -> tuple[Self, Head]:
+        """Undoes `to_files`. Raises `ValueError` if the files do not fit the architecture."""
+
+    @abstractmethod
+    def add_to_graph(self, graph: Graph, inputs: str) -> str:
+        """Does what `embed` does in ONNX, and gives the name of the features."""
+
+    @abstractmethod
+    def export(self, request: ExportRequest) -> bytes:
+        """A file in a format of the backbone's own library."""
+
+    @abstractmethod
+    def check_uploaded(self, head: Head, origin: Origin | None) -> None:
+        """Raises `InputError` if the model cannot predict, or cannot go back as it came."""
+
+    def describe(self, format: str) -> dict[str, Any]:
+        """What an exported file says about the backbone."""
+        return {}
+
+    def on_device(self, device: torch.device) -> Self:
+        return self
+
+    def storable_head(
+        self, head: Head, origin: Origin, sample: Callable[[], Floats]
+    ) -> tuple[Head, list[Notice]]:
+        """The nearest head that the team's own model can hold. `sample` gives some features."""
+        return head, []

@@ -1,16 +1,60 @@
 """The formats in which a model runs without Fairhead. Loads without torch."""
 
 import json
+from pathlib import Path
 from typing import Any, Literal, get_args
 
-from fairhead.bundle.manifest import Manifest
+import numpy as np
+
+from fairhead.backbones.base import Backbone, ExportRequest
+from fairhead.bundle.manifest import Manifest, read_manifest
+from fairhead.common.cache import writing
 from fairhead.common.errors import InputError, suggest
+from fairhead.common.isolated_calls import call_isolated
+from fairhead.common.onnx_graph import BATCH, Graph
+from fairhead.heads.linear import Head
+from fairhead.metrics.calibration import Calibration
 
 ExportFormat = Literal["onnx", "safetensors"]
 Outputs = Literal["per_class", "one_logit"]
 
 
-def check_options(manifest: Manifest, format: ExportFormat, outputs: Outputs | None) -> None:
+def export_model(
+    bundle: Path, format: ExportFormat, target: Path, *, outputs: Outputs | None = None
+) -> None:
+    """Exports in a process of its own, so that the caller loads no model's library."""
+    _check_options(read_manifest(bundle), format, outputs)
+    call_isolated(
+        "fairhead.bundle.model:export_bundle",
+        {"bundle": str(bundle), "format": format, "target": str(target), "outputs": outputs},
+    )
+
+
+def write_export(
+    manifest: Manifest,
+    backbone: Backbone,
+    head: Head,
+    format: ExportFormat,
+    target: Path,
+    outputs: Outputs | None,
+) -> None:
+    _check_options(manifest, format, outputs)
+    preprocessor = manifest.preprocessor()
+    described = preprocessor.describe(format) | backbone.describe(format)
+    if format == "onnx":
+        graph = Graph()
+        features = backbone.add_to_graph(graph, preprocessor.add_to_graph(graph))
+        _add_head(graph, features, head, manifest)
+        graph.save(target, _metadata(manifest, list(range(len(manifest.classes))), **described))
+        return
+    order = _output_classes(manifest, outputs)
+    metadata = _metadata(manifest, order, **described)
+    request = ExportRequest(format, head, order, manifest.origin, preprocessor.scaling, metadata)
+    with writing(target) as draft:
+        draft.write_bytes(backbone.export(request))
+
+
+def _check_options(manifest: Manifest, format: ExportFormat, outputs: Outputs | None) -> None:
     for field, value, choices in (("format", format, ExportFormat), ("outputs", outputs, Outputs)):
         if value not in get_args(choices) and (field, value) != ("outputs", None):
             hint = suggest(str(value), get_args(choices))
@@ -26,7 +70,7 @@ def check_options(manifest: Manifest, format: ExportFormat, outputs: Outputs | N
     raise InputError("invalid_export", message, field="outputs", hint="Leave `outputs` out.")
 
 
-def output_classes(manifest: Manifest, outputs: Outputs | None) -> list[int]:
+def _output_classes(manifest: Manifest, outputs: Outputs | None) -> list[int]:
     """Each exported output's class. By default, as the team's network had them."""
     own = manifest.origin.outputs if manifest.origin else []
     if own and outputs in (None, "one_logit" if len(own) == 1 else "per_class"):
@@ -36,7 +80,7 @@ def output_classes(manifest: Manifest, outputs: Outputs | None) -> list[int]:
     return list(range(len(manifest.classes)))
 
 
-def metadata(manifest: Manifest, order: list[int], **further: Any) -> dict[str, str]:
+def _metadata(manifest: Manifest, order: list[int], **further: Any) -> dict[str, str]:
     """Both formats hold only text, so each value is JSON."""
     classes, positive = manifest.classes, manifest.positive
     fields = {
@@ -48,3 +92,31 @@ def metadata(manifest: Manifest, order: list[int], **further: Any) -> dict[str, 
         **further,
     }
     return {name: json.dumps(value) for name, value in fields.items()}
+
+
+def _add_head(graph: Graph, features: str, head: Head, manifest: Manifest) -> None:
+    """What `Head.logits` and `Predictions.from_logits` do, in float64 as they do it."""
+    weight, bias = head.weight.T.astype(np.float64), head.bias.astype(np.float64)
+    logits = graph.node("Add", graph.node("MatMul", graph.cast(features, np.float64), weight), bias)
+    scores, count = graph.node("Softmax", logits, axis=1), len(manifest.classes)
+    classes = np.array(manifest.classes)
+    classes = classes.astype(object) if classes.dtype.kind == "U" else classes
+    chosen = graph.node("ArgMax", logits, axis=1, keepdims=0)
+    graph.output("prediction", graph.node("Gather", classes, chosen), classes.dtype, [BATCH])
+
+    def output(name: str, value: str, *further_axes: int) -> None:
+        graph.output(name, graph.cast(value, np.float32), np.float32, [BATCH, *further_axes])
+
+    positive = manifest.positive if count == 2 else None
+    if positive is None:
+        output("score", graph.node("ReduceMax", scores, [1], keepdims=0))
+    else:
+        output("score", graph.node("Gather", scores, positive, axis=1))
+    output("class_scores", scores, count)
+    if positive is not None and manifest.calibration:
+        calibration = Calibration.from_json(manifest.calibration)
+        ours, theirs = (graph.node("Gather", logits, i, axis=1) for i in (positive, 1 - positive))
+        scaled = graph.node("Mul", graph.node("Sub", ours, theirs), calibration.slope)
+        output(
+            "probability", graph.node("Sigmoid", graph.node("Add", scaled, calibration.intercept))
+        )

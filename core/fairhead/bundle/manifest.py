@@ -6,44 +6,29 @@ from typing import Any, Literal
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 from zlib import error as ZlibError  # noqa: N812
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ValidationError, field_validator
 
+from fairhead.backbones.architecture import Architecture, Origin
+from fairhead.backbones.family import Family
 from fairhead.common.errors import InputError
 from fairhead.common.population import LabelValue
 from fairhead.data.options import CellFormat
-from fairhead.training.architecture import Architecture, DataKind
+from fairhead.modalities.base import Modality, Preprocessor
+from fairhead.modalities.registry import MODALITIES, find_family
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
-WEIGHTS = "weights.safetensors"
 FITTED_ROWS = "fitted_rows.safetensors"
 CARD = "README.md"
 MAX_MANIFEST_BYTES = 32 * 2**20
 _ZIP_ERRORS = (BadZipFile, EOFError, KeyError, OSError, RuntimeError, UnicodeError, ZlibError)
 
 
-class Origin(BaseModel):
-    """How a team's own network was saved, so that its weights can go back the same way."""
-
-    prefix: str
-    """What every key began with, such as `module.`. The names below leave it out."""
-    dtypes: dict[str, str]
-    """Each tensor's type, as torch names it."""
-    last_layer: str
-    is_convolution: bool
-    """Whether the last layer is a 1 x 1 convolution, and not a `Linear`."""
-    outputs: list[int]
-    """Each output's index into `classes`. A single one is the log odds of its class."""
-
-    @property
-    def has_bias(self) -> bool:
-        return f"{self.last_layer}.bias" in self.dtypes
-
-
 class Manifest(BaseModel):
     format: Literal["fairhead-model"] = "fairhead-model"
     version: int = FORMAT_VERSION
-    kind: DataKind
+    kind: str
+    """The name of its modality, such as `table` or `images`."""
     label: str | None
     """None for an uploaded network whose description gave none."""
     classes: list[LabelValue]
@@ -52,14 +37,32 @@ class Manifest(BaseModel):
     """An index into `classes`."""
     backbone: Architecture
     encoder: dict[str, Any] | None
-    """How a table's row becomes the backbone's input."""
+    """What the modality has fitted, such as how a table's row becomes the backbone's input."""
     calibration: dict[str, Any] | None
     """How the log odds of two classes become a probability."""
     provenance: dict[str, Any]
     origin: Origin | None = None
-    """Set for an uploaded network, and for every model that descends from one."""
+    """Set for an uploaded model, and for every model that descends from one."""
     formats: dict[str, CellFormat] = {}
     """How the training file's columns were read, so that later rows are read the same way."""
+
+    @property
+    def modality(self) -> Modality:
+        return MODALITIES[self.kind]
+
+    @property
+    def family(self) -> Family:
+        return find_family(self.backbone.name, self.modality.dataset_kind)[1]
+
+    def preprocessor(self) -> Preprocessor:
+        return self.modality.restore(self.backbone, self.encoder, self.formats)
+
+    @field_validator("kind")
+    @classmethod
+    def _is_known(cls, kind: str) -> str:
+        if kind not in MODALITIES:
+            raise ValueError("no modality has this name")
+        return kind
 
 
 def read_member(path: Path, name: str, most_bytes: int | None = None) -> bytes:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
 
+from fairhead.bundle.manifest import Manifest
 from fairhead.common.arrays import Floats
 from fairhead.common.errors import Notice
 from fairhead.common.population import LabelValue
@@ -16,6 +17,8 @@ from fairhead.metrics.calibration import Calibration
 
 @dataclass(frozen=True)
 class Predictions:
+    """What `Model.predict` returns. Each array has one entry for each row."""
+
     prediction: NDArray[Any]
     """The label value with the largest output."""
     score: Floats
@@ -26,6 +29,11 @@ class Predictions:
     """With two classes: the calibrated chance that the label is positive."""
     warnings: tuple[Notice, ...] = ()
     """About inputs that the model has not met in training, each with a `code` and a `message`."""
+
+    @classmethod
+    def of_model(cls, logits: Floats, manifest: Manifest) -> "Predictions":
+        calibration = Calibration.from_json(manifest.calibration) if manifest.calibration else None
+        return cls.from_logits(logits, manifest.classes, manifest.positive, calibration)
 
     @classmethod
     def from_logits(

@@ -5,7 +5,7 @@ import os
 import signal
 import subprocess
 import sys
-from contextlib import redirect_stdout
+from contextlib import nullcontext, redirect_stdout
 from pkgutil import resolve_name
 from threading import BoundedSemaphore
 from typing import Any
@@ -17,10 +17,15 @@ _AT_ONCE = BoundedSemaphore(2)
 _ENVIRONMENT = {"CUDA_VISIBLE_DEVICES": "", "HF_HUB_OFFLINE": "1", "OMP_WAIT_POLICY": "PASSIVE"}
 
 
-def call_isolated(function: str, arguments: dict[str, Any], *, seconds: int = 600) -> None:
-    """Calls `module:name` with JSON arguments, and raises its `InputError` here."""
+def call_isolated(
+    function: str, arguments: dict[str, Any], *, seconds: int = 600, queued: bool = True
+) -> Any:
+    """Calls `module:name` with JSON arguments. Gives its JSON result, or raises its `InputError`.
+
+    A call that is not `queued` starts at once, however many others are running.
+    """
     request = {"function": function, "arguments": arguments, "seconds": seconds}
-    with _AT_ONCE:
+    with _AT_ONCE if queued else nullcontext():
         child = subprocess.run(
             [sys.executable, "-P", "-m", __name__],
             input=json.dumps(request).encode(),
@@ -36,21 +41,23 @@ def call_isolated(function: str, arguments: dict[str, Any], *, seconds: int = 60
     if child.returncode:
         output = child.stderr.decode(errors="replace")[-4000:]
         raise RuntimeError(f"{function} ended with status {child.returncode}:\n{output}")
-    if refusal := json.loads(child.stdout.splitlines()[-1]):
+    result, refusal = json.loads(child.stdout.splitlines()[-1])
+    if refusal:
         raise InputError(**refusal)
+    return result
 
 
 def _answer() -> None:
-    request, refusal = json.load(sys.stdin), None
+    request, result, refusal = json.load(sys.stdin), None, None
     # The limit is kept here, so that it holds even if the caller is killed.
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     signal.alarm(request["seconds"])
     try:
         with redirect_stdout(sys.stderr):
-            resolve_name(request["function"])(**request["arguments"])
+            result = resolve_name(request["function"])(**request["arguments"])
     except InputError as error:
         refusal = {name: getattr(error, name) for name in ("code", "message", "field", "hint")}
-    print(f"\n{json.dumps(refusal)}")
+    print(f"\n{json.dumps([result, refusal])}")
 
 
 if __name__ == "__main__":

@@ -57,6 +57,7 @@ class Graph:
         opsets = [helper.make_opsetid("", OPSET)]
         if any(node.domain == ML_DOMAIN for node in self.proto.node):
             opsets.append(helper.make_opsetid(ML_DOMAIN, 2))
+        check_size(sum(len(each.raw_data) for each in self.proto.initializer))
         model = helper.make_model(
             self.proto,
             opset_imports=opsets,

@@ -8,6 +8,8 @@ from time import monotonic
 from typing import Literal
 
 Stage = Literal["prepare", "pretrain", "embed", "fit", "evaluate"]
+History = list[dict[str, float]]
+"""Each finished epoch's `epoch`, `loss` and, with early stopping, `validation_loss`."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class ProgressReporter:
 
 
 class Stages:
-    """Times a job's stages, and turns their meters into the job's progress."""
+    """Times a job's stages, and turns their reports into the job's progress."""
 
     def __init__(self, on_progress: OnProgress | None) -> None:
         self.timings: dict[Stage, float] = {}

@@ -5,7 +5,10 @@ from hashlib import md5
 import duckdb
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
+
+from fairhead.common.arrays import Ints
 
 Hashes = NDArray[np.uint64]
 
@@ -29,3 +32,8 @@ def mix(values: Hashes) -> Hashes:
     values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return values ^ (values >> np.uint64(31))
+
+
+def by_first_row(codes: Ints | Hashes) -> Ints:
+    """Renumbers the values from 0, in the order in which they first occur."""
+    return np.asarray(pc.dictionary_encode(pa.array(codes)).indices, dtype=np.int64)

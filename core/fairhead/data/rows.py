@@ -1,5 +1,6 @@
 """A job's datasets, concatenated into one sequence of rows."""
 
+import hashlib
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,19 +11,17 @@ import pyarrow as pa
 from fairhead.common.arrays import Floats, Ints
 from fairhead.common.errors import InputError, suggest
 from fairhead.common.limits import DEFAULT_LIMITS, Limits
-from fairhead.data.archive import FILE_NAME
 from fairhead.data.dataset import ColumnProfile, Dataset
 from fairhead.data.options import CellFormat
 from fairhead.data.profile import DatasetKind, DatasetProfile, is_numeric
 from fairhead.data.spellings import NewValues, colliding_codes, match_spellings, refuse_lost_zeros
 from fairhead.data.values import Categories, as_text, categories, is_number, numbers, recode
 from fairhead.data.vectors import flawed
-from fairhead.modalities.image.source import ImageSource, Listing
 
 _OUTCOME_FIELDS = ("label", "prediction_column")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Rows:
     datasets: tuple[Dataset, ...]
     fields: tuple[str, ...]
@@ -51,22 +50,24 @@ class Rows:
         sizes = [dataset.profile.rows for dataset in self.datasets]
         return np.repeat(np.arange(len(sizes), dtype=np.int8), sizes)
 
-    @cached_property
-    def images(self) -> ImageSource:
-        listings = [
-            Listing(
-                dataset.archive_path,
-                as_text(dataset.table([FILE_NAME])[FILE_NAME]).to_pylist(),
-                dataset.profile.archive_digest,
-            )
-            for dataset in self.datasets
-            if dataset.archive_path is not None
-        ]
-        return ImageSource(listings, self.limits.max_image_pixels)
+    @property
+    def digest(self) -> str:
+        digests = " ".join(dataset.profile.digest for dataset in self.datasets)
+        return hashlib.sha256(digests.encode()).hexdigest()
 
     def without_test_dataset(self) -> "Rows":
         count = len(self.fields) - ("split.test" in self.fields)
         return Rows(self.datasets[:count], self.fields[:count], self.limits)
+
+    def is_comparable(self, column: ColumnProfile) -> bool:
+        """Whether every dataset has the column, in a form that can be compared with the others."""
+        return column.type != "other" and all(
+            (other := columns.get(column.name)) is not None
+            and other.flaw is None
+            and other.width == column.width
+            and (other.type == column.type or (is_numeric(other) and is_numeric(column)))
+            for columns in self.profiles
+        )
 
     def require_known(self, name: str, field: str) -> None:
         if name not in self.columns:

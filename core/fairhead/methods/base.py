@@ -3,16 +3,27 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+from fairhead.backbones.family import Family
+from fairhead.backbones.settings import BackboneSpec
 from fairhead.common.population import Objective, Population
 from fairhead.common.schema import Schema
 from fairhead.notions import Notion
-from fairhead.training.architecture import DataKind
 
 if TYPE_CHECKING:
     from fairhead.methods.context import FitContext, Fitted, Trial
-    from fairhead.spec import JobSpec
+
+
+@dataclass(frozen=True)
+class MethodRequest:
+    """What is known of a job when it is submitted."""
+
+    family: Family
+    backbone: BackboneSpec
+    population: Population
+    seed: int
 
 
 class Method(Schema):
@@ -21,8 +32,8 @@ class Method(Schema):
     name: str
     default_objective: ClassVar[Objective] = "balanced_accuracy"
 
-    def check(self, spec: JobSpec, kind: DataKind, population: Population) -> None:
-        """Raises `InputError` if the method cannot serve this resolved spec and these rows."""
+    def check(self, job: MethodRequest) -> None:
+        """Raises `InputError` if the method cannot serve this backbone and these rows."""
 
     @abstractmethod
     def fit(self, trial: Trial) -> Fitted: ...

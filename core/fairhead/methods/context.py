@@ -1,5 +1,6 @@
 """What a method works with: a job's rows, its pretrained backbone and their features."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -12,13 +13,12 @@ from fairhead.backbones.base import Backbone
 from fairhead.common.arrays import Floats, Ints, Mask
 from fairhead.common.errors import Notice
 from fairhead.common.population import Objective, Part, Population
-from fairhead.common.progress import ProgressReporter
+from fairhead.common.progress import History, ProgressReporter
 from fairhead.common.sampling import mean_weights, weights_among
 from fairhead.heads.baseline import Baseline, fit_baseline
 from fairhead.heads.linear import Head
 from fairhead.notions import Notion
 from fairhead.notions.cells import Cells, Constraint
-from fairhead.training.checkpoint import History
 from fairhead.training.runtime import Runtime
 from fairhead.training.trainer import Trainer
 
@@ -40,7 +40,7 @@ class FitContext:
     saw_train_rows: bool
     """Whether the backbone was trained on the train rows, and not on the validation rows."""
     features: Floats
-    """In float32, as the downloaded backbone gives them."""
+    """Of every row, as the downloaded backbone gives them."""
     movable_inputs: Mask | None = None
     """Which of a table's encoded inputs are quantities, and not sensitive."""
 
@@ -90,19 +90,25 @@ class FitContext:
         by_row = self.runtime.tensor(weights, torch.float32)
         return Cells(groups, self.labels_of(rows), self.constraint, weights=by_row)
 
+    def backbone_of(self, classifier: Classifier) -> Backbone:
+        return self.backbone if classifier.backbone is None else classifier.backbone
+
+    def embed(self, classifier: Classifier, rows: Ints) -> Iterator[Floats]:
+        """The features under the classifier's head, batch by batch."""
+        inputs, backbone = self.trainer.inputs, self.backbone_of(classifier)
+        for batch in inputs.batches(rows):
+            is_known = backbone is self.backbone
+            yield self.features[batch] if is_known else backbone.embed(inputs.read(batch))
+
     def logits(
         self, classifier: Classifier, rows: Ints, progress: ProgressReporter | None = None
     ) -> Floats:
-        batches = self.trainer.inputs.batches(rows)
-        pieces = []
-        for batch in batches:
-            if classifier.backbone is None:
-                features = self.features[batch]
-            else:
-                features = self.trainer.embed(classifier.backbone, batch)
+        pieces, done = [], 0
+        for features in self.embed(classifier, rows):
             pieces.append(classifier.head.logits(features))
+            done += len(features)
             if progress:
-                progress(len(pieces) / len(batches))
+                progress(done / len(rows))
         return np.concatenate(pieces)
 
     def _class_totals(self, rows: Ints, weights: Floats) -> Floats:

@@ -17,13 +17,11 @@ from fairhead.common.errors import InputError
 from fairhead.common.population import UNKNOWN, Part, Population
 from fairhead.common.progress import ProgressReporter
 from fairhead.common.sampling import balanced_sample, deal_folds, training_weights
-from fairhead.methods.base import Method
+from fairhead.methods.base import Method, MethodRequest
 from fairhead.notions import Notion
-from fairhead.training.architecture import DataKind
 
 if TYPE_CHECKING:
     from fairhead.methods.context import Classifier, Fitted, Trial
-    from fairhead.spec import JobSpec
 
 MOST_SETTINGS = 1000
 
@@ -40,7 +38,7 @@ FitRows = Literal["train", "balanced", "validation"]
 class Folds:
     """Which rows a method fits on."""
 
-    folds: list[tuple[Ints, Ints]]
+    pairs: list[tuple[Ints, Ints]]
     """Rows to fit a candidate on, each with the rows to score it on."""
     final: Ints
 
@@ -63,7 +61,7 @@ def on_validation(population: Population, seed: int) -> Folds:
     return Folds([(rows[first], rows[~first]), (rows[~first], rows[first])], rows)
 
 
-_LAYOUTS = {"train": on_train, "balanced": on_balanced, "validation": on_validation}
+_FOLDS = {"train": on_train, "balanced": on_balanced, "validation": on_validation}
 
 
 class GridMethod(Method):
@@ -93,8 +91,9 @@ class GridMethod(Method):
         axes = [axis for axis in self.axes if axis != "alpha" or notion.form != "floor"]
         return [dict(zip(axes, point, strict=True)) for point in product(*map(self._values, axes))]
 
-    def check(self, spec: JobSpec, kind: DataKind, population: Population) -> None:
-        folds = self._tuning_layout(population, spec.seed).folds
+    def check(self, job: MethodRequest) -> None:
+        population = job.population
+        folds = self._folds(population, job.seed).pairs
         if not all(len(rows) for fold in folds for rows in fold):
             raise InputError(
                 "too_few_rows",
@@ -116,8 +115,8 @@ class GridMethod(Method):
     def fit(self, trial: Trial) -> Fitted:
         from fairhead.methods.search import search_grid
 
-        layout = self._tuning_layout(trial.context.population, trial.seed)
-        return search_grid(trial, self.grid(trial.notion), layout.folds, layout.final, self.train)
+        folds = self._folds(trial.context.population, trial.seed)
+        return search_grid(trial, self.grid(trial.notion), folds.pairs, folds.final, self.train)
 
     def fits(self, notion: Notion) -> int:
         """The grid in each fold, and the winner's refit."""
@@ -127,11 +126,11 @@ class GridMethod(Method):
     def narrowed(self, fitted: Fitted) -> Self:
         return self.model_copy(update=fitted.settings)
 
-    def _tuning_layout(self, population: Population, seed: int) -> Folds:
-        layout = _LAYOUTS[self.fit_rows](population, seed)
+    def _folds(self, population: Population, seed: int) -> Folds:
+        folds = _FOLDS[self.fit_rows](population, seed)
         if self.tuning == "held_out":
-            return layout
-        return Folds([(layout.final, population.rows_in(Part.VALIDATION))], layout.final)
+            return folds
+        return Folds([(folds.final, population.rows_in(Part.VALIDATION))], folds.final)
 
     def _values(self, axis: str) -> list[Any]:
         value = getattr(self, axis)

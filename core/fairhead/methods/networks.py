@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Literal
 from pydantic import Field
 
 from fairhead.common.arrays import Ints
+from fairhead.common.errors import InputError
 from fairhead.common.progress import ProgressReporter
+from fairhead.methods.base import MethodRequest
 from fairhead.methods.grid import Epochs, FitRows, Grid, GridMethod, LearningRate, Settings, Weight
 
 if TYPE_CHECKING:
@@ -24,17 +26,28 @@ class NetworkMethod(GridMethod):
     epochs: Grid[Epochs] = 10
     batch_size: int = Field(256, ge=2, le=65_536)
 
+    def check(self, job: MethodRequest) -> None:
+        if not job.family.has_gradients:
+            raise InputError(
+                "method_mismatch",
+                f"{self.name} trains a network, and {job.backbone.name!r} is none.",
+                field="method.name",
+                hint="Use 'auto', or a last-layer method such as 'fdr'.",
+            )
+        super().check(job)
+
     def start(self, trial: Trial) -> Network:
         """A copy of the pretrained network, with gradients on for the weights that may move.
 
         From random weights, a penalty can hold a network at predicting one class for everyone.
         """
+        from fairhead.backbones.network import NetworkBackbone
         from fairhead.training.network import Network
 
         context = trial.context
         with context.runtime.seeded(trial.seed):
             return Network(
-                deepcopy(context.backbone),
+                deepcopy(NetworkBackbone.of(context.backbone)),
                 len(context.population.classes),
                 context.runtime,
                 context.baseline.train_only,
@@ -49,6 +62,7 @@ class NetworkMethod(GridMethod):
     def train(
         self, trial: Trial, rows: Ints, grid: list[Settings], progress: ProgressReporter
     ) -> Iterator[Classifier]:
+        from fairhead.backbones.network import NetworkBackbone
         from fairhead.methods.context import Classifier
         from fairhead.training.loop import Schedule
 
@@ -60,7 +74,7 @@ class NetworkMethod(GridMethod):
             history = trial.context.trainer.train(
                 network, rows, loss, schedule, piece, rate_scales=self.rate_scales()
             )
-            yield Classifier(network.head(), network.backbone, history)
+            yield Classifier(network.head(), NetworkBackbone.of(network.backbone), history)
 
 
 class PenalisedNetwork(NetworkMethod):

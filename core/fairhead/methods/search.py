@@ -90,12 +90,10 @@ def search_grid(
         return Fitted(_finite(only), final_rows, grid[0])
 
     needs_refit = len(folds) > 1 or not np.array_equal(folds[0][0], final_rows)
-    *fold_meters, refit_meter = trial.progress.split(
-        *[len(grid) ** 0.5] * len(folds), float(needs_refit)
-    )
+    *by_fold, refitting = trial.progress.split(*[len(grid) ** 0.5] * len(folds), float(needs_refit))
     classifiers: list[Classifier] = []
     fold_logits: list[Floats] = []
-    for (fit_rows, score_rows), progress in zip(folds, fold_meters, strict=True):
+    for (fit_rows, score_rows), progress in zip(folds, by_fold, strict=True):
         classifiers, logits = [], []
         for classifier in train(trial, fit_rows, grid, progress):
             logits.append(trial.context.logits(classifier, score_rows).astype(np.float32))
@@ -108,7 +106,7 @@ def search_grid(
     candidates = score_candidates(trial, grid, logits_by_candidate, rows)
     best = _best(candidates, trial)
     if needs_refit:
-        (winner,) = train(trial, final_rows, [grid[best]], refit_meter)
+        (winner,) = train(trial, final_rows, [grid[best]], refitting)
     else:
         winner = classifiers[best]
     overlap = any(np.isin(score_rows, fit_rows).any() for fit_rows, score_rows in folds)

@@ -2,15 +2,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Literal
 
+from fairhead.backbones.architecture import BlockName
 from fairhead.common.errors import InputError, suggest
-from fairhead.common.population import Population
+from fairhead.methods.base import MethodRequest
 from fairhead.methods.grid import Epochs, FitRows, Grid
 from fairhead.methods.networks import PenalisedNetwork
-from fairhead.training.architecture import BlockName, DataKind, name_blocks
 
 if TYPE_CHECKING:
     from fairhead.methods.context import Trial
-    from fairhead.spec import JobSpec
     from fairhead.training.loop import RateScales
     from fairhead.training.network import Network
 
@@ -23,20 +22,21 @@ class Surgical(PenalisedNetwork):
     """`auto_rgn` moves every block, each tensor at a rate that follows its relative gradient."""
     epochs: Grid[Epochs] = 5
 
-    def check(self, spec: JobSpec, kind: DataKind, population: Population) -> None:
-        super().check(spec, kind, population)
-        if kind == "table":
-            self._require_block([*name_blocks(spec.backbone.hidden or []), "last_layer"])
+    def check(self, job: MethodRequest) -> None:
+        super().check(job)
+        if (blocks := job.family.blocks(job.backbone)) is not None:
+            self._require_block([*blocks, "last_layer"])
 
     @property
     def fit_rows(self) -> FitRows:
         return "balanced"
 
     def start(self, trial: Trial) -> Network:
+        from fairhead.backbones.network import NetworkBackbone
         from fairhead.methods.auto_rgn import tunable_parameters
 
         network = super().start(trial)
-        blocks = network.backbone.blocks()
+        blocks = NetworkBackbone.of(network.backbone).blocks()
         blocks["last_layer"] = list(network.last_layer.parameters())
         self._require_block(list(blocks))
         moving = tunable_parameters(network) if self.block == "auto_rgn" else blocks[self.block]

@@ -3,8 +3,8 @@
 from fairhead.bundle.model import load
 from fairhead.common.cache import Cache
 from fairhead.common.progress import Stages
-from fairhead.pipeline.images import scanner
-from fairhead.pipeline.predict import _Scorer
+from fairhead.modalities.base import Scan
+from fairhead.pipeline.predict import score_rows
 from fairhead.pipeline.provenance import describe_run
 from fairhead.pipeline.result import Result
 from fairhead.pipeline.seen_rows import seen_rows_warnings
@@ -18,7 +18,7 @@ from fairhead.training.runtime import Runtime, pick_device
 
 def audit(spec: AuditSpec, sources: Sources, cache: Cache, device: str, stages: Stages) -> Result:
     with stages.run("prepare", until=0.1) as progress:
-        plan = plan_audit(spec, sources, scanner(cache, progress, sources.limits.max_image_pixels))
+        plan = plan_audit(spec, sources, Scan(cache, progress))
         model = None if spec.model is None else load(sources.models[spec.model], device=device)
     population, warnings = plan.population, list(plan.warnings)
     if model is None:
@@ -27,14 +27,10 @@ def audit(spec: AuditSpec, sources: Sources, cache: Cache, device: str, stages: 
         provenance = describe_run(plan, Runtime(pick_device("cpu")), [])
     else:
         with stages.run("embed", until=0.9) as progress:
-            scorer, test = _Scorer.of(model, plan), population.evaluated_rows
-            logits = scorer.logits(progress)
-        outputs, scores, predictions = logits[test], None, scorer.table(logits)
-        warnings += [
-            *scorer.warnings(cache),
-            *seen_rows_warnings(model, scorer.fingerprints()[test]),
-        ]
-        provenance = describe_run(plan, scorer.runtime, scorer.columns)
+            scored, test = score_rows(model, plan, cache, progress), population.evaluated_rows
+        outputs, scores, predictions = scored.logits[test], None, scored.table
+        fingerprints, provenance = model.preprocessor.fingerprints(plan.rows), scored.provenance
+        warnings += [*scored.warnings, *seen_rows_warnings(model, fingerprints[test])]
     with stages.run("evaluate", until=1.0):
         reasons = unmeasurable(spec)
         report = build_audit_report(plan.spec, population, outputs, scores, reasons, warnings)

@@ -19,10 +19,11 @@ def data_warnings(prepared: Prepared) -> list[Notice]:
 def _about_features(prepared: Prepared) -> list[Notice]:
     plan = prepared.plan
     sensitive = {attribute.column for attribute in plan.spec.attributes}
-    features = [f for f in plan.features if f.name not in sensitive and f.kind != "embedding"]
+    plain = ("numeric", "categorical")
+    features = [f for f in plan.features if f.name not in sensitive and f.kind in plain]
     if not features:
         return []
-    table, columns = plan.table([feature.name for feature in features]), {}
+    table, columns = plan.rows.table([feature.name for feature in features]), {}
     for feature in features:
         if feature.kind == "numeric":
             columns[feature.name] = numbers(table[feature.name], feature.name)

@@ -1,9 +1,11 @@
 """The last stages of a `finetune` job: one method, then its model and report."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from fairhead.backbones.architecture import Origin
 from fairhead.bundle.manifest import Manifest
 from fairhead.bundle.model import Model
 from fairhead.bundle.predictions import Predictions, log_odds
@@ -11,14 +13,17 @@ from fairhead.common.arrays import Floats, Ints
 from fairhead.common.population import Population
 from fairhead.common.progress import Stages
 from fairhead.common.sampling import given_weights
+from fairhead.data.classes import class_places
 from fairhead.methods.context import Classifier, FitContext, Fitted, Trial
 from fairhead.metrics.calibration import Calibration
 from fairhead.notions import NOTIONS
 from fairhead.pipeline.data_warnings import data_warnings
-from fairhead.pipeline.original import fit_into, inherited_origin, original_logits
 from fairhead.pipeline.prepare import Prepared
 from fairhead.pipeline.result import Result, predictions_table
+from fairhead.planning.stored_model import is_new_task
 from fairhead.report.build import Scored, build_report
+
+_SAMPLE_ROWS = 20_000
 
 
 def finetune(
@@ -29,10 +34,9 @@ def finetune(
         baseline = Classifier(context.baseline.head)
         notion = NOTIONS[spec.fairness.notion]
         fitted = spec.method.fit(Trial(context, notion, spec.fairness.budget, spec.seed, progress))
-        origin = inherited_origin(prepared)
-        if origin is not None:
-            fitted = fit_into(origin, fitted, context)
-        calibration = _calibrate(fitted, population)
+        if (origin := _inherited_origin(prepared)) is not None:
+            fitted = _storable(fitted, origin, context)
+        model = _package(prepared, context, fitted, provenance)
 
     with stages.run("evaluate", until=1.0) as progress:
         logits = context.logits(fitted.classifier, np.arange(len(population.labels)), progress)
@@ -44,7 +48,7 @@ def finetune(
         report = build_report(
             spec,
             population,
-            test=scored(test_rows, original_logits(prepared, context, test_rows)),
+            test=scored(test_rows, _original_logits(prepared, context, test_rows)),
             fit=scored(fitted.rows),
             warnings=[*data_warnings(prepared), *fitted.warnings],
         )
@@ -55,14 +59,37 @@ def finetune(
             training={"fit": fitted.classifier.history},
             **spec.method.report_sections(context, fitted, report),
         )
-        predictions = Predictions.from_logits(
-            logits, population.classes, population.positive, calibration
-        )
-        return Result(
-            report,
-            _package(prepared, context, fitted.classifier, calibration, provenance),
-            predictions_table(prepared.plan, predictions, population),
-        )
+        predictions = Predictions.of_model(logits, model.manifest)
+        return Result(report, model, predictions_table(prepared.plan, predictions, population))
+
+
+def _original_logits(prepared: Prepared, context: FitContext, rows: Ints) -> Floats | None:
+    """Of the stored model as it came, in the order of the job's classes, if it has that label."""
+    stored = prepared.stored
+    if stored is None or is_new_task(prepared.plan.spec, stored.manifest):
+        return None
+    places = class_places(context.population.classes, stored.classes)
+    return context.logits(Classifier(stored.head, stored.backbone), rows)[:, places]
+
+
+def _inherited_origin(prepared: Prepared) -> Origin | None:
+    """How the team's own model was saved, with each output tied to this job's classes."""
+    stored, classes = prepared.stored, prepared.plan.population.classes
+    if stored is None or (origin := stored.manifest.origin) is None:
+        return None
+    places = class_places(stored.classes, classes)
+    outputs = [places[index] for index in origin.outputs] if places else list(range(len(classes)))
+    return replace(origin, outputs=outputs)
+
+
+def _storable(fitted: Fitted, origin: Origin, context: FitContext) -> Fitted:
+    """Makes the head one that the team's model can hold, so that the report judges what ships."""
+    classifier, sample = fitted.classifier, fitted.rows[:: 1 + len(fitted.rows) // _SAMPLE_ROWS]
+    head, warnings = context.backbone_of(classifier).storable_head(
+        classifier.head, origin, lambda: np.concatenate(list(context.embed(classifier, sample)))
+    )
+    classifier = replace(classifier, head=head)
+    return replace(fitted, classifier=classifier, warnings=(*fitted.warnings, *warnings))
 
 
 def _calibrate(fitted: Fitted, population: Population) -> Calibration | None:
@@ -75,25 +102,20 @@ def _calibrate(fitted: Fitted, population: Population) -> Calibration | None:
 
 
 def _package(
-    prepared: Prepared,
-    context: FitContext,
-    classifier: Classifier,
-    calibration: Calibration | None,
-    provenance: dict[str, Any],
+    prepared: Prepared, context: FitContext, fitted: Fitted, provenance: dict[str, Any]
 ) -> Model:
-    plan = prepared.plan
+    plan, calibration = prepared.plan, _calibrate(fitted, context.population)
     manifest = Manifest(
-        kind=plan.kind,
+        kind=plan.modality.name,
         label=plan.spec.label,
         classes=list(plan.population.classes),
         positive=plan.population.positive,
-        backbone=prepared.architecture,
-        encoder=prepared.encoder.to_json() if prepared.encoder else None,
+        backbone=prepared.preprocessor.architecture,
+        encoder=prepared.preprocessor.to_json(),
         calibration=calibration.to_json() if calibration else None,
         provenance={**provenance, "repeated_test_share": prepared.repeated_test_share},
-        origin=inherited_origin(prepared),
+        origin=_inherited_origin(prepared),
         formats=dict(prepared.formats),
     )
-    backbone = context.backbone if classifier.backbone is None else classifier.backbone
-    spare, device = prepared.stored.spare if prepared.stored else {}, context.runtime.device
-    return Model(manifest, backbone, classifier.head, prepared.fitted_rows, device, spare)
+    backbone, head = context.backbone_of(fitted.classifier), fitted.classifier.head
+    return Model(manifest, backbone, head, prepared.fitted_rows, context.runtime.device)

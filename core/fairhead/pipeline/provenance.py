@@ -9,10 +9,10 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import safetensors.torch
 import torch
 
-from fairhead.bundle.manifest import WEIGHTS, read_manifest, read_member
+from fairhead.backbones.base import WEIGHTS
+from fairhead.bundle.manifest import read_manifest, read_member
 from fairhead.pipeline.result import Result
 from fairhead.planning.plan import Planned, Sources
 from fairhead.report.html.card import model_card
@@ -67,7 +67,7 @@ def identified(result: Result, spec: AnySpec, sources: Sources, identity: Identi
     }
     model = stored.get("model")
     if result.model is not None:
-        weights = safetensors.torch.save(result.model.tensors())
+        weights = result.model.backbone.to_files(result.model.head)[WEIGHTS]
         model = _model(identity.model_id, weights, result.report["method"]["name"])
     result.report["provenance"] |= {
         "job_id": identity.job_id,
@@ -86,7 +86,7 @@ def identified(result: Result, spec: AnySpec, sources: Sources, identity: Identi
     }
     if result.model is None:
         return result
-    card = model_card(result.report, result.model.manifest.kind)
+    card = model_card(result.report, result.model.manifest.modality.task)
     return replace(result, model=replace(result.model, card=card))
 
 

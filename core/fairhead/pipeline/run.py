@@ -7,22 +7,21 @@ from pathlib import Path
 import pyarrow as pa
 import torch
 
+from fairhead.backbones.base import Pretraining
 from fairhead.bundle.model import load
 from fairhead.common.cache import Cache
-from fairhead.common.progress import OnProgress, Stages
+from fairhead.common.progress import History, OnProgress, Stages
 from fairhead.methods.context import FitContext
+from fairhead.modalities.base import Scan
 from fairhead.pipeline.audit import audit
 from fairhead.pipeline.compare import compare
 from fairhead.pipeline.finetune import finetune
-from fairhead.pipeline.images import scanner
 from fairhead.pipeline.predict import predict
 from fairhead.pipeline.prepare import Prepared, prepare
-from fairhead.pipeline.pretrain import pretrain
 from fairhead.pipeline.provenance import ANONYMOUS, Identity, describe_run, identified
 from fairhead.pipeline.result import Result
-from fairhead.planning.plan import Sources, make_plan
+from fairhead.planning.plan import Plan, Sources, make_plan
 from fairhead.spec import AnySpec, AuditSpec, JobSpec, PredictSpec
-from fairhead.training.checkpoint import History
 from fairhead.training.runtime import Runtime, fastest_precision, pick_device
 from fairhead.training.trainer import Trainer
 
@@ -71,19 +70,27 @@ class Setup:
 def set_up(spec: JobSpec, sources: Sources, cache: Cache, device: str, stages: Stages) -> Setup:
     """The stages that do not depend on the method or the notion."""
     with stages.run("prepare", until=0.03) as progress:
-        plan = make_plan(spec, sources, scanner(cache, progress, sources.limits.max_image_pixels))
+        plan = make_plan(spec, sources, Scan(cache, progress))
         stored = load(sources.models[spec.backbone.model]) if spec.backbone.model else None
         prepared = prepare(plan, stored, sources.datasets[spec.dataset].profile, cache)
-        trainer = Trainer(prepared.inputs, _runtime(spec, plan.kind, device), cache)
-    is_images, is_trained = plan.kind == "images", bool(plan.spec.backbone.epochs)
-    pretrained_at = (0.75 if is_images else 0.4) if is_trained else 0.05
+        trainer = Trainer(prepared.inputs, _runtime(plan, device), cache)
+    preprocessor, settings, is_large = (
+        prepared.preprocessor,
+        plan.spec.backbone,
+        plan.family.is_large,
+    )
+    pretrained_at = (0.75 if is_large else 0.4) if settings.epochs else 0.05
     with stages.run("pretrain", until=pretrained_at) as progress:
-        backbone, history = pretrain(prepared, trainer, progress)
-    embedding_share = 0.5 if is_images else 0.05
-    with stages.run(
-        "embed", until=pretrained_at + (1 - pretrained_at) * embedding_share
-    ) as progress:
-        features = trainer.embed_all(backbone, progress)
+        folder = sources.limits.pretrained_folder
+        job = Pretraining(
+            preprocessor.architecture, settings, plan.population, spec.seed, trainer, folder
+        )
+        backbone, history = plan.family.load().pretrain(
+            job, stored.backbone if stored else None, progress
+        )
+    embedded_at = pretrained_at + (1 - pretrained_at) * (0.5 if is_large else 0.05)
+    with stages.run("embed", until=embedded_at) as progress:
+        features = backbone.embed_all(trainer, progress)
     context = FitContext(
         plan.population,
         spec.objective,
@@ -91,16 +98,16 @@ def set_up(spec: JobSpec, sources: Sources, cache: Cache, device: str, stages: S
         backbone,
         prepared.backbone_saw_train_rows,
         features,
-        prepared.movable_inputs,
+        preprocessor.movable_inputs({attribute.column for attribute in spec.attributes}),
     )
     return Setup(prepared, context, history)
 
 
-def _runtime(spec: JobSpec, kind: str, device_name: str) -> Runtime:
-    device = pick_device(device_name)
-    if spec.precision != "auto":
-        return Runtime(device, spec.precision)
-    return Runtime(device, fastest_precision(device) if kind == "images" else "float32")
+def _runtime(plan: Plan, device_name: str) -> Runtime:
+    device, precision = pick_device(device_name), plan.spec.precision
+    if precision != "auto":
+        return Runtime(device, precision)
+    return Runtime(device, fastest_precision(device) if plan.family.is_large else "float32")
 
 
 def warm_up() -> None:

@@ -61,13 +61,6 @@ def check_roles(spec: JobSpec, rows: Rows) -> None:
     _check_columns(spec, rows, exclusive, {"split.group_by": spec.split.group_by})
     for index, column in enumerate(spec.exclude):
         rows.require_known(column, f"exclude.{index}")
-    if spec.sensitive_as_input and rows.kind == "images":
-        raise InputError(
-            "images_have_no_columns",
-            "An image model sees only the pixels.",
-            field="sensitive_as_input",
-            hint="Leave `sensitive_as_input` out.",
-        )
 
 
 def _check_columns(spec: JudgedSpec, rows: Rows, exclusive: Roles, shared: Roles) -> None:

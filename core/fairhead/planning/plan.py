@@ -1,6 +1,5 @@
 """Checks a spec against its data, and settles all that the job will do with the rows."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,17 +7,16 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from fairhead.backbones.catalog import resolve_backbone
+from fairhead.backbones.family import Family
 from fairhead.common.arrays import Floats, Ints, Mask
 from fairhead.common.errors import Notice
 from fairhead.common.limits import DEFAULT_LIMITS, Limits
 from fairhead.common.population import UNKNOWN, Grouping, LabelValue, Part, Population
 from fairhead.data.dataset import Dataset
-from fairhead.data.profile import DatasetKind
 from fairhead.data.rows import Rows
-from fairhead.modalities.image.source import ImageSource
-from fairhead.modalities.table.encoding import Feature
-from fairhead.modalities.table.features import choose_features
+from fairhead.methods.base import MethodRequest
+from fairhead.modalities.base import Feature, Modality, Scan
+from fairhead.planning.backbone import resolve_backbone
 from fairhead.planning.cells import size_groups
 from fairhead.planning.checks import (
     check_effort,
@@ -29,11 +27,14 @@ from fairhead.planning.checks import (
 )
 from fairhead.planning.groups import read_groups
 from fairhead.planning.labels import Labels, read_labels
-from fairhead.planning.skipping import Scan, skip_rows
 from fairhead.planning.splits.parts import Parts, assign_parts, unlabelled_test_rows
 from fairhead.planning.splits.request import read_split
-from fairhead.planning.stored_features import stored_features
-from fairhead.planning.stored_model import check_stored_model, read_as_in_training
+from fairhead.planning.stored_model import (
+    check_inputs,
+    check_stored_model,
+    read_as_in_training,
+    stored_manifest,
+)
 from fairhead.planning.weights import weigh
 from fairhead.spec import JobSpec, JudgedSpec, Spec
 
@@ -56,60 +57,49 @@ class Planned:
     warnings: tuple[Notice, ...]
     classes: tuple[LabelValue, ...]
     parts: Ints
-    _rows: Rows
+    rows: Rows
 
     @property
     def skipped(self) -> Mask:
         return np.equal(self.parts, Part.SKIPPED.value)
 
     @property
-    def kind(self) -> DatasetKind:
-        return self._rows.kind
-
-    @property
     def digest(self) -> str:
-        digests = " ".join(dataset.profile.digest for dataset in self._rows.datasets)
-        return hashlib.sha256(digests.encode()).hexdigest()
+        return self.rows.digest
 
     @property
     def dataset_rows(self) -> list[int]:
-        return [dataset.profile.rows for dataset in self._rows.datasets]
-
-    @property
-    def limits(self) -> Limits:
-        return self._rows.limits
-
-    def table(self, columns: Sequence[str]) -> pa.Table:
-        return self._rows.table(columns)
-
-    def images(self) -> ImageSource:
-        return self._rows.images.blanking(self.skipped)
+        return [dataset.profile.rows for dataset in self.rows.datasets]
 
     def ids(self) -> pa.Array | None:
         column = self.spec.id_column
-        return None if column is None else self.table([column])[column].combine_chunks()
+        return None if column is None else self.rows.table([column])[column].combine_chunks()
 
 
 @dataclass(frozen=True)
 class Plan(Planned):
     spec: JobSpec
     population: Population
-    features: tuple[Feature, ...]
+    modality: Modality
+    family: Family
+    features: Sequence[Feature]
 
 
 def make_plan(spec: JobSpec, sources: Sources, scan: Scan | None = None) -> Plan:
-    rows = gather_rows(spec, sources.datasets, sources.limits)
-    rows = read_as_in_training(spec, rows, sources.models)
+    rows, limits = gather_rows(spec, sources.datasets, sources.limits), sources.limits
+    stored = stored_manifest(spec, sources.models)
+    rows = read_as_in_training(rows, stored)
     check_roles(spec, rows)
-    check_effort(spec, sources.limits)
-    backbone = resolve_backbone(spec.backbone, rows.kind, sources.models, sources.limits)
+    check_effort(spec, limits)
+    backbone, modality, family = resolve_backbone(spec.backbone, rows.kind, stored, limits)
+    modality.check(spec)
     request = read_split(spec.split, rows)
     about_spellings = check_spellings(spec, rows)
     labels = read_labels(spec, rows, request.open_rows)
-    skipped, about_images = skip_rows(spec, rows, scan)
+    skipped, about_skipped = modality.unusable_rows(spec, rows, scan)
     labels, weights = weigh(spec, rows, labels, skipped)
     groups, warnings = read_groups(spec, rows, request.open_rows)
-    parts = assign_parts(spec, rows, request, labels, groups[0].codes)
+    parts = assign_parts(spec, modality, rows, request, labels, groups[0].codes)
     parts.codes[skipped] = Part.SKIPPED
     unlabelled = (labels.codes == UNKNOWN) & (weights > 0)
     unlabelled_test = unlabelled_test_rows(unlabelled, request, parts, groups[0].codes, spec.seed)
@@ -117,24 +107,30 @@ def make_plan(spec: JobSpec, sources: Sources, scan: Scan | None = None) -> Plan
     groupings, about_cells = size_groups(
         spec, groups, labels, parts, weights, stratified=stratified
     )
-    warnings = [*about_images, *labels.warnings, *warnings, *parts.warnings, *about_cells]
+    warnings = [*about_skipped, *labels.warnings, *warnings, *parts.warnings, *about_cells]
 
-    features: tuple[Feature, ...] = ()
-    if rows.kind == "table" and backbone.model is not None:
-        features = stored_features(spec, rows, sources.models[backbone.model])
-    elif rows.kind == "table":
-        seen = np.isin(parts.codes, (Part.TRAIN, Part.VALIDATION))
-        features, about_features = choose_features(spec, rows, seen)
-        warnings += about_features
-
-    warnings += [*about_spellings, *upload_warnings(rows)]
     population = population_of(spec, labels, parts, groupings, weights, unlabelled_test)
     settled = {**settled_fields(spec, population), "split": request.split, "backbone": backbone}
-    resolved = spec.model_copy(update=settled)
-    warnings += check_stored_model(resolved, sources.models, labels.classes)
-    for method in resolved.methods:
-        method.check(resolved, rows.kind, population)
-    return Plan(resolved, tuple(warnings), labels.classes, parts.codes, rows, population, features)
+    spec = spec.model_copy(update=settled)
+    if stored is None:
+        features, about_features = modality.choose_features(spec, rows, parts.codes < Part.TEST)
+    else:
+        features = check_inputs(stored, rows, "backbone.model")
+        about_features = check_stored_model(spec, stored, features, labels.classes)
+    warnings += [*about_features, *about_spellings, *upload_warnings(rows)]
+    for method in spec.methods:
+        method.check(MethodRequest(family, backbone, population, spec.seed))
+    return Plan(
+        spec,
+        tuple(warnings),
+        labels.classes,
+        parts.codes,
+        rows,
+        population,
+        modality,
+        family,
+        features,
+    )
 
 
 def population_of(

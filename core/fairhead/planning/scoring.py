@@ -1,18 +1,16 @@
 """Plans the jobs that train nothing: `predict` and `audit`."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
-from fairhead.bundle.manifest import Manifest, read_manifest
+from fairhead.bundle.manifest import Manifest
 from fairhead.common.errors import InputError, Notice
 from fairhead.common.population import UNKNOWN, Part, Population
 from fairhead.data.classes import label_key
 from fairhead.data.rows import Rows
-from fairhead.data.values import show_some
-from fairhead.modalities.table.encoding import TableEncoder
-from fairhead.modalities.table.features import check_features
+from fairhead.modalities.base import Scan
+from fairhead.modalities.registry import default_modality
 from fairhead.notions import NOTIONS
 from fairhead.planning.cells import size_groups
 from fairhead.planning.checks import (
@@ -25,9 +23,8 @@ from fairhead.planning.decisions import Decisions, decision_classes, read_decisi
 from fairhead.planning.groups import read_groups
 from fairhead.planning.labels import read_labels, read_labels_of_model
 from fairhead.planning.plan import Planned, Sources, population_of, settled_fields
-from fairhead.planning.skipping import Scan, skip_rows
 from fairhead.planning.splits.parts import audit_parts
-from fairhead.planning.stored_model import read_as_in_training
+from fairhead.planning.stored_model import check_inputs, read_as_in_training, stored_manifest
 from fairhead.planning.weights import weigh
 from fairhead.spec import AuditSpec, PredictSpec
 
@@ -43,31 +40,33 @@ class AuditPlan(Planned):
 
 def plan_predict(spec: PredictSpec, sources: Sources, scan: Scan | None = None) -> Planned:
     rows = gather_rows(spec, sources.datasets, sources.limits)
-    rows = read_as_in_training(spec, rows, sources.models)
+    manifest = stored_manifest(spec, sources.models)
+    rows = read_as_in_training(rows, manifest)
     if spec.id_column is not None:
         rows.require(spec.id_column, "id_column")
-    manifest = read_manifest(_bundle(spec.model, sources))
-    _check_model_fits(manifest, rows)
-    skipped, warnings = skip_rows(spec, rows, scan)
+    assert manifest is not None
+    check_inputs(manifest, rows, "dataset")
+    skipped, warnings = manifest.modality.unusable_rows(spec, rows, scan)
     parts = np.where(skipped, Part.SKIPPED, Part.UNLABELLED)
     return Planned(spec, (*warnings, *upload_warnings(rows)), tuple(manifest.classes), parts, rows)
 
 
 def plan_audit(spec: AuditSpec, sources: Sources, scan: Scan | None = None) -> AuditPlan:
     rows = gather_rows(spec, sources.datasets, sources.limits)
-    rows = read_as_in_training(spec, rows, sources.models)
+    manifest = stored_manifest(spec, sources.models)
+    rows = read_as_in_training(rows, manifest)
     check_audit_roles(spec, rows)
     _check_measurable(spec)
     every_row = np.ones(len(rows), dtype=bool)
-    if spec.model is None:
+    modality = manifest.modality if manifest else default_modality(rows.kind)
+    if manifest is None:
         labels = read_labels(spec, rows, every_row) if spec.label else decision_classes(spec, rows)
         skipped, warnings = ~every_row, list[Notice]()
     else:
-        manifest = read_manifest(_bundle(spec.model, sources))
-        _check_model_fits(manifest, rows)
+        check_inputs(manifest, rows, "dataset")
         spec = _as_in_training(spec, manifest, rows)
         labels = read_labels_of_model(spec, rows, manifest.classes, manifest.positive)
-        skipped, warnings = skip_rows(spec, rows, scan)
+        skipped, warnings = modality.unusable_rows(spec, rows, scan)
     labels, weights = weigh(spec, rows, labels, skipped)
     decisions = None
     if (column := spec.prediction_column) is not None:
@@ -79,7 +78,7 @@ def plan_audit(spec: AuditSpec, sources: Sources, scan: Scan | None = None) -> A
     groups, about_groups = read_groups(spec, rows, every_row)
     labelled = labels.codes != UNKNOWN
     codes = np.select([skipped, labelled], [Part.SKIPPED, Part.TEST], Part.UNLABELLED)
-    parts = audit_parts(spec, rows, labels, groups[0].codes, codes)
+    parts = audit_parts(spec, modality, rows, labels, groups[0].codes, codes)
     groupings, about_cells = size_groups(spec, groups, labels, parts, weights, stratified=True)
     unlabelled = np.flatnonzero(~labelled & (weights > 0))
     population = population_of(spec, labels, parts, groupings, weights, unlabelled)
@@ -88,34 +87,6 @@ def plan_audit(spec: AuditSpec, sources: Sources, scan: Scan | None = None) -> A
     warnings += upload_warnings(rows)
     resolved = spec.model_copy(update=settled_fields(spec, population))
     return AuditPlan(resolved, tuple(warnings), labels.classes, codes, rows, population, decisions)
-
-
-def _bundle(model: str, sources: Sources) -> Path:
-    if model not in sources.models:
-        raise InputError("unknown_model", f"There is no model {model!r}.", field="model")
-    return sources.models[model]
-
-
-def _check_model_fits(manifest: Manifest, rows: Rows) -> None:
-    if manifest.kind != rows.kind:
-        takes = "images" if manifest.kind == "images" else "a table"
-        raise InputError(
-            "model_mismatch",
-            f"The model takes {takes}, and the dataset is of kind {rows.kind}.",
-            field="model",
-            hint="Use data of the kind that the model was trained on.",
-        )
-    if manifest.encoder is None:
-        return
-    encoder = TableEncoder.from_json(manifest.encoder)
-    if missing := [name for name in encoder.columns if name not in rows.columns]:
-        raise InputError(
-            "missing_column",
-            f"The model needs columns that the dataset lacks: {show_some(missing)}.",
-            field="dataset",
-            hint="Add them under these names. Their order, and other columns, do not matter.",
-        )
-    check_features(encoder.features, rows, "dataset")
 
 
 def _check_measurable(spec: AuditSpec) -> None:

@@ -10,6 +10,7 @@ from fairhead.common.population import LabelValue
 from fairhead.data.classes import class_places
 from fairhead.data.rows import Rows, formats_of
 from fairhead.data.values import show_some
+from fairhead.modalities.base import Feature
 from fairhead.spec import JobSpec, Spec
 
 
@@ -19,14 +20,49 @@ def is_new_task(spec: JobSpec, manifest: Manifest) -> bool:
     return manifest.label is not None and manifest.label.casefold() != spec.label.casefold()
 
 
+def stored_manifest(spec: Spec, models: Mapping[str, Path]) -> Manifest | None:
+    """Of the model that the spec names, if it names one."""
+    for field, model in spec.stored_models.items():
+        if model not in models:
+            raise InputError("unknown_model", f"There is no model {model!r}.", field=field)
+        return read_manifest(models[model])
+    return None
+
+
+def check_inputs(manifest: Manifest, rows: Rows, field: str) -> Sequence[Feature]:
+    """The columns that the model reads. Raises `InputError` unless it can read these rows."""
+    if manifest.modality.dataset_kind != rows.kind:
+        raise InputError(
+            "model_mismatch",
+            f"The model takes {manifest.modality.noun}, and the dataset is of kind {rows.kind}.",
+            field="model",
+            hint="Use data of the kind that the model was trained on.",
+        )
+    preprocessor = manifest.preprocessor()
+    if missing := [each.name for each in preprocessor.features if each.name not in rows.columns]:
+        raise InputError(
+            "missing_column",
+            f"The model needs columns that the dataset lacks: {show_some(missing)}.",
+            field=field,
+            hint="Add them under these names. Their order, and other columns, do not matter.",
+        )
+    preprocessor.check(rows, field)
+    return preprocessor.features
+
+
 def check_stored_model(
-    spec: JobSpec, models: Mapping[str, Path], classes: Sequence[LabelValue]
+    spec: JobSpec, manifest: Manifest, features: Sequence[Feature], classes: Sequence[LabelValue]
 ) -> list[Notice]:
     """Takes the spec with its split filled in."""
-    if spec.backbone.model is None:
-        return []
+    if barred := sorted(spec.reserved_columns & {feature.name for feature in features}):
+        raise InputError(
+            "conflicting_roles",
+            f"The stored model reads {show_some(barred)}, which this job keeps from the model.",
+            field="backbone.model",
+            hint="Train a new backbone, or allow the columns with `sensitive_as_input` or a "
+            "shorter `exclude`.",
+        )
     _check_unseen(spec)
-    manifest = read_manifest(models[spec.backbone.model])
     if not is_new_task(spec, manifest):
         if class_places(manifest.classes, classes) is None:
             raise InputError(
@@ -63,13 +99,11 @@ def _check_unseen(spec: JobSpec) -> None:
         )
 
 
-def read_as_in_training(spec: Spec, rows: Rows, models: Mapping[str, Path]) -> Rows:
+def read_as_in_training(rows: Rows, stored: Manifest | None) -> Rows:
     """Applies a stored model's formats to all datasets, and the main dataset's to the others."""
-    datasets = rows.datasets
-    for model in spec.stored_models.values():
-        if model in models:
-            formats = read_manifest(models[model]).formats
-            datasets = tuple(dataset.read_like(formats) for dataset in datasets)
+    datasets = (
+        [each.read_like(stored.formats) for each in rows.datasets] if stored else rows.datasets
+    )
     main, *others = datasets
     like = formats_of(main.profile, rows.columns) if others else {}
     return replace(rows, datasets=(main, *(dataset.read_like(like) for dataset in others)))

@@ -66,6 +66,13 @@ class JobSpec(JudgedSpec):
         return self.compare.methods if self.compare else [self.method]
 
     @property
+    def reserved_columns(self) -> set[str]:
+        """Those that the model must not read."""
+        sensitive = [] if self.sensitive_as_input else [a.column for a in self.attributes]
+        roles = (self.id_column, self.split.column, self.split.group_by, self.sample_weight)
+        return {self.label, *sensitive, *self.exclude, *filter(None, roles)}
+
+    @property
     def dataset_fields(self) -> dict[str, str]:
         parts = {"split.validation": self.split.validation, "split.test": self.split.test}
         named = {field: part for field, part in parts.items() if isinstance(part, str)}

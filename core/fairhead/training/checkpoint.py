@@ -11,10 +11,8 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from fairhead.common.cache import writing
+from fairhead.common.progress import History
 from fairhead.training.network import weights_of
-
-History = list[dict[str, float]]
-"""Each finished epoch's `epoch`, `loss` and, with early stopping, `validation_loss`."""
 
 
 @dataclass

@@ -4,17 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from operator import attrgetter
 from pathlib import Path
-from typing import cast
 
 import numpy as np
 import torch
 from torch import Tensor, fx, nn
 
-from fairhead.backbones.base import Backbone
 from fairhead.common.arrays import Floats, Ints
 from fairhead.common.progress import ProgressReporter
 from fairhead.training.inputs import Inputs, write_rows
-from fairhead.training.network import Network, embed_batch, weight_arrays
+from fairhead.training.network import FeatureExtractor, Network, embed_batch, weight_arrays
 
 MOST_BYTES = 16 * 2**30
 
@@ -34,7 +32,7 @@ class _Tracer(fx.Tracer):
         return len(kinds) < 2 or super().is_leaf_module(module, name)
 
 
-def cut_below_moving(backbone: Backbone, sample: Tensor) -> Cut | None:
+def cut_below_moving(backbone: nn.Module, sample: Tensor) -> Cut | None:
     """None unless frozen layers hand the rest exactly one tensor, with an entry for each row."""
     try:
         nodes = list(_Tracer().trace(backbone.eval()).nodes)
@@ -55,7 +53,7 @@ def cut_below_moving(backbone: Backbone, sample: Tensor) -> Cut | None:
     return None
 
 
-def _weights_of(backbone: Backbone, node: fx.Node) -> list[bool]:
+def _weights_of(backbone: nn.Module, node: fx.Node) -> list[bool]:
     """Whether each weight that the node uses moves."""
     if node.op not in ("call_module", "get_attr"):
         return []
@@ -64,7 +62,7 @@ def _weights_of(backbone: Backbone, node: fx.Node) -> list[bool]:
     return [weight.requires_grad for weight in weights if isinstance(weight, nn.Parameter)]
 
 
-def _part(backbone: Backbone, start: fx.Node, nodes: list[fx.Node], result: fx.Node) -> nn.Module:
+def _part(backbone: nn.Module, start: fx.Node, nodes: list[fx.Node], result: fx.Node) -> nn.Module:
     graph = fx.Graph()
     copies = {start: graph.placeholder("values")}
     for node in nodes:
@@ -73,7 +71,7 @@ def _part(backbone: Backbone, start: fx.Node, nodes: list[fx.Node], result: fx.N
     return fx.GraphModule(backbone, graph)
 
 
-class _Top(nn.Module):
+class _Top(FeatureExtractor):
     def __init__(self, layers: nn.Module, width: int) -> None:
         super().__init__()
         self.layers, self.width = layers, width
@@ -119,6 +117,6 @@ def above_frozen(
         write_rows(path, replace(inputs, count=len(rows)), shape, np.float32, compute, progress)
     stored = np.load(path, mmap_mode="r")
     with runtime.seeded(0):
-        top = Network(cast(Backbone, _Top(cut.above, network.backbone.width)), 1, runtime)
+        top = Network(_Top(cut.above, network.backbone.width), 1, runtime)
     top.last_layer = network.last_layer
     return top, replace(inputs, read=lambda batch: stored[np.searchsorted(rows, batch)])

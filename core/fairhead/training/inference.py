@@ -10,8 +10,6 @@ from torch import Tensor, fx, nn
 from torch.nn.functional import linear
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from fairhead.backbones.base import Backbone
-
 
 class _SmallMapConvolution(nn.Module):
     """On a 2 x 2 map, five of a 3 x 3 kernel's nine taps meet padding. A matrix leaves them out."""
@@ -36,7 +34,7 @@ class _SmallMapConvolution(nn.Module):
         return outputs.view(len(maps), 2, 2, -1).permute(0, 3, 1, 2)
 
 
-def for_inference(backbone: Backbone) -> nn.Module:
+def for_inference(backbone: nn.Module) -> nn.Module:
     """Folds batch norms into convolutions. The features differ by float32 rounding only."""
     network = deepcopy(backbone).eval().requires_grad_(False)
     # Tracing runs the network's own code, which may raise anything. It then stays as it is.

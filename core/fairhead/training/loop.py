@@ -14,8 +14,8 @@ from torch.nn.utils import clip_grad_norm_
 
 from fairhead.common.arrays import Ints
 from fairhead.common.errors import InputError
-from fairhead.common.progress import ProgressReporter
-from fairhead.training.checkpoint import History, RunState
+from fairhead.common.progress import History, ProgressReporter
+from fairhead.training.checkpoint import RunState
 from fairhead.training.inputs import Inputs
 from fairhead.training.network import Network, weights_of
 

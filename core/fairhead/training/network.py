@@ -1,21 +1,33 @@
 """A backbone with a last layer, and running one over rows."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from fairhead.backbones.base import Backbone
 from fairhead.common.arrays import Floats
 from fairhead.heads.linear import Head
 from fairhead.training.runtime import Batch, Runtime, sound_convolutions
 
 
+class FeatureExtractor(nn.Module):
+    """A network without its last layer. It maps a batch of inputs to [row, `width`]."""
+
+    width: int
+    architecture: Any
+    """With the weights, all that decides the features."""
+
+
 class Network(nn.Module):
     def __init__(
-        self, backbone: Backbone, class_count: int, runtime: Runtime, head: Head | None = None
+        self,
+        backbone: FeatureExtractor,
+        class_count: int,
+        runtime: Runtime,
+        head: Head | None = None,
     ) -> None:
         super().__init__()
         self.backbone = backbone

@@ -3,26 +3,30 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import torch
 
-from fairhead.backbones.base import Backbone, build_backbone
 from fairhead.common.arrays import Floats, Ints
 from fairhead.common.cache import Cache
 from fairhead.common.errors import Notice
-from fairhead.common.progress import ProgressReporter
-from fairhead.training.architecture import Architecture
-from fairhead.training.checkpoint import History, load_sections, save_sections
+from fairhead.common.progress import History, ProgressReporter
+from fairhead.training.checkpoint import load_sections, save_sections
 from fairhead.training.frozen_layers import above_frozen
 from fairhead.training.inference import for_inference
 from fairhead.training.inputs import Inputs, write_rows
 from fairhead.training.known_features import KnownFeatures
 from fairhead.training.loop import BatchLoss, RateScales, Schedule, train
-from fairhead.training.network import Network, embed_batch, weight_arrays, weights_of
+from fairhead.training.network import (
+    FeatureExtractor,
+    Network,
+    embed_batch,
+    weight_arrays,
+    weights_of,
+)
 from fairhead.training.runtime import Runtime
 
+GPU_BATCH_FACTOR = 32
 _SMALLEST_BATCH = 2
 """Batch norm cannot learn from one row."""
 
@@ -33,24 +37,6 @@ class Trainer:
     runtime: Runtime
     cache: Cache
     warnings: list[Notice] = field(default_factory=list)
-
-    def new_backbone(
-        self, architecture: Architecture, pretrained: bool, seed: int, folder: Path | None = None
-    ) -> Backbone:
-        """Weights from the model hub are cached too, so that a later job does without it."""
-        from_hub = pretrained and folder is None
-        layout = replace(architecture, grey_range=None)
-        path = self.cache.path("published.safetensors", layout) if from_hub else None
-        is_cached = path is not None and path.exists()
-        with self.runtime.seeded(seed):
-            backbone = build_backbone(
-                architecture, pretrained=pretrained and not is_cached, folder=folder
-            )
-        if path and is_cached:
-            backbone.load_state_dict(load_sections(path)[0]["network"])
-        elif path:
-            save_sections(path, {"network": weights_of(backbone)}, [])
-        return backbone.to(self.runtime.device)
 
     def train(
         self,
@@ -111,9 +97,7 @@ class Trainer:
         finished = self.cache.path("trained.safetensors", *key)
         if not finished.exists():
             checkpoint = self.cache.path("checkpoint.safetensors", *key)
-            decoding, training = progress.split(
-                0.2 if self.inputs.image_size else 0, schedule.epochs
-            )
+            decoding, training = progress.split(0.2 if self.inputs.is_heavy else 0, schedule.epochs)
             name = partial(self.cache.path, "activations.npy", self.inputs.identity, self._numerics)
             read = rows if validation_rows is None else np.append(rows, validation_rows)
             top = above_frozen(network, self.inputs, read, name, decoding)
@@ -135,20 +119,20 @@ class Trainer:
         return history
 
     def _for_training(self, progress: ProgressReporter) -> Inputs:
-        inputs = self.inputs
-        if self.runtime.is_gpu and self.runtime.precision == "bfloat16":
-            inputs = inputs.for_one_pass(self.runtime).decoded_on(self.runtime.device)
-        inputs = replace(inputs.for_many_passes(self.cache, progress), batch_factor=1)
-        return inputs.resident(self.runtime) if inputs.fits_on_gpu(self.runtime) else inputs
+        inputs, runtime = self.inputs.for_many_passes(self.cache, progress), self.runtime
+        size = inputs.count * inputs.read(np.arange(1)).nbytes
+        fits_on_gpu = runtime.is_gpu and 4 * size < torch.cuda.mem_get_info(runtime.device)[0]
+        return resident(inputs, runtime) if fits_on_gpu else inputs
 
-    def embed_all(self, backbone: Backbone, progress: ProgressReporter) -> Floats:
+    def embed_all(self, backbone: FeatureExtractor, progress: ProgressReporter) -> Floats:
         """Every row's float32 features, mapped from the cache."""
         network = replace(self, runtime=self.runtime.exact)._identify(backbone)
         keys = self.inputs.keys
         path = self.cache.path("features.npy", self.inputs.identity, *network)
         if not path.exists():
             known = KnownFeatures(self.cache, network)
-            inputs = self.inputs.for_one_pass(self.runtime)
+            factor = GPU_BATCH_FACTOR if self.runtime.is_gpu and self.inputs.is_heavy else 1
+            inputs = replace(self.inputs, batch_rows=factor * self.inputs.batch_rows)
             embed: Callable[[Ints], Floats] = partial(self.embed, for_inference(backbone))
             if keys is not None:
                 embed = known.before(embed, keys, backbone.width)
@@ -163,10 +147,19 @@ class Trainer:
         """In float32 whatever the job trains in, so that reports describe the download."""
         return embed_batch(backbone, self.inputs.read(rows), self.runtime.exact)
 
-    def _identify(self, module: Backbone | Network) -> tuple[object, ...]:
+    def _identify(self, module: FeatureExtractor | Network) -> tuple[object, ...]:
         backbone = module.backbone if isinstance(module, Network) else module
         return (backbone.architecture, weight_arrays(module), self._numerics)
 
     @property
     def _numerics(self) -> tuple[str, ...]:
         return (torch.__version__, self.runtime.device.type, self.runtime.precision)
+
+
+def resident(inputs: Inputs, runtime: Runtime) -> Inputs:
+    """All rows on the runtime's device, so that a step sends only their numbers."""
+    whole = runtime.tensor(inputs.read(np.arange(1)))
+    whole = whole.new_empty(inputs.count, *whole.shape[1:])
+    for rows in inputs.batches(np.arange(inputs.count)):
+        whole[rows[0] : rows[-1] + 1] = runtime.tensor(inputs.read(rows))
+    return replace(inputs, read=lambda rows: whole[runtime.tensor(rows)])

@@ -1,17 +1,29 @@
+import subprocess
+import sys
+
 import pytest
 import timm
 import torch
 
-from fairhead.backbones.base import build_backbone
-from fairhead.backbones.catalog import resolve_backbone
-from fairhead.backbones.vision.names import timm_names
+from fairhead.backbones.architecture import Architecture
+from fairhead.backbones.vision.published import find_published
+from fairhead.backbones.vision.timm_models import TimmBackbone
 from fairhead.common.errors import InputError
+from fairhead.planning.backbone import resolve_backbone
 from fairhead.spec import BackboneSpec
-from fairhead.training.architecture import Architecture
+from tests.core.networks import build_backbone
 
 
-def test_the_names_read_without_torch_are_timms_own():
-    assert timm_names() == set(timm.list_models())
+def test_names_are_checked_without_loading_torch():
+    script = """
+import sys
+from fairhead.backbones.vision.families import TIMM, TORCHVISION
+assert "resnet18" in TIMM.members("resnet") and "resnet18.a1_in1k" in TIMM.members("resnet18.a")
+names = TORCHVISION.members("")
+assert "torchvision/resnet18" in names and "torchvision/fcn_resnet50" not in names
+assert "torch" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 @pytest.mark.parametrize(
@@ -25,9 +37,9 @@ def test_the_names_read_without_torch_are_timms_own():
     ],
 )
 def test_defaults_suit_the_data(given, kind, name, epochs):
-    resolved = resolve_backbone(BackboneSpec(**given), kind, {})
+    resolved, _, _ = resolve_backbone(BackboneSpec(**given), kind, None)
     assert (resolved.name, resolved.epochs) == (name, epochs)
-    assert resolve_backbone(resolved, kind, {}) == resolved
+    assert resolve_backbone(resolved, kind, None)[0] == resolved
 
 
 @pytest.mark.parametrize(
@@ -38,12 +50,12 @@ def test_defaults_suit_the_data(given, kind, name, epochs):
         ({"name": "resnett18"}, "images", "backbone.name", "Did you mean 'resnet18'"),
         ({"name": "hf-hub:some/one"}, "images", "backbone.name", "No backbone is named"),
         ({"image_size": 64}, "table", "backbone.image_size", "no setting"),
-        ({"model": "mdl_x"}, "table", "backbone.model", "no model"),
+        ({"name": "mlpp"}, "table", "backbone.name", "Did you mean 'mlp'"),
     ],
 )
 def test_a_backbone_that_cannot_work_is_refused(given, kind, field, words):
     with pytest.raises(InputError, match=words) as refusal:
-        resolve_backbone(BackboneSpec(**given), kind, {})
+        resolve_backbone(BackboneSpec(**given), kind, None)
     assert refusal.value.field == field
 
 
@@ -74,7 +86,8 @@ def test_a_resnets_blocks_are_its_stages():
 
 
 def test_published_weights_see_pixels_scaled_as_they_were_trained():
-    backbone = build_backbone(Architecture("resnet18", image_size=32), pretrained=True)
+    published = find_published("resnet18", None)
+    backbone = TimmBackbone(Architecture("resnet18", image_size=32), published).eval()
     images = torch.randint(256, (2, 32, 32, 3), generator=torch.Generator().manual_seed(0))
     mean, deviation = torch.tensor([0.485, 0.456, 0.406]), torch.tensor([0.229, 0.224, 0.225])
     reference = timm.create_model("resnet18", pretrained=True, num_classes=0).eval()

@@ -10,7 +10,7 @@ import safetensors.torch
 import torch
 
 import fairhead
-from fairhead.export import export_model
+from fairhead.bundle.exports import export_model
 from tests.core.made_up import QUICK_FDR, TABLE_SPEC, applicants, hiring
 
 

@@ -13,6 +13,7 @@ from fairhead.common.errors import InputError
 from fairhead.common.limits import DEFAULT_LIMITS, Limits
 from fairhead.data.dataset import read_dataset
 from fairhead.data.rows import Rows
+from fairhead.modalities.image.modality import images_of
 from fairhead.modalities.image.resizing import ResizeAndCrop
 from tests.core.data.zips import image_bytes, plain_image, write_zip
 
@@ -40,7 +41,7 @@ def read(path, limits=DEFAULT_LIMITS, **options):
 
 
 def colours(dataset, limits=DEFAULT_LIMITS):
-    images = Rows((dataset,), ("dataset",), limits).images
+    images = images_of(Rows((dataset,), ("dataset",), limits))
     return images.read(np.arange(len(images)), ResizeAndCrop(4))[:, 0, 0].tolist()
 
 

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 import torch
 
-from fairhead.backbones.base import build_backbone
+from fairhead.backbones.architecture import Architecture
 from fairhead.heads.linear import Head
 from fairhead.methods.fair_n.input_space import boundary_distances, survives_attack
 from fairhead.methods.fair_n.loss import FairNLoss
-from fairhead.training.architecture import Architecture
 from fairhead.training.network import Network
 from fairhead.training.runtime import Runtime
+from tests.core.networks import build_backbone
 
 INPUTS = [[1.0, 0.0], [0.0, -0.25], [0.0, 0.5], [-2.0, 0.0]]
 LEADS = [3, -1, 2, -6]

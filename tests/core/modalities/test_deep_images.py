@@ -169,5 +169,5 @@ def test_test_rows_do_not_decide_the_scale(tmp_path):
 
     prepared = set_up(spec, Sources(datasets), Cache(tmp_path), "cpu", Stages(None)).prepared
 
-    assert prepared.architecture.grey_range == (0, 4096)
+    assert prepared.preprocessor.architecture.grey_range == (0, 4096)
     assert [warning.code for warning in prepared.warnings] == ["pixel_range_mismatch"]

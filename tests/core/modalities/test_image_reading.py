@@ -132,7 +132,7 @@ def test_a_zip_that_is_no_image_dataset_is_refused(tmp_path, files, code, words)
 
 def test_decoding_needs_no_table_library():
     code = (
-        "import sys, fairhead.data.images;"
+        "import sys, fairhead.modalities.image.source;"
         "print(*{'duckdb', 'pyarrow', 'pydantic', 'torch'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""

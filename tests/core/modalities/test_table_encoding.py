@@ -9,7 +9,8 @@ import pytest
 from fairhead.common.errors import InputError
 from fairhead.data.hashing import hash_text, mix
 from fairhead.data.tables import as_table
-from fairhead.modalities.table.encoding import MAX_CATEGORIES, Feature, TableEncoder
+from fairhead.modalities.base import Feature
+from fairhead.modalities.table.encoding import MAX_CATEGORIES, TableEncoder
 
 TRAIN = pa.table(
     {

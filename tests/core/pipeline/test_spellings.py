@@ -7,7 +7,8 @@ import pytest
 
 import fairhead
 from fairhead.data.spellings import category_warnings
-from fairhead.modalities.table.encoding import Feature, TableEncoder
+from fairhead.modalities.base import Feature
+from fairhead.modalities.table.encoding import TableEncoder
 from tests.core.bundle.test_table_exports import run_onnx
 from tests.core.made_up import QUICK_FDR, TABLE_SPEC, hiring, metric
 from tests.support import ROOT

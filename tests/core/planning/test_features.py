@@ -4,12 +4,13 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from fairhead.backbones.architecture import Architecture
 from fairhead.bundle.manifest import MANIFEST, Manifest
 from fairhead.common.errors import InputError
-from fairhead.modalities.table.encoding import Feature, TableEncoder
+from fairhead.modalities.base import Feature
+from fairhead.modalities.table.encoding import TableEncoder
 from fairhead.planning.plan import Sources, make_plan
 from fairhead.spec import JobSpec
-from fairhead.training.architecture import Architecture
 from tests.core.planning.people import codes, people, warning
 
 RANDOM = np.random.default_rng(0)

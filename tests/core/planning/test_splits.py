@@ -162,6 +162,6 @@ def test_identical_images_stay_together(tmp_path, fields):
     write_zip(tmp_path / "z", {**files, "metadata.csv": table.to_csv(index=False)})
     spec = JobSpec(dataset="d", label="y", sensitive=["sex"], **fields)
     planned = make_plan(spec, Sources({"d": read_dataset(tmp_path / "z", tmp_path)}))
-    assert (planned.kind, planned.features, len(planned.images())) == ("images", (), 300)
+    assert (planned.modality.name, planned.features, len(planned.rows)) == ("images", (), 300)
     assert planned.population.clusters.tolist() == list(range(100)) * 3
     assert straddling(planned.population.parts, np.arange(300) % 100) == 0

@@ -5,11 +5,11 @@ import pytest
 import torch
 
 import fairhead
-from fairhead.backbones.base import build_backbone
+from fairhead.backbones.architecture import Architecture
 from fairhead.training import frozen_layers as activations
-from fairhead.training.architecture import Architecture
 from fairhead.training.frozen_layers import cut_below_moving
 from tests.core.made_up import IMAGE_SPEC, write_pictures
+from tests.core.networks import build_backbone
 
 
 @pytest.mark.parametrize(
@@ -24,7 +24,7 @@ from tests.core.made_up import IMAGE_SPEC, write_pictures
 )
 def test_the_two_parts_are_the_backbone(name):
     backbone = build_backbone(Architecture(name, image_size=32))
-    images = backbone.sample_images(3)
+    images = backbone.sample_inputs(3)
     for block, parameters in {**backbone.blocks(), "last_layer": []}.items():
         backbone.requires_grad_(False)
         for parameter in parameters:
@@ -60,4 +60,4 @@ def test_surgical_tuning_gives_the_same_model_without_the_cache(tmp_path, monkey
 def test_a_network_that_cannot_be_traced_is_not_cut():
     backbone = build_backbone(Architecture("test_vit", image_size=32)).requires_grad_(False)
     backbone.blocks()["block_2"][0].requires_grad_(True)
-    assert cut_below_moving(backbone, backbone.sample_images(3)) is None
+    assert cut_below_moving(backbone, backbone.sample_inputs(3)) is None

@@ -2,16 +2,16 @@ import numpy as np
 import pytest
 import torch
 
-from fairhead.backbones.base import build_backbone
+from fairhead.backbones.architecture import Architecture
 from fairhead.common.errors import InputError
 from fairhead.common.progress import ProgressReporter
 from fairhead.methods.auto_rgn import relative_gradient_norms
-from fairhead.training.architecture import Architecture
 from fairhead.training.inputs import Inputs
 from fairhead.training.loop import Schedule, train
 from fairhead.training.losses import CrossEntropy
 from fairhead.training.network import Network, weights_of
 from fairhead.training.runtime import Runtime
+from tests.core.networks import build_backbone
 
 RUNTIME = Runtime(torch.device("cpu"))
 LABELS = np.arange(48) % 2

@@ -1,22 +1,45 @@
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import timm
 import torch
 from timm.models import group_parameters
 from torch import nn
 
+from fairhead.backbones.architecture import Architecture, BlockName, name_blocks
+from fairhead.backbones.base import Pretraining
 from fairhead.backbones.vision.base import ImageBackbone
+from fairhead.backbones.vision.published import find_published
 from fairhead.common.errors import InputError
-from fairhead.training.architecture import Architecture, BlockName, name_blocks
+from fairhead.training.checkpoint import load_sections, save_sections
+from fairhead.training.network import weights_of
 
 
 class TimmBackbone(ImageBackbone):
-    def __init__(self, architecture: Architecture, published: Path | None) -> None:
-        super().__init__(architecture, published)
+    def __init__(self, architecture: Architecture, published: Path | None = None) -> None:
+        """`published` is a safetensors file of pretrained weights to start from."""
+        super().__init__(architecture)
         self.adopt(self._create(0, published))
         if published:
             self.scale_pixels(self.model.pretrained_cfg["mean"], self.model.pretrained_cfg["std"])
+
+    @classmethod
+    def initial(cls, job: Pretraining) -> Self:
+        """Weights from the model hub are cached too, so that a later job does without it."""
+        if not job.settings.pretrained:
+            return super().initial(job)
+        architecture, folder, trainer = job.architecture, job.pretrained_folder, job.trainer
+        cached = trainer.cache.path("published.safetensors", replace(architecture, grey_range=None))
+        if folder is None and cached.exists():
+            backbone = super().initial(job)
+            backbone.load_state_dict(load_sections(cached)[0]["network"])
+            return backbone
+        with trainer.runtime.seeded(job.seed):
+            backbone = cls(architecture, find_published(architecture.name, folder)).eval()
+        if folder is None:
+            save_sections(cached, {"network": weights_of(backbone)}, [])
+        return backbone
 
     def blocks(self) -> dict[BlockName, list[nn.Parameter]]:
         matcher = self.model.group_matcher(coarse=True)
@@ -44,7 +67,7 @@ class TimmBackbone(ImageBackbone):
             layer.weight.copy_(weight.view(layer.weight.shape))
             if layer.bias is not None:
                 layer.bias.zero_()
-        images = self.sample_images(1)
+        images = self.sample_inputs(1)
         features, logits = self(images).cpu(), whole(self.scaled(images).cpu())
         error = (features @ weight.T - logits).abs().max()
         return layers if error <= 1e-3 * features.abs().sum() else {}

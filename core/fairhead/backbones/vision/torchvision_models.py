@@ -1,25 +1,28 @@
 import re
 from functools import partial
 from itertools import groupby
-from pathlib import Path
 from typing import Any
 
 from torch import nn
-from torchvision.models import MNASNet, get_model
+from torchvision import models
 
-from fairhead.backbones.families import TORCHVISION_PREFIX, WITH_AUXILIARY_HEADS
+from fairhead.backbones.architecture import (
+    TORCHVISION_PREFIX,
+    WITH_AUXILIARY_HEADS,
+    Architecture,
+    BlockName,
+    name_blocks,
+)
 from fairhead.backbones.vision.base import ImageBackbone
-from fairhead.backbones.vision.names import check_name
 from fairhead.common.errors import InputError
-from fairhead.training.architecture import Architecture, BlockName, name_blocks
 
 _LAST_LAYER = re.compile(r"fc|head|heads\.head|classifier(\.\d+)?")
 _STAGE = re.compile(r"((features|layers|blocks|trunk_output|encoder\.layers)\.)?[^.]+")
 
 
 class TorchvisionBackbone(ImageBackbone):
-    def __init__(self, architecture: Architecture, published: Path | None) -> None:
-        super().__init__(architecture, published)
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__(architecture)
         model = _create(architecture)
         linear = [name for name, layer in model.named_modules() if isinstance(layer, nn.Linear)]
         if not (linear and _LAST_LAYER.fullmatch(linear[-1])):
@@ -31,7 +34,7 @@ class TorchvisionBackbone(ImageBackbone):
             )
         self._last_layers = {linear[-1]: model.get_submodule(linear[-1])}
         model.set_submodule(linear[-1], nn.Identity())
-        if isinstance(model, MNASNet):
+        if isinstance(model, models.MNASNet):
             # Its own loader demands a version number, which safetensors has no place for.
             vars(model)["_load_from_state_dict"] = partial(nn.Module._load_from_state_dict, model)
         self.adopt(model)
@@ -61,8 +64,10 @@ def _stage(parameter_name: str) -> str:
 
 
 def _create(architecture: Architecture) -> Any:
-    check_name(architecture.name, "backbone")
     name, size = architecture.name.removeprefix(TORCHVISION_PREFIX), architecture.image_size
+    # `get_model` also knows detectors, some of which would fetch weights.
+    if name not in models.list_models(models):
+        raise InputError("unknown_backbone", f"torchvision has no {name!r}.", field="backbone")
     options: dict[str, Any] = {}
     if name.startswith("vit_"):
         options = {"image_size": size}
@@ -75,7 +80,7 @@ def _create(architecture: Architecture) -> Any:
             "transform_input": architecture.transform_input,
         }
     try:
-        return get_model(name, num_classes=2, **options)
+        return models.get_model(name, num_classes=2, **options)
     except (AssertionError, ValueError) as error:
         raise InputError(
             "backbone_mismatch",

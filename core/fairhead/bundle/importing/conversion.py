@@ -7,17 +7,14 @@ from typing import Any
 
 import numpy as np
 import safetensors.torch
-import torch
 from torch import Tensor, nn
 
-from fairhead.backbones.vision.base import ImageBackbone
-from fairhead.backbones.vision.state_dicts import original_state_dict
+from fairhead.backbones.base import WEIGHTS
 from fairhead.bundle.importing.description import ModelDescription
 from fairhead.bundle.importing.networks import read_network
-from fairhead.bundle.manifest import WEIGHTS, invalid_bundle, read_member
-from fairhead.bundle.model import Model, load
+from fairhead.bundle.manifest import invalid_bundle, read_member
+from fairhead.bundle.model import load
 from fairhead.common.errors import InputError
-from fairhead.data.values import show_some
 
 _SPARE_PARAMETERS = 150_000_000
 """Enough to build a common architecture that was named by mistake, and list the keys at fault."""
@@ -28,11 +25,15 @@ def convert(upload: str, description: Mapping[str, Any] | None, target: str) -> 
     if description is None:
         with _parameters_at_most(_SPARE_PARAMETERS + len(read_member(path, WEIGHTS)) // 2):
             model = load(path)
-        _check_bundle(model)
+        if model.fitted_rows.ndim != 1 or model.fitted_rows.dtype != np.uint64:
+            raise invalid_bundle("its fitted rows are not a list of hashes")
     else:
         with _parameters_at_most(_SPARE_PARAMETERS + path.stat().st_size):
             model = read_network(safetensors.torch.load_file(path), ModelDescription(**description))
-    _check_numbers(model)
+    try:
+        model.backbone.check_uploaded(model.head, model.manifest.origin)
+    except KeyError as error:
+        raise invalid_bundle("its manifest's `origin` does not fit its weights") from error
     model.save(target)
 
 
@@ -56,33 +57,3 @@ def _parameters_at_most(most: int) -> Iterator[None]:
 
     with nn.modules.module.register_module_parameter_registration_hook(register):
         yield
-
-
-def _check_bundle(model: Model) -> None:
-    if model.fitted_rows.ndim != 1 or model.fitted_rows.dtype != np.uint64:
-        raise invalid_bundle("its fitted rows are not a list of hashes")
-    if model.manifest.origin is not None:
-        try:
-            original_state_dict(model, model.manifest.origin)
-        except KeyError as error:
-            raise invalid_bundle("its manifest's `origin` does not fit its weights") from error
-
-
-@torch.no_grad()
-def _check_numbers(model: Model) -> None:
-    backbone, origin = model.backbone, model.manifest.origin
-    tensors = original_state_dict(model, origin) if origin else model.tensors()
-    if broken := [name for name, tensor in tensors.items() if not tensor.isfinite().all()]:
-        message = f"Some weights are NaN or infinite, in {show_some(broken)}."
-    else:
-        width = backbone.architecture.input_width or 0
-        sample = (
-            backbone.sample_images(1)
-            if isinstance(backbone, ImageBackbone)
-            else torch.ones(1, width)
-        )
-        if np.isfinite(model.head.logits(backbone(sample).numpy())).all():
-            return
-        message = "The network's outputs are NaN or infinite."
-    hint = "Upload a checkpoint from before its training diverged."
-    raise InputError("invalid_weights", message, field="file", hint=hint)

@@ -5,9 +5,13 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, StringConstraints, model_validator
 
-from fairhead.backbones.families import TORCHVISION_PREFIX, WITH_AUXILIARY_HEADS
+from fairhead.backbones.architecture import (
+    TORCHVISION_PREFIX,
+    WITH_AUXILIARY_HEADS,
+    Architecture,
+    Interpolation,
+)
 from fairhead.common.schema import Schema
-from fairhead.training.architecture import Architecture, Interpolation
 
 
 def _as_list(value: Any) -> Any:

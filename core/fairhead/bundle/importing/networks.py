@@ -8,17 +8,17 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fairhead.backbones.base import build_backbone
-from fairhead.backbones.families import WITH_AUXILIARY_HEADS
+from fairhead.backbones.architecture import WITH_AUXILIARY_HEADS, Origin
 from fairhead.backbones.vision.base import ImageBackbone
 from fairhead.backbones.vision.state_dicts import DTYPES
 from fairhead.bundle.importing.description import ModelDescription
 from fairhead.bundle.importing.screening import positive_index
-from fairhead.bundle.manifest import Manifest, Origin
+from fairhead.bundle.manifest import Manifest
 from fairhead.bundle.model import Model
 from fairhead.common.errors import InputError
 from fairhead.data.values import show_some
 from fairhead.heads.linear import Head, from_outputs
+from fairhead.modalities.registry import find_family
 
 _COUNTER = "num_batches_tracked"
 """Batch norm's count of steps. Older checkpoints lack it, and no output depends on it."""
@@ -49,6 +49,7 @@ def read_network(tensors: Mapping[str, Tensor], description: ModelDescription) -
     _check_tensors(given, shapes, description)
 
     backbone.model.load_state_dict(expected | {key: given[key] for key in expected if key in given})
+    backbone.spare = spare
     backbone.scale_pixels(description.mean, description.std)
     weight = given[f"{name}.weight"].flatten(1).float().numpy()
     bias = given.get(f"{name}.bias", torch.zeros(len(outputs))).float().numpy()
@@ -76,17 +77,19 @@ def read_network(tensors: Mapping[str, Tensor], description: ModelDescription) -
         ),
     )
     head, no_rows = from_outputs(Head(weight, bias), outputs), np.empty(0, np.uint64)
-    return Model(manifest, backbone, head, no_rows, torch.device("cpu"), spare)
+    return Model(manifest, backbone, head, no_rows, torch.device("cpu"))
 
 
 def _build(description: ModelDescription) -> tuple[ImageBackbone, str, nn.Module]:
     try:
-        backbone = build_backbone(description.to_architecture())
+        architecture = description.to_architecture()
+        builder = find_family(architecture.name, "images")[1].load()
+        assert issubclass(builder, ImageBackbone)
+        backbone = builder(architecture).eval()
     except InputError as error:
         field = "image_size" if error.field == "backbone.image_size" else "architecture"
         raise InputError(error.code, error.message, field=field, hint=error.hint) from error
-    layers = backbone.last_layers() if isinstance(backbone, ImageBackbone) else {}
-    if not isinstance(backbone, ImageBackbone) or len(layers) != 1:
+    if len(layers := backbone.last_layers()) != 1:
         raise InputError(
             "backbone_unavailable",
             f"{description.architecture!r} does not end in a single linear layer.",

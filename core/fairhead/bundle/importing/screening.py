@@ -6,8 +6,7 @@ from zipfile import BadZipFile, ZipFile
 
 from safetensors import SafetensorError, safe_open
 
-from fairhead.backbones.families import FAMILIES, TORCHVISION_PREFIX
-from fairhead.backbones.vision.names import check_name
+from fairhead.backbones.vision.families import TIMM, TORCHVISION
 from fairhead.bundle.importing.description import ModelDescription
 from fairhead.bundle.importing.manifest_checks import check_manifest
 from fairhead.bundle.manifest import invalid_bundle, read_manifest
@@ -16,6 +15,7 @@ from fairhead.common.limits import Limits
 from fairhead.common.population import LabelValue
 from fairhead.data.classes import class_keys, label_key
 from fairhead.data.values import show
+from fairhead.modalities.registry import check_name, find_family
 
 CONVERSION = (
     "safetensors.torch.save_file({k: v.contiguous() for k, v in model.state_dict().items()}, "
@@ -82,15 +82,15 @@ def positive_index(description: ModelDescription) -> int | None:
 
 
 def _check_description(description: ModelDescription) -> None:
-    name = description.architecture
-    if name in FAMILIES or name.startswith(TORCHVISION_PREFIX):
+    name, family = description.architecture, TIMM if description.library == "timm" else TORCHVISION
+    if find_family(name, "images")[1] is not TIMM:
         raise InputError(
             "unknown_backbone",
             f"{description.library} has no architecture {name!r}.",
             field="architecture",
             hint="A network from another library comes in as its embeddings.",
         )
-    check_name(description.to_architecture().name, "architecture")
+    check_name(description.to_architecture().name, family, "architecture")
     if len(set(class_keys(description.classes))) < len(description.classes):
         raise InputError("repeated_class", "A class is listed twice.", field="classes")
     positive_index(description)

@@ -4,14 +4,12 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from fairhead.common.arrays import Ints
 from fairhead.common.errors import InputError
-from fairhead.common.population import Population
+from fairhead.methods.base import MethodRequest
 from fairhead.methods.grid import FitRows, Grid, Settings, Weight
 from fairhead.methods.networks import NetworkMethod
-from fairhead.training.architecture import DataKind
 
 if TYPE_CHECKING:
     from fairhead.methods.context import FitContext, Fitted, Trial
-    from fairhead.spec import JobSpec
     from fairhead.training.loop import BatchLoss
 
 
@@ -30,16 +28,16 @@ class FairN(NetworkMethod):
     axes = ("learning_rate", "epochs", "fairness_weight", "robustness_weight")
     default_objective = "accuracy"
 
-    def check(self, spec: JobSpec, kind: DataKind, population: Population) -> None:
-        super().check(spec, kind, population)
-        if kind != "table":
+    def check(self, job: MethodRequest) -> None:
+        super().check(job)
+        if not job.family.has_numeric_inputs:
             raise InputError(
                 "method_mismatch",
-                "fair_n is a method for tables.",
+                "fair_n is a method for networks on tables.",
                 field="method.name",
-                hint='For images, use another method with the notion "recourse".',
+                hint='Use another method with the notion "recourse".',
             )
-        if self.rows == "unfavourable" and spec.favourable is None:
+        if self.rows == "unfavourable" and job.population.favourable is None:
             raise InputError(
                 "favourable_required",
                 "fair_n cannot tell which predictions are unfavourable.",

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import torch
 
+from fairhead.backbones.network import NetworkBackbone
 from fairhead.common.population import UNKNOWN, Part
 from fairhead.methods.context import Classifier, FitContext
 from fairhead.methods.fair_n.input_space import boundary_distances, survives_attack
@@ -45,7 +46,7 @@ def _in_input_space(context: FitContext, classifier: Classifier) -> Json:
     if context.movable_inputs is None or not context.movable_inputs.any():
         return {"attacked_accuracy": figure(_NO_NUMBERS), "groups": []}
     population, runtime = context.population, context.runtime.exact
-    backbone = context.backbone if classifier.backbone is None else classifier.backbone
+    backbone = NetworkBackbone.of(context.backbone_of(classifier))
     with runtime.seeded(0):
         network = Network(backbone, len(population.classes), runtime, classifier.head).eval()
     movable = runtime.tensor(context.movable_inputs)

@@ -9,11 +9,22 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fairhead.common.onnx_graph import Graph
+from fairhead.common.onnx_graph import BATCH, Graph
 from fairhead.modalities.image.resizing import ResizeAndCrop
 
 _UNIT = float(2**22)
 """Pillow's weights are whole multiples of its inverse."""
+
+
+def add_input(graph: Graph, resizing: ResizeAndCrop) -> str:
+    """With a grey range, the graph takes the files' own values and does what `to_levels` does."""
+    shape: list[int | str] = [BATCH, "height", "width", 3]
+    if resizing.grey_range is None:
+        return graph.input("image", np.uint8, shape)
+    black, white = map(float, resizing.grey_range)
+    values = graph.cast(graph.input("image", np.float32, shape), np.float64)
+    levels = graph.node("Mul", graph.node("Sub", values, black), 256 / (white - black))
+    return graph.cast(graph.node("Floor", graph.node("Clip", levels, 0.0, 255.0)), np.uint8)
 
 
 def add_resizing(graph: Graph, images: str, resizing: ResizeAndCrop) -> str:

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 from PIL import Image
 
+from fairhead.backbones.architecture import Interpolation
 from fairhead.modalities.image.grey_range import GreyRange
-from fairhead.training.architecture import Architecture, Interpolation
 
 MOST_RESIZED_PIXELS = 2**25
+_BATCH_PIXELS = 128 * 64 * 64
 
 
 @dataclass(frozen=True)
@@ -19,20 +20,17 @@ class ResizeAndCrop:
     interpolation: Interpolation = "bicubic"
     grey_range: GreyRange | None = None
 
-    @classmethod
-    def of(cls, architecture: Architecture) -> "ResizeAndCrop | None":
-        """None for a network that takes tables."""
-        if architecture.image_size is None:
-            return None
-        resizing = architecture.resize, architecture.interpolation
-        return cls(architecture.image_size, *resizing, architecture.grey_range)
+    @property
+    def batch_rows(self) -> int:
+        """How many images suit one forward pass on a CPU."""
+        return max(8, _BATCH_PIXELS // self.size**2)
 
     @property
     def sides(self) -> tuple[int, ...]:
         """What an image is resized to: its shorter side, or its height and width."""
         return self.resize or (self.size,)
 
-    def layout(self, image_size: tuple[int, int]) -> tuple[int, int, int, int]:
+    def _placement(self, image_size: tuple[int, int]) -> tuple[int, int, int, int]:
         """The width and height that an image is resized to, then the crop's left and top."""
         if len(self.sides) == 2:
             height, width = self.sides
@@ -41,7 +39,7 @@ class ResizeAndCrop:
         return width, height, round((width - self.size) / 2), round((height - self.size) / 2)
 
     def apply(self, image: Image.Image) -> Image.Image:
-        width, height, left, top = self.layout(image.size)
+        width, height, left, top = self._placement(image.size)
         if image.size == (width, height) == (self.size, self.size):
             return image
         right, bottom = left + self.size, top + self.size

@@ -1,11 +1,9 @@
 """The images of a job's rows."""
 
-import io
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,7 +11,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image
+from PIL import Image
 
 from fairhead.common.arrays import Floats, Ints, Mask
 from fairhead.common.errors import InputError
@@ -34,11 +32,10 @@ from fairhead.modalities.image.resizing import ResizeAndCrop
 _THREADS = min(os.cpu_count() or 1, 16)
 _ROWS_AT_ONCE = 64 * _THREADS
 _TINY_SIDE, _TINY_BYTES = 96, 8192
-_MODEST_PIXELS = 512 * 512
 _NAMED = 5
 _LARGEST_FILE = 1 << 30
-_UNMETERED = ProgressReporter()
-_ANY_FRAMING = ResizeAndCrop(1, grey_range=SIXTEEN_BITS)
+_NO_PROGRESS = ProgressReporter()
+_ANY_SIZE = ResizeAndCrop(1, grey_range=SIXTEEN_BITS)
 _CAUSES = {
     "unscaled_pixels": (UNSCALED, "Convert it to 8 bits"),
     "missing_image": ("is not in the archive", "Add it"),
@@ -119,23 +116,12 @@ class ImageSource:
             self.refuse(failed, resizing)
         return pixels
 
-    def plain_jpeg(self, row: int) -> bytes | None:
-        """The file, if it is a whole and upright colour JPEG, which any decoder reads alike."""
-        content = None if self._blank[row] else self._content(row)
-        if not isinstance(content, bytes) or not content.endswith(b"\xff\xd9"):
-            return None
-        with suppress(*DECODE_ERRORS), Image.open(io.BytesIO(content), formats=["JPEG"]) as image:
-            is_upright = image.getexif().get(ExifTags.Base.Orientation, 1) == 1
-            is_modest = image.width * image.height <= min(self._max_pixels, _MODEST_PIXELS)
-            return content if image.mode == "RGB" and is_upright and is_modest else None
-        return None
-
-    def unreadable(self, progress: ProgressReporter = _UNMETERED) -> Mask:
+    def unreadable(self, progress: ProgressReporter = _NO_PROGRESS) -> Mask:
         """The rows whose image is missing, or fails when it is decoded in full."""
         failed = self.missing.copy()
 
         def check(row: int) -> None:
-            failed[row] = isinstance(self._decode(row, _ANY_FRAMING), str)
+            failed[row] = isinstance(self._decode(row, _ANY_SIZE), str)
 
         for done in _in_threads(check, np.flatnonzero(~self.missing)):
             progress(done)
@@ -158,7 +144,7 @@ class ImageSource:
         blanked.members = replace(self.members, index=np.where(rows, ABSENT, self.members.index))
         return blanked
 
-    def refuse(self, rows: Mask, resizing: ResizeAndCrop = _ANY_FRAMING) -> None:
+    def refuse(self, rows: Mask, resizing: ResizeAndCrop = _ANY_SIZE) -> None:
         """Names the first of these rows, if there are any, and what is wrong with them."""
         if not len(bad := np.flatnonzero(rows)):
             return

@@ -30,6 +30,7 @@ from fairhead.data.values import (
     without_markers,
 )
 from fairhead.data.vectors import blocks, first_width
+from fairhead.modalities.base import Feature
 
 MAX_CATEGORIES = 256
 _LARGEST = float(np.finfo(np.float32).max)
@@ -54,12 +55,6 @@ class PackedRows:
         is_set = hot >= 0
         vectors[np.nonzero(is_set)[0], hot[is_set]] = 1
         return vectors
-
-
-@dataclass(frozen=True)
-class Feature:
-    name: str
-    kind: FeatureKind
 
 
 @dataclass(frozen=True)
@@ -244,7 +239,7 @@ class TableEncoder:
         standardise: bool = True,
         clip: bool = True,
     ) -> Self:
-        def fit_one(name: str, kind: FeatureKind) -> _Input:
+        def fit_one(name: str, kind: str) -> _Input:
             if kind == "numeric":
                 return _Numeric.fit(name, table[name], standardise, clip)
             if kind == "embedding":

@@ -8,8 +8,8 @@ from fairhead.common.errors import InputError, Notice
 from fairhead.data.profile import is_numeric
 from fairhead.data.rows import Rows
 from fairhead.data.values import show_some
+from fairhead.modalities.base import Feature
 from fairhead.modalities.table.column_kinds import Evidence, judge_column
-from fairhead.modalities.table.encoding import Feature
 from fairhead.spec import JobSpec
 
 _OVERRIDE = " List one under `categorical` to use its values as categories."
@@ -31,7 +31,7 @@ def choose_features(
     features: list[Feature] = []
     warnings = []
     left_out: dict[str, list[str]] = defaultdict(list)
-    reserved = reserved_columns(spec)
+    reserved = spec.reserved_columns
     for name, column in rows.columns.items():
         if name in reserved:
             continue
@@ -84,12 +84,6 @@ def _restore_units(
     )
     restored = [Feature(name, "numeric") for name in rows.columns if name in kept]
     return restored, [Notice("constant_input", message)]
-
-
-def reserved_columns(spec: JobSpec) -> set[str]:
-    sensitive = [] if spec.sensitive_as_input else [a.column for a in spec.attributes]
-    roles = (spec.id_column, spec.split.column, spec.split.group_by, spec.sample_weight)
-    return {spec.label, *sensitive, *spec.exclude, *filter(None, roles)}
 
 
 def check_features(features: Sequence[Feature], rows: Rows, field: str) -> None:

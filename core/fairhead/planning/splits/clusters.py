@@ -3,12 +3,10 @@
 from collections.abc import Sequence
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from fairhead.common.arrays import Ints
 from fairhead.common.population import UNKNOWN
-from fairhead.data.hashing import Hashes
+from fairhead.data.hashing import by_first_row
 
 
 def link(ties: Sequence[Ints]) -> Ints | None:
@@ -26,11 +24,6 @@ def link(ties: Sequence[Ints]) -> Ints | None:
 def _apart(tie: Ints) -> Ints:
     """Gives each row without a code one of its own."""
     return np.where(tie == UNKNOWN, -1 - np.arange(len(tie)), tie)
-
-
-def by_first_row(codes: Ints | Hashes) -> Ints:
-    """Renumbers the values from 0, in the order in which they first occur."""
-    return np.asarray(pc.dictionary_encode(pa.array(codes)).indices, dtype=np.int64)
 
 
 def _components(ties: Sequence[Ints]) -> Ints:

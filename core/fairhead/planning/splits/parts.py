@@ -10,9 +10,9 @@ from fairhead.common.population import UNKNOWN, Part
 from fairhead.data.hashing import Hashes, hash_text
 from fairhead.data.rows import Rows
 from fairhead.data.values import Categories, show, show_some
+from fairhead.modalities.base import Modality
 from fairhead.planning.labels import Labels
 from fairhead.planning.splits.clusters import link
-from fairhead.planning.splits.copies import find_copies
 from fairhead.planning.splits.drawing import draw_hashed, draw_stratified
 from fairhead.planning.splits.repeats import check_given_test, copies_warnings, person_id_warnings
 from fairhead.planning.splits.request import SplitRequest, check_assigned
@@ -33,7 +33,12 @@ class Parts:
 
 
 def assign_parts(
-    spec: JobSpec, rows: Rows, request: SplitRequest, labels: Labels, groups: Ints
+    spec: JobSpec,
+    modality: Modality,
+    rows: Rows,
+    request: SplitRequest,
+    labels: Labels,
+    groups: Ints,
 ) -> Parts:
     labelled = labels.codes != UNKNOWN
     check_assigned(request, labelled)
@@ -41,9 +46,11 @@ def assign_parts(
     owners = None
     if spec.split.group_by is not None:
         owners = rows.categories(spec.split.group_by, "split.group_by")
-    ties = ties_between(rows, owners)
+    ties = _ties_between(modality, rows, owners)
     # Test rows that the user chose must not affect how the others are split and trained on.
-    copies = find_copies(spec, rows.without_test_dataset(), request.open_rows, labels.codes + 1)
+    copies = modality.find_copies(
+        spec, rows.without_test_dataset(), request.open_rows, labels.codes + 1
+    )
     codes, warnings = request.given.copy(), copies_warnings(copies, ties)
     if copies is not None:
         ties.append(copies.codes)
@@ -68,7 +75,7 @@ def assign_parts(
     codes[~labelled] = Part.UNLABELLED
     _check_parts(codes, labels)
     if not request.draws_test:
-        among_test, about_test = check_given_test(spec, rows, codes, labels.codes)
+        among_test, about_test = check_given_test(spec, modality, rows, codes, labels.codes)
         ties += among_test
         warnings += about_test
     clusters = link(ties)
@@ -78,11 +85,13 @@ def assign_parts(
     return Parts(codes, clusters, outside_test, warnings)
 
 
-def audit_parts(spec: AuditSpec, rows: Rows, labels: Labels, groups: Ints, codes: Ints) -> Parts:
+def audit_parts(
+    spec: AuditSpec, modality: Modality, rows: Rows, labels: Labels, groups: Ints, codes: Ints
+) -> Parts:
     """An audit splits nothing, but its intervals must allow for rows that belong together."""
     owners = None if spec.group_by is None else rows.categories(spec.group_by, "group_by")
-    ties = ties_between(rows, owners)
-    copies = find_copies(spec, rows, codes != Part.SKIPPED, labels.codes + 1)
+    ties = _ties_between(modality, rows, owners)
+    copies = modality.find_copies(spec, rows, codes != Part.SKIPPED, labels.codes + 1)
     warnings = copies_warnings(copies, ties)
     if copies is not None:
         ties.append(copies.codes)
@@ -91,12 +100,10 @@ def audit_parts(spec: AuditSpec, rows: Rows, labels: Labels, groups: Ints, codes
     return Parts(codes, clusters, 0.0, warnings)
 
 
-def ties_between(rows: Rows, owners: Categories | None) -> list[Ints]:
-    """Codes that rows share if they have the same `group_by` value (first), or the same image."""
-    ties = [] if owners is None else [owners.codes]
-    if rows.kind == "images":
-        ties.append(np.unique(rows.images.fingerprints, return_inverse=True)[1])
-    return ties
+def _ties_between(modality: Modality, rows: Rows, owners: Categories | None) -> list[Ints]:
+    """Codes that rows share if they have the same `group_by` value (first), or the same input."""
+    ties = (None if owners is None else owners.codes, modality.identical_rows(rows))
+    return [tie for tie in ties if tie is not None]
 
 
 def _read_ids(spec: JobSpec, rows: Rows, column: str) -> Categories:

@@ -11,8 +11,8 @@ from fairhead.common.population import UNKNOWN, Part
 from fairhead.data.dataset import ColumnProfile
 from fairhead.data.rows import Rows
 from fairhead.data.values import show_some
+from fairhead.modalities.base import NOTABLE_SHARE, Copies, Modality
 from fairhead.planning.splits.clusters import link
-from fairhead.planning.splits.copies import NOTABLE_SHARE, Copies, find_copies, is_comparable
 from fairhead.spec import AuditSpec, JobSpec
 
 _NOTABLE_SHARE_OF_CLASS = 0.05
@@ -62,16 +62,14 @@ def copies_warnings(copies: Copies | None, ties: Sequence[Ints]) -> list[Notice]
 
 
 def check_given_test(
-    spec: JobSpec, rows: Rows, parts: Ints, labels: Ints
+    spec: JobSpec, modality: Modality, rows: Rows, parts: Ints, labels: Ints
 ) -> tuple[list[Ints], list[Notice]]:
     """Ties for the copies among test rows that the user chose, and a warning if they were seen."""
     test = parts == Part.TEST
-    codes: Ints
-    if rows.kind == "images":
-        codes, ties = rows.images.fingerprints, []
-    else:
+    codes, ties = modality.identical_rows(rows), []
+    if codes is None:
         strata = np.where(test, labels, UNKNOWN)
-        if (copies := find_copies(spec, rows, parts != Part.UNLABELLED, strata)) is None:
+        if (copies := modality.find_copies(spec, rows, parts != Part.UNLABELLED, strata)) is None:
             return [], []
         codes, ties = copies.codes, [np.where(test, copies.codes, UNKNOWN)]
         test &= codes != UNKNOWN
@@ -142,7 +140,7 @@ def _candidates(spec: JobSpec | AuditSpec, rows: Rows) -> Iterator[str]:
     def may_be_id(column: ColumnProfile) -> bool:
         if column.name in taken or column.distinct < _LEAST_PEOPLE:
             return False
-        if column.type not in ("integer", "number", "text") or not is_comparable(column, rows):
+        if column.type not in ("integer", "number", "text") or not rows.is_comparable(column):
             return False
         if column.fractional or column.infinite:
             return False

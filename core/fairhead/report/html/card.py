@@ -15,13 +15,12 @@ _LIMITS = (
 )
 
 
-def model_card(report: Json, data_kind: str) -> str:
+def model_card(report: Json, task: str) -> str:
     # Without the date, the same call to the library makes the same bundle on any day.
     provenance = {name: value for name, value in report["provenance"].items() if name != "date"}
     view, rows = ReportView(report | {"provenance": provenance}), report["rows"]
     spec, figures = view.spec, report["test"]["model"]["metrics"]
     measured = {name: figures[name] for name in METRICS if figures[name]["value"] is not None}
-    task = "image-classification" if data_kind == "images" else "tabular-classification"
     result = {
         "task": {"type": task},
         "dataset": {"type": spec["dataset"], "name": spec["dataset"], "split": "test"},

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from typing import Literal, TypeVar
 
 T = TypeVar("T")
-DataKind = Literal["table", "images"]
 BlockName = Literal["input_layer", "block_1", "block_2", "block_3", "block_4", "last_layer"]
 Interpolation = Literal["nearest", "bilinear", "bicubic", "lanczos"]
 INNER_BLOCKS: tuple[BlockName, ...] = ("block_1", "block_2", "block_3", "block_4")
+TORCHVISION_PREFIX = "torchvision/"
+WITH_AUXILIARY_HEADS = {"googlenet": ("aux1.", "aux2."), "inception_v3": ("AuxLogits.",)}
+"""torchvision's networks that train with further heads, and how those heads' keys begin."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,25 @@ class Architecture:
     """A setting of torchvision's GoogLeNet and Inception."""
     grey_range: tuple[float, float] | None = None
     """The values that are black and white in images of over 8 bits. By default, 16-bit ones."""
+
+
+@dataclass(frozen=True)
+class Origin:
+    """How a team's own model was saved, so that it can go back the same way."""
+
+    prefix: str
+    """What every key began with, such as `module.`. The names below leave it out."""
+    dtypes: dict[str, str]
+    """Each tensor's type, as torch names it."""
+    last_layer: str
+    is_convolution: bool
+    """Whether the last layer is a 1 x 1 convolution, and not a `Linear`."""
+    outputs: list[int]
+    """Each output's index into `classes`. A single one is the log odds of its class."""
+
+    @property
+    def has_bias(self) -> bool:
+        return f"{self.last_layer}.bias" in self.dtypes
 
 
 def name_blocks(layers: Sequence[T]) -> dict[BlockName, Sequence[T]]:

@@ -15,13 +15,11 @@ import pyarrow.parquet as pq
 from fairhead.common.arrays import Floats, Ints, Mask
 from fairhead.common.population import UNKNOWN
 from fairhead.data.dataset import ColumnProfile
-from fairhead.data.hashing import Hashes, mix
+from fairhead.data.hashing import Hashes, by_first_row, mix
 from fairhead.data.rows import Rows
-from fairhead.planning.splits.clusters import by_first_row
+from fairhead.modalities.base import NOTABLE_SHARE, Copies
 from fairhead.spec import JobSpec, JudgedSpec
 
-NOTABLE_SHARE = 0.01
-"""Repeats in fewer rows than this are ignored."""
 # Repeats are copies if every column has under a fifth of the near matches that chance would
 # give. A few repeats need a lower ratio, since real tables have small pockets of very alike rows,
 # such as a census's students. So the limit is the share of rows that repeat, within these bounds.
@@ -39,14 +37,6 @@ _MOST_COLUMNS = 48
 _MOST_BLOCKS = 12
 _PROSE_SPACES = 5
 _NUMERIC = {"integer", "number"}
-
-
-@dataclass(frozen=True)
-class Copies:
-    codes: Ints
-    """A row and its copies share a code. Other rows have `UNKNOWN`."""
-    differing: tuple[str, ...] = ()
-    """The columns in which copies may differ, row ids aside."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +58,7 @@ def find_copies(spec: JudgedSpec, rows: Rows, among: Mask, strata: Ints) -> Copi
     by chance repeats in a large one. Rows of stratum `UNKNOWN` only serve as matches for others.
     """
     chosen = np.flatnonzero(among)
-    if rows.kind != "table" or len(chosen) <= _LEAST_DISTINCT_ROWS:
+    if len(chosen) <= _LEAST_DISTINCT_ROWS:
         return None
     roles, inputs, unused = _read_blocks(spec, rows, chosen)
     for blocks in _comparisons(roles, inputs, unused):
@@ -184,7 +174,7 @@ def _read_blocks(
     if isinstance(spec, JobSpec):
         ignored.add(spec.split.column)
         excluded = {*spec.exclude, spec.sample_weight}
-    columns = [c for c in rows.columns.values() if c.name not in ignored and is_comparable(c, rows)]
+    columns = [c for c in rows.columns.values() if c.name not in ignored and rows.is_comparable(c)]
     varied = sorted(columns, key=lambda c: max([c.missing, *(v.count for v in c.frequent)]))
     kept = {column.name for column in varied[:_MOST_COLUMNS]}
     columns = [column for column in columns if column.name in kept]
@@ -209,17 +199,6 @@ def _read_blocks(
                 codes = by_first_row(hashes).astype(np.int32)
                 blocks.append(_Block(tuple(compared), codes, salt=sum(map(len, read))))
     return read
-
-
-def is_comparable(column: ColumnProfile, rows: Rows) -> bool:
-    """Whether every dataset has the column, in a form that can be compared with the others."""
-    return column.type != "other" and all(
-        (other := columns.get(column.name)) is not None
-        and other.flaw is None
-        and other.width == column.width
-        and (other.type == column.type or {other.type, column.type} <= _NUMERIC)
-        for columns in rows.profiles
-    )
 
 
 def _is_row_id(column: ColumnProfile, values: Hashes, origins: Ints) -> bool:

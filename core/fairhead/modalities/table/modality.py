@@ -1,0 +1,176 @@
+"""Tables: each chosen column is a number, a category or an embedding."""
+
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from fairhead.backbones.architecture import Architecture
+from fairhead.backbones.family import LINEAR, MLP
+from fairhead.common.arrays import Floats, Ints, Mask
+from fairhead.common.cache import digest
+from fairhead.common.errors import Notice
+from fairhead.common.limits import Limits
+from fairhead.common.onnx_graph import Graph
+from fairhead.common.population import Part
+from fairhead.data.options import CellFormat
+from fairhead.data.rows import Rows
+from fairhead.data.spellings import category_warnings, respelled_warnings
+from fairhead.data.tables import as_table
+from fairhead.data.vectors import flawed
+from fairhead.modalities.base import Copies, Feature, JobRows, Modality, Preprocessor
+from fairhead.modalities.table.copies import find_copies
+from fairhead.modalities.table.encoding import TableEncoder
+from fairhead.modalities.table.features import check_features, choose_features
+from fairhead.modalities.table.onnx_inputs import Entry, add_encoder, input_names
+from fairhead.spec import JobSpec, JudgedSpec
+from fairhead.training.inputs import BATCH_ROWS, Inputs
+
+
+@dataclass
+class TablePreprocessor(Preprocessor):
+    architecture: Architecture
+    encoder: TableEncoder
+    formats: Mapping[str, CellFormat] = field(default_factory=dict)
+
+    @property
+    def features(self) -> Sequence[Feature]:
+        return self.encoder.features
+
+    @property
+    def scaling(self) -> tuple[Floats, Floats]:
+        shifts, scales = [], []
+        for entry in self._entries:
+            flags = len(entry.get("values", [])) + entry.get("flags_missing", False)
+            shifts += [*np.atleast_1d(entry.get("shift", [])), *[0.0] * flags]
+            scales += [*np.atleast_1d(entry.get("scale", [])), *[1.0] * flags]
+        return np.array(shifts), np.array(scales)
+
+    def to_json(self) -> dict[str, Any]:
+        return self.encoder.to_json()
+
+    def check(self, rows: Rows, field: str) -> None:
+        check_features(self.features, rows, field)
+        for name, width in self.encoder.embedding_widths.items():
+            if (found := rows.columns[name].width) != width:
+                flaw = f"the stored model takes {width} numbers a row, not {found}"
+                raise flawed(name, flaw, field)
+
+    def inputs(self, job: JobRows) -> Inputs:
+        # Left until a row is needed: a job on cached features needs none.
+        packed = lru_cache(lambda: self.encoder.pack(job.rows.table(self.encoder.columns)))
+        identity = digest(job.rows.digest, self.to_json())
+        return Inputs(lambda rows: packed().unpack(rows), len(job.rows), identity)
+
+    def fingerprints(self, rows: Rows) -> Ints:
+        return self.encoder.fingerprints(rows.table(self.encoder.columns))
+
+    def warnings(self, job: JobRows, *, is_drawn: bool) -> list[Notice]:
+        """Among rows that are drawn at random, a few new categories are expected, and no news."""
+        names = [feature.name for feature in self.features if feature.kind == "categorical"]
+        new_values = self.encoder.new_values(job.rows.table(names)) if names else {}
+        return respelled_warnings(new_values) if is_drawn else category_warnings(new_values)
+
+    def movable_inputs(self, without: Collection[str]) -> Mask:
+        return self.encoder.continuous_mask(without)
+
+    def batches(self, data: Any, warnings: list[Notice]) -> Iterator[Any]:
+        like = {name: self.formats[name] for name in self.encoder.columns if name in self.formats}
+        table = as_table(data, like)
+        for start in range(0, table.num_rows, BATCH_ROWS):
+            yield self.encoder.encode(table.slice(start, BATCH_ROWS))
+        if table.num_rows:
+            warnings += category_warnings(self.encoder.new_values(table))
+
+    def add_to_graph(self, graph: Graph) -> str:
+        return add_encoder(graph, self._entries, input_names(self.encoder.columns))
+
+    def describe(self, format: str) -> dict[str, Any]:
+        if format == "onnx":
+            return {"inputs": input_names(self.encoder.columns)}
+        return {"inputs": [each for entry in self._entries for each in _describe(entry)]}
+
+    @property
+    def _entries(self) -> list[Entry]:
+        return [
+            {**entry, "missing": self.formats.get(entry["name"], CellFormat()).missing}
+            for entry in self.to_json()["inputs"]
+        ]
+
+
+class Tables(Modality):
+    name = "table"
+    dataset_kind = "table"
+    noun = "a table"
+    task = "tabular-classification"
+    families = (LINEAR, MLP)
+    default_backbone = "mlp"
+
+    def find_copies(self, spec: JudgedSpec, rows: Rows, among: Mask, strata: Ints) -> Copies | None:
+        return find_copies(spec, rows, among, strata)
+
+    def choose_features(
+        self, spec: JobSpec, rows: Rows, seen: Mask
+    ) -> tuple[Sequence[Feature], list[Notice]]:
+        return choose_features(spec, rows, seen)
+
+    def fit(self, spec: JobSpec, features: Sequence[Feature], job: JobRows) -> Preprocessor:
+        table = job.rows.table([feature.name for feature in features])
+        encoder = TableEncoder.fit(table.take(np.flatnonzero(job.parts == Part.TRAIN)), features)
+        name, hidden = str(spec.backbone.name), tuple(spec.backbone.hidden or ())
+        return TablePreprocessor(Architecture(name, encoder.width, hidden), encoder)
+
+    def restore(
+        self,
+        architecture: Architecture,
+        encoder: dict[str, Any] | None,
+        formats: Mapping[str, CellFormat],
+    ) -> Preprocessor:
+        return TablePreprocessor(architecture, TableEncoder.from_json(encoder or {}), formats)
+
+    def check_stored(
+        self, architecture: Architecture, encoder: dict[str, Any] | None, limits: Limits
+    ) -> Iterator[tuple[str, bool]]:
+        yield "backbone", architecture.image_size is None and architecture.grey_range is None
+        entries = (encoder or {})["inputs"]
+        yield "encoder", 0 < len(entries) <= limits.max_columns and all(map(_is_sound, entries))
+        restored = TableEncoder.from_json({"inputs": entries})
+        yield "encoder", len(set(restored.columns)) == len(entries)
+        yield "encoder", restored.width == architecture.input_width
+
+
+def _is_sound(entry: dict[str, Any]) -> bool:
+    if not (isinstance(entry["name"], str) and isinstance(entry.get("flags_missing", True), bool)):
+        return False
+    if entry["kind"] == "categorical":
+        values = entry["values"]
+        if not all(
+            isinstance(entry.get(k, True), bool) for k in ("as_written", "matches_spellings")
+        ):
+            return False
+        is_text = isinstance(values, list) and all(isinstance(value, str) for value in values)
+        return is_text and len(set(values)) == len(values)
+    if entry["kind"] == "embedding":
+        shifts, scales = entry["shift"], entry["scale"]
+    else:
+        shifts, scales = [entry["shift"]], [entry["scale"]]
+        if not float("-inf") < entry["low"] <= entry["high"] or not math.isfinite(entry["fill"]):
+            return False
+    pairs = list(zip(shifts, scales, strict=True))
+    return bool(pairs) and all(math.isfinite(shift) and scale > 0 for shift, scale in pairs)
+
+
+def _describe(entry: Entry) -> Iterator[dict[str, Any]]:
+    """What the first layer takes from this column, in order."""
+    column = {"column": entry["name"]} | ({"missing": entry["missing"]} if entry["missing"] else {})
+    if entry["kind"] == "embedding":
+        yield {**column, "kind": "embedding", "width": len(entry["shift"])}
+    elif entry["kind"] == "numeric":
+        yield {**column, "kind": "number", **{key: entry[key] for key in ("fill", "low", "high")}}
+    else:
+        yield {**column, "kind": "one_hot", "values": entry["values"]}
+    if entry.get("flags_missing"):
+        yield {**column, "kind": "is_missing"}

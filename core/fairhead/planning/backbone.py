@@ -1,0 +1,63 @@
+"""Fills in a spec's backbone, and finds the modality and the family that it belongs to."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from fairhead.backbones.family import Family
+from fairhead.backbones.settings import BackboneSpec
+from fairhead.bundle.manifest import Manifest
+from fairhead.common.errors import InputError
+from fairhead.common.limits import DEFAULT_LIMITS, Limits
+from fairhead.data.profile import DatasetKind
+from fairhead.modalities.base import Modality
+from fairhead.modalities.registry import check_name, default_modality, find_family
+
+
+def resolve_backbone(
+    spec: BackboneSpec, kind: DatasetKind, stored: Manifest | None, limits: Limits = DEFAULT_LIMITS
+) -> tuple[BackboneSpec, Modality, Family]:
+    """`stored` is the manifest of the spec's `model`. Refuses a backbone that does not fit."""
+    given, default = spec.model_dump(exclude_none=True), default_modality(kind)
+    if stored is not None:
+        given |= _stored_settings(stored, given)
+    name = given.setdefault("name", default.default_backbone)
+    modality, family = (stored.modality, stored.family) if stored else find_family(name, kind)
+    if spec.name is not None and stored is None:
+        check_name(name, family, "backbone.name")
+    if modality.dataset_kind != kind:
+        raise InputError(
+            "backbone_mismatch",
+            f"The backbone {name!r} takes {modality.noun}, not {default.noun}.",
+            field="backbone.model" if stored else "backbone.name",
+            hint=f"Leave the backbone out to get {default.default_backbone!r}.",
+        )
+    general = {"name", "model", "new_task", "unseen"} if stored else {"name"}
+    for setting in sorted(given.keys() - family.defaults.keys() - general):
+        raise InputError(
+            "backbone_mismatch",
+            f"The backbone {name!r} has no setting {setting!r}.",
+            field=f"backbone.{setting}",
+            hint="It goes with `model`." if setting in ("new_task", "unseen") else "Leave it out.",
+        )
+    settings = {**family.defaults, **given}
+    if "epochs" not in given and "epochs" in settings and (stored or settings.get("pretrained")):
+        settings["epochs"] = 0
+    resolved = BackboneSpec(**settings)
+    if stored is None:
+        family.check(resolved, limits)
+    return resolved, modality, family
+
+
+def _stored_settings(manifest: Manifest, given: Mapping[str, Any]) -> dict[str, Any]:
+    stored = manifest.backbone
+    fixed = {"name": stored.name, "hidden": list(stored.hidden), "image_size": stored.image_size}
+    settings = {setting: value for setting, value in fixed.items() if value}
+    for setting, value in settings.items():
+        if given.get(setting, value) != value:
+            raise InputError(
+                "backbone_mismatch",
+                f"The stored model's {setting} is {value!r}.",
+                field=f"backbone.{setting}",
+                hint="Leave it out.",
+            )
+    return settings
