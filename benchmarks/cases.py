@@ -16,7 +16,7 @@ from fairhead.data.options import ReadOptions
 from fairhead.methods.context import FitContext
 from fairhead.pipeline.result import Result
 from fairhead.pipeline.run import run_job, set_up
-from fairhead.planning.plan import Sources
+from fairhead.planning.plan import Plan, Sources, make_plan
 from fairhead.spec import JobSpec
 
 DATA = Path(os.environ.get("FAIRHEAD_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
@@ -33,13 +33,19 @@ class Case:
         return replace(self, fields={**self.fields, **fields})
 
     def run(self, cache: Path = CACHE) -> Result:
-        sources = Sources({"data": _read(self.path, self.header)})
-        return run_job(self._spec(), sources, cache=cache)
+        return run_job(self._spec(), self._sources(), cache=cache)
+
+    def plan(self) -> Plan:
+        """The job's split, groups and input columns."""
+        return make_plan(self._spec(), self._sources())
 
     def context(self, cache: Path = CACHE, stages: Stages | None = None) -> FitContext:
         """The job up to its features, for running several methods on the very same ones."""
-        sources = Sources({"data": _read(self.path, self.header)})
-        return set_up(self._spec(), sources, Cache(cache), "auto", stages or Stages(None)).context
+        stages = stages or Stages(None)
+        return set_up(self._spec(), self._sources(), Cache(cache), "auto", stages).context
+
+    def _sources(self) -> Sources:
+        return Sources({"data": _read(self.path, self.header)})
 
     def _spec(self) -> JobSpec:
         return JobSpec.model_validate({"dataset": "data", **self.fields})

@@ -9,7 +9,17 @@ import torch
 from benchmarks.tables import print_table
 from fairhead.training.runtime import fastest_precision
 
-PARTS = ("grid", "frontier", "features", "pretraining", "metrics", "service", "scale", "memory")
+PARTS = (
+    "grid",
+    "frontier",
+    "features",
+    "pretraining",
+    "metrics",
+    "service",
+    "scale",
+    "memory",
+    "trees",
+)
 
 
 def main() -> None:

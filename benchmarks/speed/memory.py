@@ -28,12 +28,13 @@ def write_many_faces(path: Path) -> None:
         many.writestr("metadata.csv", table.to_csv(index=False))
 
 
-def peak_anonymous_bytes(case: Case, cache: Path) -> int:
+def peak_bytes(case: Case, cache: Path, figure: str) -> int:
+    """Runs the job in a new process, and follows one figure of its status in /proc."""
     process = multiprocessing.get_context("spawn").Process(target=case.run, args=[cache])
     process.start()
     status, peak = Path(f"/proc/{process.pid}/status"), 0
     while process.is_alive():
-        if found := status.read_text().partition("RssAnon:")[2]:
+        if found := status.read_text().partition(f"{figure}:")[2]:
             peak = max(peak, 1024 * int(found.split()[0]))
         process.join(0.02)
     if process.exitcode:
@@ -46,6 +47,6 @@ def measure() -> Iterator[Row]:
         folder = Path(temporary)
         write_many_faces(path := folder / "faces.zip")
         case = replace(UTKFACE, path=path).but(backbone=RESNET | {"epochs": 1})
-        taken, peak = timed(lambda: peak_anonymous_bytes(case, folder / "cache"))
+        taken, peak = timed(lambda: peak_bytes(case, folder / "cache", "RssAnon"))
         work, result = f"{IMAGES:,} images, one epoch", f"{peak / 1e9:.2f} GB of anonymous memory"
         yield Row(work, "", seconds(taken), result, "3 GB", peak < 3e9)
