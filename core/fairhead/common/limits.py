@@ -1,8 +1,20 @@
 """Limits on the size of one upload or job. The service reads them from its settings."""
 
 from pathlib import Path
+from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, PositiveInt
+
+from fairhead.common.errors import InputError
+
+_UPLOAD_REFUSALS = {
+    "max_unpacked_bytes": ("too_large_unpacked", "The file unpacks to more than {:,} bytes."),
+    "max_archive_files": ("too_many_files", "The archive has more than {:,} files and folders."),
+    "max_columns": (
+        "too_many_columns",
+        "The table has more than {:,} columns, counting each number of an embedding.",
+    ),
+}
 
 
 class Limits(BaseModel):
@@ -19,6 +31,15 @@ class Limits(BaseModel):
     """Comma-separated patterns for the timm names whose weights a job may use. None allows all."""
     pretrained_folder: Path | None = None
     """A folder of pretrained weights. If it is set, none are downloaded."""
+
+    def check(
+        self, limit: Literal["max_unpacked_bytes", "max_archive_files", "max_columns"], amount: int
+    ) -> None:
+        """Refuses an upload whose `amount` is over the limit."""
+        if amount > (most := getattr(self, limit)):
+            code, message = _UPLOAD_REFUSALS[limit]
+            hint = f"Send less, or raise FAIRHEAD_{limit.upper()}."
+            raise InputError(code, message.format(most), hint=hint)
 
 
 DEFAULT_LIMITS = Limits()

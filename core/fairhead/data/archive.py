@@ -5,46 +5,48 @@ Members are read by position, and never written to disk under their own names.
 
 import posixpath
 import re
-import sys
-import unicodedata
 from array import array
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fairhead.common.arrays import Ints
 from fairhead.common.errors import InputError
-from fairhead.data.readers.zips import Member, list_files, unpack
+from fairhead.data.readers.zips import Member, inner_path, list_files, normal_path, unpack
+
+if TYPE_CHECKING:
+    from fairhead.common.limits import Limits
 
 FILE_NAME = "file_name"
 ABSENT = -1
 _ENDING = r"\.(csv|tsv|jsonl|ndjson|parquet|xlsx|xls|ods|npz|json|txt)(\.gz)?$"
 _METADATA = re.compile(rf"(?i)(^|/)metadata{_ENDING}")
+_SPLITS = {name: name for name in ("train", "validation", "valid", "val", "test")}
+_SPLITS |= {"training": "train", "dev": "validation", "testing": "test"}
 _SPLIT_TABLE = re.compile(
-    rf"(?i)(?:^|/)(?:metadata[-_.])?(train|validation|valid|val|test)(?:[-_./]metadata)?{_ENDING}"
+    rf"(?ai)(?:^|/)(?:metadata[-_.])?({'|'.join(_SPLITS)})(?:[-_./]metadata)?{_ENDING}"
 )
 _MAYBE_NOTES = re.compile(r"(?i)\.(json|txt)$")
-LITTER = re.compile(r"(^|/)(__MACOSX/|\._[^/]*$|\.DS_Store$)")
+SYSTEM_FILES = re.compile(r"(^|/)(__MACOSX/|\._[^/]*$|\.DS_Store$)")
 _MOST_TABLES = 12
 
 
 class Archive:
-    """A zip's files, numbered in its own order. It keeps 56 bytes for each, and not the names."""
+    """An index of a zip's files. To save memory it keeps a hash of each name, not the name."""
 
-    def __init__(
-        self, path: Path, max_files: int = sys.maxsize, max_unpacked_bytes: int = sys.maxsize
-    ) -> None:
+    def __init__(self, path: Path, limits: "Limits | None" = None) -> None:
         self.path = path
         self.example: str | None = None
         """The name of a file other than the metadata."""
         self._tables: list[str] = []
         fields, keys = array("q"), array("q")
-        for written, member in list_files(path, max_files, max_unpacked_bytes):
-            if not LITTER.search(name := inner_path(written)):
+        for written, member in list_files(path, limits):
+            if not SYSTEM_FILES.search(name := inner_path(written)):
                 fields.extend(member)
                 keys.append(hash(name))
-                self._note(name)
+                self._classify(name)
         self._fields = np.asarray(fields).reshape(-1, len(Member._fields))
         self._order = np.argsort(keys, kind="stable")
         self._keys = np.asarray(keys)[self._order]
@@ -59,7 +61,7 @@ class Archive:
         found = [name for name in named if not _MAYBE_NOTES.search(name)] or named
         if len(found) == 1 and _METADATA.search(found[0]):
             return {found[0]: None}
-        splits = {name: match[1].lower() for name in found if (match := _SPLIT_TABLE.search(name))}
+        splits = {n: _SPLITS[m[1].lower()] for n in found if (m := _SPLIT_TABLE.search(n))}
         if len(found) == len(set(splits.values())) > 1 and self.example:
             return dict(splits)
         if len(found) > 1:
@@ -86,8 +88,8 @@ class Archive:
         return self.locate(posixpath.join(folder, name) if name else "" for name in file_names)
 
     def locate(self, paths: Iterable[str]) -> Ints:
-        """Each path's member, or `ABSENT`. Of two with one name the later counts."""
-        keys = np.fromiter((hash(_normal(path)) for path in paths), np.int64)
+        """Each path's member, or `ABSENT`. If two members share a name, the later one counts."""
+        keys = np.fromiter((hash(normal_path(path)) for path in paths), np.int64)
         if not len(self):
             return np.full(len(keys), ABSENT)
         places = np.searchsorted(self._keys, keys, side="right") - 1
@@ -97,37 +99,20 @@ class Archive:
         return Member(*self._fields[index].tolist())
 
     def fingerprints(self, indices: Ints) -> Ints:
-        """Of the content: its CRC above its size, with the 32nd bit left clear."""
+        """A hash of each file's content: the CRC in the high 32 bits, the size in the low 31."""
         size, crc = (self._fields[indices, Member._fields.index(name)] for name in ("size", "crc"))
         return np.asarray(crc << 32 | size & 0x7FFFFFFF).view(np.uint64)
 
     def read(self, index: int, name: str) -> Iterator[bytes]:
-        with self.path.open("rb") as file:
-            yield from unpack(file, self.member(index), name)
+        return unpack(self.path, self.member(index), name)
 
-    def _note(self, name: str) -> None:
+    def _classify(self, name: str) -> None:
         if not (_METADATA.search(name) or _SPLIT_TABLE.search(name)):
             if self.example is None or _MAYBE_NOTES.search(self.example):
                 self.example = name
         elif name not in self._tables:
             # Per-folder notes called metadata.json must not crowd out the table.
             self._tables = sorted([*self._tables, name], key=_is_doubtful)[:_MOST_TABLES]
-
-
-def inner_path(name: str) -> str:
-    """A member's name in one spelling. One that points outside the archive is refused."""
-    path = _normal(name)
-    if path.startswith(("/", "../")) or path == ".." or path[1:3] == ":/":
-        raise InputError(
-            "unsafe_path",
-            f"The archive has a path that leaves its folder: {name[:200]!r}.",
-            hint="Pack it again from inside the folder that holds the files.",
-        )
-    return path
-
-
-def _normal(name: str) -> str:
-    return posixpath.normpath(unicodedata.normalize("NFC", name).replace("\\", "/"))
 
 
 def _is_doubtful(name: str) -> tuple[bool, bool]:

@@ -7,12 +7,8 @@ import pyarrow as pa
 
 from fairhead.common.arrays import Ints
 from fairhead.common.population import UNKNOWN, LabelValue
-from fairhead.data.values import (
-    as_text,
-    canonical,
-)
+from fairhead.data.values import as_text, canonical
 
-PLAIN_PAIRS = (("0", "1"), ("false", "true"), ("no", "yes"))
 _PLAIN_PAIRS = (["0", "1"], ["false", "true"], ["no", "yes"])
 
 
@@ -21,7 +17,7 @@ def place_among(keys: Sequence[str], classes: Sequence[LabelValue]) -> Ints:
     other, as long as the keys keep to one such pair."""
     known = [label_key(value) for value in classes]
     if not set(keys) <= set(known) and is_plain_pair(known):
-        for pair in PLAIN_PAIRS:
+        for pair in _PLAIN_PAIRS:
             if {key.lower() for key in keys} <= set(pair):
                 order = np.argsort([key.lower() for key in known])
                 return order[[pair.index(key.lower()) for key in keys]]
@@ -30,7 +26,7 @@ def place_among(keys: Sequence[str], classes: Sequence[LabelValue]) -> Ints:
 
 
 def is_plain_pair(keys: Sequence[str]) -> bool:
-    return tuple(sorted(key.lower() for key in keys)) in PLAIN_PAIRS
+    return sorted(key.lower() for key in keys) in _PLAIN_PAIRS
 
 
 def label_key(value: LabelValue) -> str:
@@ -40,7 +36,7 @@ def label_key(value: LabelValue) -> str:
 
 
 def class_keys(classes: Sequence[LabelValue]) -> list[str]:
-    """One spelling for each: `"1"` is `1.0`, and no and yes are also false and true, or 0 and 1."""
+    """Like `label_key` for each class. The pairs false/true and no/yes also become 0/1."""
     keys = [label_key(value) for value in classes]
     folded = [key.lower() for key in keys]
     if (pair := sorted(folded)) in _PLAIN_PAIRS:

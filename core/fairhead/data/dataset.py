@@ -1,9 +1,9 @@
 """A dataset: an upload read once into a typed Parquet table, with a profile of its columns."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -14,22 +14,28 @@ import pyarrow.parquet as pq
 from fairhead.common.errors import InputError
 from fairhead.common.limits import DEFAULT_LIMITS, Limits
 from fairhead.data.archive import FILE_NAME, Archive
-from fairhead.data.cell_types import apply_options, read_again, without_values
-from fairhead.data.columns import (
+from fairhead.data.inspection import Inspection
+from fairhead.data.options import AUTOMATIC, CellFormat, ReadOptions
+from fairhead.data.profile import (
+    ColumnProfile,
+    DatasetProfile,
+    is_numeric,
+    profile_column,
+    profile_columns,
+)
+from fairhead.data.readers.base import (
     AS_WRITTEN,
     ReadContext,
     batch_rows,
     count_columns,
+    in_groups,
+    no_rows,
     simplify_batch,
-    skip_rows,
     visible,
 )
-from fairhead.data.inspection import Inspection
-from fairhead.data.options import AUTOMATIC, CellFormat, ReadOptions
-from fairhead.data.profile import ColumnProfile, DatasetProfile, profile_column, profile_columns
-from fairhead.data.readers.archives import find_missing, read_metadata
+from fairhead.data.readers.cell_types import apply_options, read_like
 from fairhead.data.readers.formats import open_file, read_as, read_batches
-from fairhead.data.refusals import check_columns, no_rows
+from fairhead.data.readers.image_metadata import find_missing, read_metadata
 from fairhead.data.tables import as_table
 from fairhead.data.values import is_text
 
@@ -85,17 +91,16 @@ class Dataset:
             if not (as_written or like.missing or (is_number and profiles[name].type == "text")):
                 continue
             source = AS_WRITTEN + name if as_written else name
-            cells = without_values(self.table([source])[source].combine_chunks(), like.missing)
-            if is_number and is_text(cells.type):
-                cells = read_again(cells, name, like, own.decimal)
+            cells = read_like(
+                self.table([source])[source].combine_chunks(), name, like, own.decimal
+            )
             if not cells.equals(self.table([name])[name].combine_chunks()):
                 reread[name] = cells
                 profile, _ = profile_column(pa.field(name, cells.type), [cells])
                 profiles[name] = profile.model_copy(update={"format": like})
                 warnings = [w for w in warnings if not w.message.startswith(f"Column {name!r} ")]
-        if not (
-            changed := [(n, formats[n]) for n in reread if reread[n] is not self.reread.get(n)]
-        ):
+        changed = [(n, formats[n]) for n in reread if reread[n] is not self.reread.get(n)]
+        if not changed:
             return self
         digest = _join_digests(self.profile.digest, repr(changed))
         update = {"columns": list(profiles.values()), "warnings": warnings, "digest": digest}
@@ -120,10 +125,7 @@ def read_dataset(
     folder.mkdir(parents=True, exist_ok=True)
     try:
         with TemporaryDirectory(dir=folder) as scratch:
-            context = ReadContext(Path(scratch), options, limits)
-            if images is not None:
-                return _read_new_metadata(source, folder, context, images)
-            return _read_upload(source, folder, context)
+            return _read_upload(source, folder, ReadContext(Path(scratch), options, limits), images)
     except InputError as error:
         (folder / _TABLE).unlink(missing_ok=True)
         if images is None:
@@ -144,38 +146,29 @@ def dataset_from_table(
     step = batch_rows(table.nbytes / max(len(table), 1))
     slices = (table.slice(start, step).combine_chunks() for start in range(0, len(table), step))
     batches = (simplify_batch(batch) for part in slices for batch in part.to_batches())
-    return _store((apply_options(b, context) for b in skip_rows(batches, options)), folder, context)
+    return _store(apply_options(batches, context), folder, context)
 
 
-def _read_upload(source: Path, folder: Path, context: ReadContext) -> Dataset:
-    kind, path = open_file(source, context)
-    if kind != "zip":
-        return _store(read_as(kind, path, context), folder, context)
-    if path != source:
-        path = path.rename(folder / _REPACKED)
-    archive = Archive(path, context.limits.max_archive_files, context.limits.max_unpacked_bytes)
-    context = replace(context, as_text=[FILE_NAME])
-    return _add_images(_store(read_metadata(archive, context), folder, context), archive, None)
-
-
-def _read_new_metadata(
-    source: Path, folder: Path, context: ReadContext, images: Dataset
+def _read_upload(
+    source: Path, folder: Path, context: ReadContext, images: Dataset | None
 ) -> Dataset:
-    if images.archive_path is None:
-        raise InputError(
-            "not_images",
-            "The dataset that is to lend its images is a table.",
-            field="images",
-            hint="Name a dataset that was uploaded as an archive.",
+    for_images = replace(context, as_text=[FILE_NAME])
+    if images is None:
+        kind, path = open_file(source, context)
+        if kind != "zip":
+            return _store(read_as(kind, path, context), folder, context)
+        archive = Archive(
+            path if path == source else path.rename(folder / _REPACKED), context.limits
         )
-    context = replace(context, as_text=[FILE_NAME])
-    table = _store(read_batches(source, context), folder, context)
-    return _add_images(table, Archive(images.archive_path), images.profile.archive_digest)
-
-
-def _add_images(table: Dataset, archive: Archive, archive_digest: str | None) -> Dataset:
+        batches = read_metadata(archive, for_images)
+    elif images.archive_path is None:
+        message, hint = "The dataset named by `images` is a table.", "Name one that has images."
+        raise InputError("not_images", message, field="images", hint=hint)
+    else:
+        archive, batches = Archive(images.archive_path), read_batches(source, for_images)
+    table = _store(batches, folder, for_images)
     missing = find_missing(table.table_path, archive)
-    archive_digest = archive_digest or _hash(archive.path)
+    archive_digest = (images and images.profile.archive_digest) or _hash(archive.path)
     update = {
         "kind": "images",
         "digest": _join_digests(table.profile.digest, archive_digest),
@@ -188,9 +181,9 @@ def _add_images(table: Dataset, archive: Archive, archive_digest: str | None) ->
 def _store(batches: Iterable[pa.RecordBatch], folder: Path, context: ReadContext) -> Dataset:
     path, columns, inspection = folder / _TABLE, [], Inspection()
     _write(batches, path, context.limits)
-    for column, tally in profile_columns(path):
+    for column, stats in profile_columns(path):
         columns.append(column.model_copy(update={"format": _format(column, context)}))
-        inspection.see(columns[-1], tally)
+        inspection.see(columns[-1], stats)
     inspection.check_edges(context.options, is_text_file=bool(context.headers))
     profile = DatasetProfile(
         kind="table",
@@ -207,42 +200,24 @@ def _format(column: ColumnProfile, context: ReadContext) -> CellFormat | None:
     is_declared_text = options.types.get(column.name) == "text"
     if not (found or is_declared_text or options.missing):
         return None
-    is_number = column.type in ("integer", "number")
-    update = {"number": is_number, "text": is_declared_text, "missing": options.missing}
+    update = {"number": is_numeric(column), "text": is_declared_text, "missing": options.missing}
     return (found or CellFormat()).model_copy(update=update)
 
 
 def _write(batches: Iterable[pa.RecordBatch], path: Path, limits: Limits) -> None:
-    writer = None
-    with ExitStack() as stack:
-        for group in _row_groups(batches, limits):
-            if writer is None:
-                # Statistics are of no use here, and they are most of a wide table's footer.
-                text = [each.name for each in group.schema if is_text(each.type)]
-                writer = stack.enter_context(
-                    pq.ParquetWriter(
-                        path, group.schema, use_dictionary=text, write_statistics=False
-                    )
-                )
-            writer.write_table(group)
-    if writer is None:
+    def has_cells(batch: pa.RecordBatch) -> bool:
+        limits.check("max_columns", count_columns(batch))
+        return bool(batch.num_rows and batch.num_columns)
+
+    # Small batches are joined, since each row group adds to a footer that is held in memory.
+    groups = map(pa.Table.from_batches, in_groups(filter(has_cells, batches), _GROUP_BYTES))
+    if (first := next(groups, None)) is None:
         raise no_rows()
-
-
-def _row_groups(batches: Iterable[pa.RecordBatch], limits: Limits) -> Iterator[pa.Table]:
-    """Joins small batches, since each row group adds to a footer that is held in memory."""
-    held: list[pa.RecordBatch] = []
-    size = 0
-    for batch in batches:
-        check_columns(count_columns(batch), limits.max_columns)
-        if batch.num_rows and batch.num_columns:
-            held.append(batch)
-            size += max(batch.nbytes, 64 * batch.num_rows)
-        if size >= _GROUP_BYTES:
-            yield pa.Table.from_batches(held)
-            held, size = [], 0
-    if held:
-        yield pa.Table.from_batches(held)
+    text = [each.name for each in first.schema if is_text(each.type)]
+    # Statistics are of no use here, and they are most of a wide table's footer.
+    with pq.ParquetWriter(path, first.schema, use_dictionary=text, write_statistics=False) as file:
+        for group in chain([first], groups):
+            file.write_table(group)
 
 
 def _join_digests(first: str, second: str) -> str:

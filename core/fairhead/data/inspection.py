@@ -1,4 +1,4 @@
-"""Finds rows that are not data, which are refused, and columns that need an option."""
+"""Refuses a first or last row that is not data, and warns of columns that need an option."""
 
 import math
 import re
@@ -10,19 +10,24 @@ import pyarrow as pa
 from fairhead.common.arrays import Floats
 from fairhead.common.errors import InputError, Notice
 from fairhead.data.options import ReadOptions
-from fairhead.data.profile import ColumnProfile, Tally
+from fairhead.data.profile import ColumnProfile, ColumnStats, is_numeric
 from fairhead.data.values import MARKERS, matches, show, show_some, without_markers
 
 _NUMERAL = r"[-+(\x{2212}]*\p{Sc}? ?[-+]?[.,]?\p{Nd}[\p{Nd},.'\pZ]*([eE][-+]?\d+)?[-%)\p{Sc}]?"
 _TOTAL = re.compile(r"(?i)(grand |sub-?)?(totals?|sum|summe|gesamt|average|mean)( ?[:(].*)?")
-_NOTE = re.compile(r"(?i)[*#©†]|(sources?|notes?|generated|exported|total)\b|\(?\d+ rows")
-_NINES = (-99, *(sign * (10**digits - 1) for digits in range(3, 10) for sign in (-1, 1)))
+_SUMMARY = re.compile(r"(?i)(totals?|all)\b.*|overall|median|count")
+"""These may also be names, so they count only in a column whose other values repeat."""
+_NOTE = re.compile(r"(?i)[*#©†]|(sources?|notes?|generated|exported|total|end)\b|\(?\d+ rows")
+_REPEATED_DIGITS = [
+    float(digit * n + end) for digit in "789" for n in range(3, 10) for end in ("", ".9")
+]
+_MISSING_CODES = (-99, -99.9, *_REPEATED_DIGITS, *(-code for code in _REPEATED_DIGITS))
 _FEW = 3
 _MANY = 10
 
 
 @dataclass
-class _Edge:
+class _EdgeRow:
     """The first or the last row, gathered column by column."""
 
     cells: list[object] = field(default_factory=list)
@@ -33,20 +38,21 @@ class _Edge:
     is_total: bool = False
     has_remark: bool = False
 
-    def see_number(self, cell: float, tally: Tally) -> None:
+    def see_number(self, cell: float, stats: ColumnStats) -> None:
         self.numbers += 1
-        if tally.counts.sum() > _MANY and math.isclose(2 * cell, tally.sum, rel_tol=1e-6):
-            largest = np.abs(np.asarray(tally.values, dtype=np.float64)).max()
-            self.is_total |= len(tally.values) > 2 and abs(cell) >= largest
+        if stats.counts.sum() > _MANY and math.isclose(2 * cell, stats.sum, rel_tol=1e-6):
+            largest = np.abs(np.asarray(stats.values, dtype=np.float64)).max()
+            self.is_total |= len(stats.values) > 2 and abs(cell) >= largest
 
-    def see_text(self, cell: str, tally: Tally, among_numbers: bool) -> None:
+    def see_text(self, cell: str, stats: ColumnStats, among_numbers: bool) -> None:
         is_word = among_numbers and not matches(pa.array([cell]), _NUMERAL)[0]
         self.words += is_word
         self.numbers += among_numbers and not is_word
-        if tally.count(cell) <= 1 and (rows := tally.counts.sum()) > _FEW:
-            self.is_total |= not self.cells and bool(_TOTAL.fullmatch(cell))
-            is_sentence = " " in cell and 2 * len(tally.values) < rows
-            self.has_remark |= bool(is_word or is_sentence or _NOTE.match(cell))
+        if stats.count(cell) <= 1 and (rows := stats.counts.sum()) > _FEW:
+            repeats = 2 * len(stats.values) < rows
+            is_total = _TOTAL.fullmatch(cell) or (repeats and _SUMMARY.fullmatch(cell))
+            self.is_total |= bool(is_total) and not self.cells
+            self.has_remark |= bool(is_word or (repeats and " " in cell) or _NOTE.match(cell))
 
     @property
     def is_words(self) -> bool:
@@ -58,23 +64,24 @@ class Inspection:
 
     def __init__(self) -> None:
         self.warnings: list[Notice] = []
-        self._first, self._last = _Edge(), _Edge()
+        self._first, self._last = _EdgeRow(), _EdgeRow()
         self._columns = 0
 
-    def see(self, column: ColumnProfile, tally: Tally) -> None:
+    def see(self, column: ColumnProfile, stats: ColumnStats) -> None:
         self._columns += 1
-        is_number, among_numbers = column.type in ("integer", "number"), False
+        is_number, among_numbers = is_numeric(column), False
         if is_number:
-            self._look_for_nines(column.name, np.asarray(tally.values, dtype=np.float64))
+            self._look_for_missing_codes(column.name, np.asarray(stats.values, dtype=np.float64))
         elif column.type == "text" and not (column.format and column.format.text):
-            among_numbers = self._look_for_numbers(column.name, tally)
-        for edge, cell in ((self._first, tally.first), (self._last, tally.last)):
+            among_numbers = self._look_for_numbers(column.name, stats)
+            self._look_for_subtotals(column.name, stats)
+        for edge, cell in ((self._first, stats.first), (self._last, stats.last)):
             if cell is None or str(cell).lower() in MARKERS:
                 continue
             if is_number:
-                edge.see_number(float(cell), tally)
+                edge.see_number(float(cell), stats)
             elif column.type == "text":
-                edge.see_text(cell, tally, among_numbers)
+                edge.see_text(cell, stats, among_numbers)
             edge.cells.append(cell)
 
     def check_edges(self, options: ReadOptions, *, is_text_file: bool) -> None:
@@ -106,27 +113,39 @@ class Inspection:
                 "for a longer footer, to leave it out. If it is data, set skip_footer to 0.",
             )
 
-    def _look_for_nines(self, name: str, values: Floats) -> None:
-        for code in values[np.isin(values, _NINES)]:
+    def _look_for_subtotals(self, name: str, stats: ColumnStats) -> None:
+        totals = stats.values.filter(matches(stats.values, r"(?i)(grand |sub-? ?)?totals?"))
+        if inner := [
+            cell for cell in totals.to_pylist() if stats.count(cell) > (cell == stats.last)
+        ]:
+            message = (
+                f"Column {name!r} has rows called {show_some(inner)}, which are read as data. "
+                "If they sum up other rows, remove them from the file."
+            )
+            self.warnings.append(Notice("possible_totals", message))
+
+    def _look_for_missing_codes(self, name: str, values: Floats) -> None:
+        for code in values[np.isin(values, _MISSING_CODES)]:
             # Surveys give other reasons for a gap the codes beside it, such as -998.
             others = values[np.abs(values - code) > _FEW]
             if len(others) > 1 and (others / code < 0.2).all():
-                self._suggest_missing(name, [int(code)], "far from its other values")
+                written = int(code) if code.is_integer() else float(code)
+                self._suggest_missing(name, [written], "far from its other values")
 
-    def _look_for_numbers(self, name: str, tally: Tally) -> bool:
+    def _look_for_numbers(self, name: str, stats: ColumnStats) -> bool:
         """Whether a column of text holds numbers in all but a few cells."""
-        is_numeral = matches(tally.values, _NUMERAL)
-        is_word = np.asarray(without_markers(tally.values).is_valid()) & ~is_numeral
+        is_numeral = matches(stats.values, _NUMERAL)
+        is_word = np.asarray(without_markers(stats.values).is_valid()) & ~is_numeral
         if is_numeral.sum() > 2 * _MANY and is_word.sum() <= _FEW:
-            if words := tally.values.filter(is_word).to_pylist():
+            if words := stats.values.filter(is_word).to_pylist():
                 self._suggest_missing(name, words, "among numbers")
-            elif len(signed := tally.values.filter(matches(tally.values, r"\(.*\)|.+-"))):
+            elif len(signed := stats.values.filter(matches(stats.values, r"\(.*\)|.+-"))):
                 message = (
                     f"Column {name!r} is text, because of cells such as {show(signed[0].as_py())}. "
                     f"If those are negative numbers, set the option types to {name}:number."
                 )
                 self.warnings.append(Notice("possible_negatives", message))
-        odd, numerals = tally.counts[is_word].sum(), tally.counts[is_numeral].sum()
+        odd, numerals = stats.counts[is_word].sum(), stats.counts[is_numeral].sum()
         return bool(odd <= _FEW <= numerals and odd < numerals)
 
     def _suggest_missing(self, name: str, values: list[object], where: str) -> None:

@@ -15,16 +15,9 @@ from pydantic import Field
 from fairhead.common.arrays import Ints
 from fairhead.common.errors import Notice
 from fairhead.common.schema import Schema
-from fairhead.data.columns import visible
 from fairhead.data.options import CellFormat
-from fairhead.data.values import (
-    DATE,
-    is_number,
-    is_plain,
-    is_text,
-    matches,
-    without_markers,
-)
+from fairhead.data.readers.base import in_groups, visible
+from fairhead.data.values import DATE, is_number, is_plain, is_text, matches, without_markers
 from fairhead.data.vectors import find_flaw, first_width, is_vector
 
 ColumnType = Literal["integer", "number", "boolean", "text", "date", "embedding", "other"]
@@ -84,8 +77,8 @@ class DatasetProfile(Schema):
 
 
 @dataclass(frozen=True)
-class Tally:
-    """What profiling learns about a column's cells beyond the profile."""
+class ColumnStats:
+    """A column's distinct values with their counts, its first and last cell, and its sum."""
 
     values: pa.Array
     counts: Ints
@@ -93,34 +86,22 @@ class Tally:
     last: Any = None
     sum: float = 0
 
-    def count(self, value: object) -> int:
-        return int(
-            self.counts[np.asarray(pc.equal(self.values, pa.scalar(value, self.values.type)))].sum()
-        )
+    def count(self, value: str) -> int:
+        return int(self.counts[np.asarray(pc.equal(self.values, value))].sum())
 
 
-def profile_columns(table_path: Path) -> Iterator[tuple[ColumnProfile, Tally]]:
+def profile_columns(table_path: Path) -> Iterator[tuple[ColumnProfile, ColumnStats]]:
     """Reads one column at a time, in the row groups that the table was written in."""
     with pq.ParquetFile(table_path, pre_buffer=False) as file:
-        schema = file.schema_arrow
+        schema, numbers = file.schema_arrow, range(file.num_row_groups)
         for field in map(schema.field, visible(schema.names)):
-            yield profile_column(field, _parts(file, field))
+            groups = (file.read_row_group(n, [field.name], use_threads=False) for n in numbers)
+            chunks = (chunk for group in groups for chunk in group[field.name].chunks)
+            # A wide table has short row groups, which are much faster to profile when joined.
+            yield profile_column(field, map(pa.concat_arrays, in_groups(chunks, _MOST_BYTES // 2)))
 
 
-def _parts(file: pq.ParquetFile, field: pa.Field) -> Iterator[pa.Array]:
-    """Joins the short row groups of a wide table, where each read would cost more than its data."""
-    held: list[pa.Array] = []
-    rows = size = 0
-    for group in range(file.num_row_groups):
-        column = file.read_row_group(group, [field.name], use_threads=False)[field.name]
-        held += column.chunks
-        rows, size = rows + len(column), size + column.nbytes
-        if rows > _MOST_VALUES // 2 or size > _MOST_BYTES // 2 or group + 1 == file.num_row_groups:
-            yield pa.concat_arrays(held)
-            held, rows, size = [], 0, 0
-
-
-def profile_column(field: pa.Field, parts: Iterable[pa.Array]) -> tuple[ColumnProfile, Tally]:
+def profile_column(field: pa.Field, parts: Iterable[pa.Array]) -> tuple[ColumnProfile, ColumnStats]:
     if is_plain(field.type):
         return _profile_values(field, parts)
     embedding = is_vector(field.type)
@@ -140,10 +121,12 @@ def profile_column(field: pa.Field, parts: Iterable[pa.Array]) -> tuple[ColumnPr
         width=width,
         flaw=flaw if width else None,
     )
-    return profile, Tally(pa.nulls(0), np.zeros(0, dtype=np.int64), "...", "...")
+    return profile, ColumnStats(pa.nulls(0), np.zeros(0, dtype=np.int64), "...", "...")
 
 
-def _profile_values(field: pa.Field, parts: Iterable[pa.Array]) -> tuple[ColumnProfile, Tally]:
+def _profile_values(
+    field: pa.Field, parts: Iterable[pa.Array]
+) -> tuple[ColumnProfile, ColumnStats]:
     values, counts = pa.array([], field.type), np.zeros(0, dtype=np.int64)
     missing = infinite = fractional = 0
     more, total, edges = False, 0.0, []
@@ -177,7 +160,7 @@ def _profile_values(field: pa.Field, parts: Iterable[pa.Array]) -> tuple[ColumnP
         infinite=infinite,
         fractional=fractional,
     )
-    return profile, Tally(values, counts, edges[0], edges[-1], total)
+    return profile, ColumnStats(values, counts, edges[0], edges[-1], total)
 
 
 def _type(values: pa.Array) -> ColumnType:

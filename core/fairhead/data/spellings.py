@@ -1,4 +1,4 @@
-"""Recognises one value under several spellings, and words the warnings about it."""
+"""Recognises one value under several spellings, such as `Male` and `male`, and warns of them."""
 
 import re
 import unicodedata
@@ -16,6 +16,7 @@ from fairhead.data.values import (
     NUMBER,
     Column,
     canonical,
+    first_alike,
     is_text,
     matches,
     show,
@@ -67,9 +68,7 @@ def colliding_codes(column: Column) -> list[str]:
     keys = canonical(numeric)
     if len(numeric) < len(values) and not matches(keys, r".*\..*").any():
         return []
-    counts = pc.value_counts(keys)
-    repeated = sorted(counts.field(0).filter(pc.greater(counts.field(1), 1)).to_pylist())
-    return sorted(numeric.filter(pc.equal(keys, repeated[0])).to_pylist()) if repeated else []
+    return first_alike(numeric, keys)
 
 
 def refuse_lost_zeros(name: str, column: Column, codes: Iterable[str]) -> None:

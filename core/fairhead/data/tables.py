@@ -11,12 +11,18 @@ import numpy as np
 import pyarrow as pa
 
 from fairhead.common.errors import InputError
-from fairhead.data.cell_types import TextColumns, read_again, without_values
-from fairhead.data.columns import ReadContext, check_names, spell_intervals, stored_index, visible
 from fairhead.data.options import CellFormat
+from fairhead.data.readers.base import (
+    ReadContext,
+    check_names,
+    no_rows,
+    spell_intervals,
+    stored_index,
+    visible,
+)
+from fairhead.data.readers.cell_types import TextColumns, read_like
 from fairhead.data.readers.formats import read_batches
-from fairhead.data.refusals import no_rows
-from fairhead.data.values import Column, is_text, simplify, trim
+from fairhead.data.values import Column, simplify, trim
 from fairhead.data.vectors import VECTOR, from_matrix
 
 
@@ -36,9 +42,7 @@ def as_table(data: Any, like: Mapping[str, CellFormat] | None = None) -> pa.Tabl
         table = _from_memory(data)
     for position, name in enumerate(table.column_names):
         if name in like:
-            column = without_values(simplify(table[name]).combine_chunks(), like[name].missing)
-            if like[name].number and not like[name].text and is_text(column.type):
-                column = read_again(column, name, like[name], None)
+            column = read_like(simplify(table[name]).combine_chunks(), name, like[name], None)
             table = table.set_column(position, name, column)
     return table
 

@@ -1,6 +1,7 @@
 """Reads a column of any Arrow type as numbers or as categories, with missing values."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -65,6 +66,17 @@ def without_markers(text: Column) -> Column:
     return blank(text, pc.is_in(pc.ascii_lower(text), pa.array(MARKERS)))
 
 
+def without_values(column: pa.Array, markers: Sequence[str]) -> pa.Array:
+    """Blanks text that equals a marker, and numbers that equal a marker's value."""
+    if markers and is_text(column.type):
+        return blank(column, pc.is_in(column, pa.array(markers, column.type)))
+    if markers and is_number(column.type):
+        kind = column.type if pa.types.is_floating(column.type) else pa.float64()
+        codes = pa.array([float(m) for m in markers if re.fullmatch(NUMBER, m)], kind)
+        return blank(column, pc.is_in(column.cast(kind, safe=False), codes))
+    return column
+
+
 def simplify(column: Column) -> Column:
     """As booleans, int64, floats, trimmed text or vectors, with null for missing."""
     kind = column.type
@@ -112,6 +124,13 @@ def canonical(text: pa.Array) -> pa.Array:
         numbers = text.filter(decimal).cast(pa.float64())
         text = pc.replace_with_mask(text, decimal, as_text(numbers))
     return pc.if_else(matches(text, BOOLEAN), pc.ascii_lower(text), text)
+
+
+def first_alike(values: pa.Array, keys: pa.Array) -> list[str]:
+    """The values that share the smallest repeated key, sorted. Empty if no key is repeated."""
+    distinct, counts = pc.value_counts(keys).flatten()
+    repeated = pc.min(distinct.filter(pc.greater(counts, 1)))
+    return sorted(values.filter(pc.equal(keys, repeated)).to_pylist())
 
 
 @dataclass(frozen=True)

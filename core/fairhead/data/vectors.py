@@ -88,12 +88,3 @@ def blocks(
             raise flawed(name, flaw)
         numbers = part.flatten().to_numpy(zero_copy_only=False)
         yield slice(start, start + len(part)), numbers.reshape(len(part), width)
-
-
-def matrix(
-    column: pa.Array | pa.ChunkedArray, name: str, width: int | None = None
-) -> NDArray[np.float32]:
-    rows = np.empty((len(column), width or first_width(column) or 0), dtype=np.float32)
-    for place, block in blocks(column, name, rows.shape[1]):
-        rows[place] = block
-    return rows

@@ -2,6 +2,7 @@
 
 import io
 import tarfile
+import zlib
 from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
 import numpy as np
@@ -136,6 +137,31 @@ def test_an_image_with_too_many_pixels_is_named(tmp_path):
         colours(read(tmp_path / "upload"), Limits(max_image_pixels=64))
 
 
+def test_a_member_that_is_larger_than_it_says_is_refused(tmp_path):
+    with ZipFile(tmp_path / "upload", "w", ZIP_DEFLATED) as archive:
+        archive.writestr("rows.csv", "a,b\n" + "1,2\n" * 100)
+        (entry,) = archive.infolist()
+        entry.file_size, entry.CRC = 8, zlib.crc32(b"a,b\n1,2\n")
+    with pytest.raises(InputError, match=r"'rows\.csv' in the zip is damaged"):
+        read(tmp_path / "upload")
+
+
+def test_a_tar_header_is_not_read_whatever_its_size(tmp_path):
+    with tarfile.open(tmp_path / "upload", "w") as archive:
+        entry = tarfile.TarInfo("metadata.csv")
+        entry.pax_headers = {"comment": "x" * 2**21}
+        archive.addfile(entry)
+    with pytest.raises(InputError, match="tar file is damaged"):
+        read(tmp_path / "upload")
+
+
+def test_a_damaged_tar_header_is_not_taken_for_the_end(tmp_path):
+    path = write_tar(tmp_path / "upload", FILES)
+    path.write_bytes(path.read_bytes().replace(b"b/blue.png\0", b"b/blow.png\0"))
+    with pytest.raises(InputError, match="tar file is damaged"):
+        read(path)
+
+
 def test_a_tar_that_is_cut_short_is_refused(tmp_path):
     path = write_tar(tmp_path / "upload", FILES, "w:gz")
     path.write_bytes(path.read_bytes()[:-30])
@@ -147,6 +173,7 @@ def test_a_tar_that_is_cut_short_is_refused(tmp_path):
     ("train", "test", "folders"),
     [
         ("set/train/metadata.csv", "set/test/metadata.jsonl", ("set/train/", "set/test/")),
+        ("training/metadata.csv", "testing/metadata.jsonl", ("training/", "testing/")),
         ("train.csv", "metadata_test.jsonl", ("", "")),
     ],
 )

@@ -72,6 +72,9 @@ def test_a_totals_row_is_refused_until_it_is_skipped_or_confirmed(read, write):
         (f",{SUMS[0]},{SUMS[1]}\n", 1),
         (f"Итого,{SUMS[0]},\n", 1),
         ("Average,54.5,3.9\n,,\n\n", 1),
+        ("Median,54.5,3.9\n", 1),
+        ("All staff,54.5,3.9\n", 1),
+        ("END,,\n", 1),
         ("Source: payroll\n", 1),
         ("Source: payroll,,\n", 1),
         ("Figures are provisional,,", 1),
@@ -93,6 +96,23 @@ def test_a_sparse_or_rare_last_row_is_data(read, last):
 
 def test_a_category_called_total_is_data(read):
     assert read(CSV.replace("m,", "Total,")).profile.rows == 24
+
+
+def test_a_name_that_starts_like_a_summary_is_data(read):
+    names = [*(f"Firm {number}" for number in range(23)), "Total Energies"]
+    assert read(FRAME.assign(sex=names)).profile.rows == 24
+
+
+def test_a_subtotal_among_the_rows_gets_a_warning(read):
+    (warning,) = read(f"{CSV}Subtotal,{SUMS[0]},{SUMS[1]}\n{BODY}").profile.warnings
+    assert warning.code == "possible_totals"
+    assert not read(f"{CSV}Total,1,1\n", skip_footer=0).profile.warnings
+
+
+@pytest.mark.parametrize("codes", [("250.0", "250.00"), ("1.1", "1.100")])
+def test_codes_that_become_one_number_are_named(read, codes):
+    (warning,) = read("code,n\n" + "".join(f"{code},1\n" for code in codes)).profile.warnings
+    assert (warning.code, " and ".join(codes) in warning.message) == ("merged_codes", True)
 
 
 @pytest.mark.parametrize("units", [",years,EUR", "-,years,%", "text,,1000s of $"])
@@ -224,9 +244,10 @@ def test_types_apply_to_formats_that_have_their_own(read, kind):
 
 @pytest.mark.parametrize(
     ("code", "others", "warned"),
-    [(-999, 50, True), (9999, 50, True), (-99, 9000, True), (999, 900, False), (99, 5, False)],
+    [(code, 50, True) for code in (-999, 9999, -999.9, -888)]
+    + [(-99, 9000, True), (999, 900, False), (99, 5, False)],
 )
-def test_nines_far_from_the_other_values_get_a_warning(read, code, others, warned):
+def test_codes_for_missing_far_from_the_other_values_get_a_warning(read, code, others, warned):
     warnings = read(pd.DataFrame({"x": [code, *range(others)]})).profile.warnings
     assert [warning.code for warning in warnings] == ["possible_missing_code"] * warned
 

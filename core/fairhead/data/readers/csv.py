@@ -14,11 +14,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairhead.common.errors import InputError
-from fairhead.data.cell_types import TextColumns
-from fairhead.data.columns import INDEX_NAMES, ReadContext, batch_rows, check_names
+from fairhead.data.readers.base import (
+    ReadContext,
+    batch_rows,
+    connect,
+    not_text,
+    transcoding,
+    without_index,
+)
+from fairhead.data.readers.cell_types import TextColumns
 from fairhead.data.readers.csv_header import Header, find_header
-from fairhead.data.readers.streams import connect, decoded, not_text
-from fairhead.data.refusals import check_columns
 from fairhead.data.values import trim
 
 _LONGEST_LINE = 2_000_000
@@ -41,13 +46,11 @@ def read_csv(source: Path, context: ReadContext) -> Iterator[pa.RecordBatch]:
         used.update(i for i, column in enumerate(cells) if column.null_count < len(column))
         for name, position in named.items():
             columns.see(name, cells[position])
-    if not columns.surveys:
+    if not columns.scans:
         return
     # A spreadsheet's empty margin is dropped, and so is the row index of pandas or R.
-    names = [header.names[position] for position in sorted(used)]
-    if names[0] in INDEX_NAMES and len(names) > 1:
-        columns.surveys.pop(names.pop(0), None)
-    check_names(names)
+    names = without_index([header.names[position] for position in sorted(used)])
+    columns.scans = {name: columns.scans[name] for name in names}
     context.headers.append(names)
     columns.settle()
     for cells in _cells(body, header, step):
@@ -55,15 +58,10 @@ def read_csv(source: Path, context: ReadContext) -> Iterator[pa.RecordBatch]:
 
 
 def _copy_rows(source: Path, body: Path, context: ReadContext) -> tuple[Header, float]:
-    """Leaves DuckDB the rows below the header, in UTF-8 with one kind of line ending.
-
-    Also gives a row's size in the part of the file where rows are longest.
-    """
+    """Copies the rows below the header to `body`. Returns the header, and a row's size in bytes
+    in the part of the file where rows are longest."""
     encoding, skipped = context.options.encoding, context.options.skip_rows or 0
-    with (
-        decoded(source, context) as text,
-        body.open("w", encoding="utf-8", newline="") as copy,
-    ):
+    with transcoding(source, body, encoding) as (text, copy):
         for _ in range(skipped):
             text.readline(_LONGEST_LINE)
         sample, rows = _sample(text, encoding)
@@ -76,7 +74,7 @@ def _copy_rows(source: Path, body: Path, context: ReadContext) -> tuple[Header, 
                 hint=_QUOTING_HINT,
             ) from error
         # An index column is dropped later, when the columns are counted exactly.
-        check_columns(len(header.names) - 1, context.limits.max_columns)
+        context.limits.check("max_columns", len(header.names) - 1)
         row_bytes = sum(map(copy.write, sample[header.lines - skipped :])) / rows
         while chunk := text.read(_CHUNK):
             chunk = _tidy(chunk + text.readline(_LONGEST_LINE), encoding)

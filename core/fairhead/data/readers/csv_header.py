@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from fairhead.common.errors import InputError
-from fairhead.data.columns import ReadContext
 from fairhead.data.options import ReadOptions
+from fairhead.data.readers.base import ReadContext
 from fairhead.data.values import BLANKS, MARKERS, NUMBER, show_some
 
 # Among equally good fits the first wins: commas are the likeliest to be part of a value.
@@ -145,7 +145,10 @@ def _rename_repeats(names: Sequence[str], context: ReadContext) -> tuple[str, ..
 
 
 def _number_columns(rows: Sequence[_Row], options: ReadOptions) -> tuple[list[str], int]:
-    """A sparse line may be a row, so a title has no separator, or one word above numbers."""
+    """For a file without a header. Returns names by position, and the number of title lines.
+
+    A sparse line may be a row, so a title must have no separator, or be one word above numbers.
+    """
 
     def is_title(index: int) -> bool:
         row, full = rows[index], [row for row in rows[index + 1 :] if row.filled > 1]

@@ -11,10 +11,9 @@ from pathlib import Path
 import pyarrow as pa
 
 from fairhead.common.errors import InputError, suggest
-from fairhead.data.columns import ReadContext
+from fairhead.data.readers.base import ReadContext, no_rows
 from fairhead.data.readers.csv import read_csv
 from fairhead.data.readers.zips import list_files, unpack
-from fairhead.data.refusals import check_unpacked, no_rows
 from fairhead.data.values import show_some
 
 _CONVERTER = Path(__file__).with_name("excel_to_csv.py")
@@ -32,14 +31,11 @@ def read_workbook(source: Path, context: ReadContext) -> Iterator[pa.RecordBatch
 
 
 def _check_parts(source: Path, context: ReadContext) -> None:
-    """Unpacks each part to nowhere, which shows that it is no larger than it claims."""
-    limits = context.limits
+    """Unpacks and discards each part of a zipped workbook, to check the sizes that it declares."""
     with source.open("rb") as file:
-        if file.read(2) == b"PK":
-            for name, member in list_files(
-                source, limits.max_archive_files, limits.max_unpacked_bytes
-            ):
-                deque(unpack(file, member, name), maxlen=0)
+        is_zip = file.read(2) == b"PK"
+    for name, member in list_files(source, context.limits) if is_zip else ():
+        deque(unpack(source, member, name), maxlen=0)
 
 
 def _convert(source: Path, target: Path, context: ReadContext) -> None:
@@ -67,7 +63,7 @@ def _convert(source: Path, target: Path, context: ReadContext) -> None:
         raise OSError(f"Cannot convert the workbook: {done.stderr.decode(errors='replace')[-500:]}")
     match json.loads(done.stdout):
         case {"bytes": size}:
-            check_unpacked(size, limits.max_unpacked_bytes)
+            limits.check("max_unpacked_bytes", size)
         case {"sheets": []}:
             raise no_rows()
         case {"sheets": names} if options.sheet is None:

@@ -1,32 +1,37 @@
 """Tells a file's format from its content, and reads a table file in batches."""
 
+import bz2
+import gzip
+import lzma
 import re
-import shutil
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Literal
+from typing import Any, Literal
 
 import pyarrow as pa
 
 from fairhead.common.errors import InputError
-from fairhead.data.archive import LITTER
-from fairhead.data.cell_types import apply_options
-from fairhead.data.columns import ReadContext, skip_rows
+from fairhead.data.archive import SYSTEM_FILES
+from fairhead.data.readers.base import ReadContext, corrupt
+from fairhead.data.readers.cell_types import apply_options
 from fairhead.data.readers.csv import read_csv
 from fairhead.data.readers.excel import read_workbook
 from fairhead.data.readers.json import read_json
 from fairhead.data.readers.npz import read_npz
 from fairhead.data.readers.parquet import read_parquet
-from fairhead.data.readers.streams import compression, open_unpacked
-from fairhead.data.readers.tars import repack
-from fairhead.data.readers.zips import extract, list_files
-from fairhead.data.refusals import unsupported
+from fairhead.data.readers.zips import extract, list_files, repack_tar
 
 Format = Literal["text", "json", "parquet", "workbook", "npz", "zip", "tar"]
 
+_COMPRESSIONS: dict[str, tuple[bytes, Callable[[Path], Any]]] = {
+    "gzip": (rb"\x1f\x8b", gzip.open),
+    "bzip2": (rb"BZh\d1AY", bz2.open),
+    "xz": (rb"\xfd7zXZ", lzma.open),
+}
 _SIGNATURES: dict[Format, bytes] = {
     "tar": rb"(?s).{257}ustar[\0 ]",
     "parquet": rb"PAR1",
@@ -58,30 +63,24 @@ _TYPED_READERS = {"parquet": read_parquet, "npz": read_npz}
 def open_file(
     source: Path, context: ReadContext, *, is_member: bool = False
 ) -> tuple[Format, Path]:
-    """The format, and the file to read: unpacked first if it takes random access.
+    """Returns the format and the decompressed file to read.
 
     A tar comes back as a zip, and an archive of one table as that table.
     """
-    limits, stem = context.limits, "member" if is_member else "upload"
-    with open_unpacked(source, limits) as stream:
-        start = stream.read(1 << 16)
-        kind = _format(start, context)
-        if kind not in ("text", "json", "tar") and compression(source):
-            source = context.scratch / f"{stem}-unpacked"
-            with source.open("wb") as copy:
-                copy.write(start)
-                shutil.copyfileobj(stream, copy)
+    stem = "member" if is_member else "upload"
+    source = _decompress(source, context.scratch / f"{stem}-unpacked", context)
+    kind = _format(_first_bytes(source), context)
     if kind == "tar":
-        repack(source, source := context.scratch / f"{stem}.zip", limits)
+        repack_tar(source, source := context.scratch / f"{stem}.zip", context.limits)
     elif kind != "zip":
         return kind, source
-    listed = list_files(source, limits.max_archive_files, limits.max_unpacked_bytes)
-    files = {name[-200:]: member for name, member in islice(listed, _NAMES_SEEN)}
+    listed = islice(list_files(source, context.limits), _NAMES_SEEN)
+    files = {name[-200:]: member for name, member in listed}
     if files.keys() & _WORKBOOK_PARTS:
         return "workbook", source
     if files and all(name.endswith(".npy") for name in files):
         return "npz", source
-    names = [name for name in files if not (LITTER.search(name) or _DOCUMENT.search(name))]
+    names = [name for name in files if not (SYSTEM_FILES.search(name) or _DOCUMENT.search(name))]
     if len(names) == 1 and _TABLE_NAME.search(names[0]) and not is_member:
         table = extract(source, files[names[0]], names[0], context.scratch / "member")
         return open_file(table, context, is_member=True)
@@ -98,9 +97,44 @@ def read_as(kind: Format, source: Path, context: ReadContext) -> Iterator[pa.Rec
     if kind in _TEXT_READERS:
         return _TEXT_READERS[kind](source, context)
     if kind not in _TYPED_READERS:
-        raise unsupported("an archive of several files where a table is needed")
-    batches = skip_rows(_TYPED_READERS[kind](source, context), context.options)
-    return (apply_options(batch, context) for batch in batches)
+        raise _unsupported("an archive of several files where a table is needed")
+    return apply_options(_TYPED_READERS[kind](source, context), context)
+
+
+def _first_bytes(source: Path) -> bytes:
+    try:
+        with source.open("rb") as file:
+            return file.read(1 << 16)
+    except (FileNotFoundError, IsADirectoryError) as error:
+        message = f"There is no file {source.name!r}."
+        raise InputError("file_not_found", message, hint="Check the path.") from error
+
+
+def _decompress(source: Path, target: Path, context: ReadContext) -> Path:
+    """Returns `source` itself if it is not compressed."""
+    start = _first_bytes(source)
+    for kind, (signature, open_stream) in _COMPRESSIONS.items():
+        if not re.match(signature, start):
+            continue
+        try:
+            with open_stream(source) as stream, target.open("wb") as copy:
+                while copy.write(stream.read(1 << 18)):
+                    context.limits.check("max_unpacked_bytes", copy.tell())
+        except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+            if getattr(error, "errno", None):
+                raise  # The disk's fault, not the file's.
+            raise corrupt(kind) from error
+        return target
+    return source
+
+
+def _unsupported(what: str) -> InputError:
+    return InputError(
+        "unsupported_format",
+        f"The file is {what}, which cannot be read here.",
+        hint="Use CSV, TSV, JSON Lines, Parquet, xlsx or npz, or a zip or tar of images with a "
+        "metadata.csv.",
+    )
 
 
 def _format(start: bytes, context: ReadContext) -> Format:
@@ -109,7 +143,7 @@ def _format(start: bytes, context: ReadContext) -> Format:
             return kind
     for what, signature in _REFUSED.items():
         if re.match(signature, start):
-            raise unsupported(what)
+            raise _unsupported(what)
     if re.match(_ARFF, start) and not context.options.skip_rows:
         raise InputError(
             "unsupported_format",

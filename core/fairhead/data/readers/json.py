@@ -12,11 +12,16 @@ import pyarrow.compute as pc
 
 from fairhead.common.arrays import Ints
 from fairhead.common.errors import InputError
-from fairhead.data.cell_types import TextColumns, to_vectors
-from fairhead.data.columns import INDEX_NAMES, ReadContext, batch_rows, check_names, skip_rows
 from fairhead.data.options import ReadOptions
-from fairhead.data.readers.streams import connect, decoded
-from fairhead.data.refusals import check_columns
+from fairhead.data.readers.base import (
+    ReadContext,
+    batch_rows,
+    connect,
+    skip_rows,
+    transcoding,
+    without_index,
+)
+from fairhead.data.readers.cell_types import TextColumns, to_vectors
 from fairhead.data.values import simplify, without_markers
 
 _CHUNK = 1 << 18
@@ -39,7 +44,7 @@ def read_json(source: Path, context: ReadContext) -> Iterator[pa.RecordBatch]:
             # A word for missing, such as "NA", says nothing about the column's type.
             known = types.take(places).filter(without_markers(cells).is_valid())
             kinds[key].update(pc.unique(known).to_pylist())
-            check_columns(len(kinds), context.limits.max_columns)
+            context.limits.check("max_columns", len(kinds))
         rows += len(batch)
     _settle(columns, kinds, rows, context)
     for batch in _records(body, layout, _FIELDS, row_bytes + 8 * len(kinds), options):
@@ -53,11 +58,8 @@ def read_json(source: Path, context: ReadContext) -> Iterator[pa.RecordBatch]:
 
 
 def _copy(source: Path, body: Path, context: ReadContext) -> tuple[str, float]:
-    """Leaves DuckDB plain UTF-8. Gives the layout, and a record's size where they are longest."""
-    with (
-        decoded(source, context) as text,
-        body.open("w", encoding="utf-8", newline="") as copy,
-    ):
+    """Copies the file to `body`. Returns DuckDB's name for its format, and a record's size."""
+    with transcoding(source, body, context.options.encoding) as (text, copy):
         chunk = text.read(_CHUNK).removeprefix("\ufeff").lstrip()
         layout, row_bytes = "array" if chunk.startswith("[") else "newline_delimited", 0.0
         while chunk:
@@ -81,9 +83,8 @@ def _records(
             rows = 0
             reader = connection.sql(query, params=given).to_arrow_reader(batch_rows(2 * row_bytes))
             for batch in skip_rows(reader, options):
-                if (
-                    bad := pc.index(pc.equal(batch[0].fill_null(""), "OBJECT"), False).as_py()
-                ) >= 0:
+                bad = pc.index(pc.equal(batch[0].fill_null(""), "OBJECT"), False).as_py()
+                if bad >= 0:
                     raise _malformed(f"Row {rows + bad} is not one whole JSON object.")
                 rows += len(batch)
                 yield batch
@@ -116,15 +117,12 @@ def _settle(
     columns: TextColumns, kinds: dict[str, set[str]], rows: int, context: ReadContext
 ) -> None:
     """Types each key like a column of a CSV, but for what JSON's own types say."""
-    surveys = columns.surveys
-    if len(surveys) > 1 and (first := next(iter(surveys))) in INDEX_NAMES:
-        del surveys[first]
-    check_names(list(surveys))
-    nested = [key for key in surveys if kinds[key] & {"ARRAY", "OBJECT"}]
-    vectors = {key for key in nested if "vector" in surveys[key].forms}
-    if rows == 1 and len(surveys) == len(nested) > len(vectors):
+    scans = columns.scans = {key: columns.scans[key] for key in without_index(list(kinds))}
+    nested = [key for key in scans if kinds[key] & {"ARRAY", "OBJECT"}]
+    vectors = {key for key in nested if "vector" in scans[key].forms}
+    if rows == 1 and len(scans) == len(nested) > len(vectors):
         raise _malformed("The file is one JSON object that holds the whole table.")
-    for key, survey in surveys.items():
+    for key, scan in scans.items():
         if key in context.options.types:
             continue
         if key in nested:
@@ -132,9 +130,10 @@ def _settle(
             columns.converters[key] = to_vectors if is_vector else _to_bytes
         elif kinds[key] == {"VARCHAR"}:
             # Strings that may be codes, such as "1,2", or "410.10" beside "410.1", stay text.
-            are_pairs = survey.decimals == {","} and survey.may_be_pairs
-            if survey.twin or not survey.decimals or (are_pairs and not context.options.decimal):
-                survey.forms.clear()
+            are_pairs = scan.decimals == {","} and scan.may_be_pairs
+            are_codes = scan.merged_codes or (are_pairs and not context.options.decimal)
+            if are_codes or not scan.decimals:
+                scan.forms.clear()
     columns.settle()
 
 

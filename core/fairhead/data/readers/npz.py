@@ -1,7 +1,6 @@
 """Reads NumPy's npz: a matrix is an embedding, and a vector a plain column. Never unpickles."""
 
 from collections.abc import Iterator
-from itertools import islice
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any
@@ -11,16 +10,18 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from fairhead.common.errors import InputError
-from fairhead.data.columns import ReadContext, batch_rows, simplify_batch
+from fairhead.data.readers.base import ReadContext, batch_rows, corrupt, simplify_batch
 from fairhead.data.readers.zips import extract, list_files
-from fairhead.data.refusals import check_columns, corrupt
 from fairhead.data.vectors import from_matrix
 
 
 def read_npz(source: Path, context: ReadContext) -> Iterator[pa.RecordBatch]:
     context.options.refuse_for("an npz")
     paths, lengths, width, row_bytes = [], {}, 0, 0
-    for name, path in _unpack_arrays(source, context):
+    for number, (file, member) in enumerate(list_files(source, context.limits), 1):
+        context.limits.check("max_columns", number)
+        name = file.removesuffix(".npy")
+        path = extract(source, member, file, context.scratch / f"{number}.npy")
         array = _open(name, path)
         if not array.ndim:
             continue  # A note about the whole file, such as the network's name.
@@ -28,7 +29,7 @@ def read_npz(source: Path, context: ReadContext) -> Iterator[pa.RecordBatch]:
         lengths[name] = len(array)
         width += (numbers := int(np.prod(array.shape[1:])))
         row_bytes += numbers * max(array.itemsize, 8)
-        check_columns(width, context.limits.max_columns)
+        context.limits.check("max_columns", width)
     rows = max(lengths.values(), default=0)
     if short := [name for name, length in lengths.items() if length < rows]:
         longest = max(lengths, key=lengths.__getitem__)
@@ -42,18 +43,6 @@ def read_npz(source: Path, context: ReadContext) -> Iterator[pa.RecordBatch]:
         # Mapped anew each time, since the pages that were read count as memory until then.
         columns = [_column(name, _open(name, path)[start : start + step]) for name, path in paths]
         yield simplify_batch(pa.record_batch(columns, names=[name for name, _ in paths]))
-
-
-def _unpack_arrays(source: Path, context: ReadContext) -> Iterator[tuple[str, Path]]:
-    limits = context.limits
-    files = list_files(source, limits.max_archive_files, limits.max_unpacked_bytes)
-    members = list(islice(files, limits.max_columns + 1))
-    check_columns(len(members), limits.max_columns)
-    for number, (name, member) in enumerate(members):
-        yield (
-            name.removesuffix(".npy"),
-            extract(source, member, name, context.scratch / f"{number}.npy"),
-        )
 
 
 def _open(name: str, path: Path) -> NDArray[Any]:

@@ -7,14 +7,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fairhead.common.errors import InputError
-from fairhead.data.columns import (
+from fairhead.data.readers.base import (
     ReadContext,
     batch_rows,
+    corrupt,
     count_columns,
     simplify_batch,
     stored_index,
 )
-from fairhead.data.refusals import check_columns, check_unpacked, corrupt
 
 
 def read_parquet(source: Path, context: ReadContext) -> Iterator[pa.RecordBatch]:
@@ -24,15 +24,15 @@ def read_parquet(source: Path, context: ReadContext) -> Iterator[pa.RecordBatch]
         # Reads a page at a time, however large a row group is.
         with pq.ParquetFile(source, pre_buffer=False, buffer_size=1 << 16) as file:
             index = stored_index(file.schema_arrow)
-            check_columns(len(file.schema_arrow) - len(index), limits.max_columns)
+            limits.check("max_columns", len(file.schema_arrow) - len(index))
             for first in file.iter_batches(1, use_threads=False):
-                check_columns(count_columns(first.drop_columns(index)), limits.max_columns)
+                limits.check("max_columns", count_columns(first.drop_columns(index)))
                 break
             for batch in _batches(file):
                 batch.validate(full=True)
                 batch = simplify_batch(batch.drop_columns(index))
                 unpacked += batch.nbytes
-                check_unpacked(unpacked, limits.max_unpacked_bytes)
+                limits.check("max_unpacked_bytes", unpacked)
                 yield batch
     except InputError:
         raise

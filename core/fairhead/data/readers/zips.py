@@ -1,29 +1,38 @@
-"""Lists, reads and writes zips of millions of files.
+"""Reads zips of millions of files, and repacks tars as zips so that they allow random access.
 
-`zipfile` keeps some 600 bytes of objects for each member, builds them all before they can be
-counted, and unpacks bzip2 and LZMA without a bound. The layout is that of PKWARE's APPNOTE, 4.3.
+The zip's directory (PKWARE's APPNOTE, 4.3) is parsed here, because `zipfile` builds about 600 bytes
+of objects for every member before the members can be counted.
 """
 
+import io
+import math
+import posixpath
 import shutil
 import struct
+import tarfile
+import unicodedata
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from stat import S_ISLNK
-from typing import IO, NamedTuple
+from typing import IO, TYPE_CHECKING, NamedTuple, cast
+from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipExtFile, ZipFile, ZipInfo
 
 from fairhead.common.errors import InputError
-from fairhead.data.refusals import check_files, check_unpacked
 
-_LOCAL = struct.Struct("<4s5H3I2H")
-_LISTED = struct.Struct("<4s6H3I5H2I")
-_END = struct.Struct("<4s4H2IH")
-_END_64 = struct.Struct("<4sQ2H2I4Q")
-_LOCATOR = struct.Struct("<4sIQI")
-_STORED, _DEFLATED = 0, 8
-_ENCRYPTED, _UTF8 = 0x1, 0x800
-_SEE_EXTRA = 0xFFFFFFFF
+if TYPE_CHECKING:
+    from fairhead.common.limits import Limits
+
+_LOCAL_HEADER = struct.Struct("<26x2H")
+_DIRECTORY_ENTRY = struct.Struct("<4s4x2H4x3I3H4x2I")
+_END_BYTES, _END_64_BYTES, _LOCATOR_BYTES = 22, 56, 20
+_ENCRYPTED = 0x1
+_SEE_ZIP64 = 0xFFFFFFFF
 _CHUNK = 1 << 18
+_LONGEST_TAR_NAME = 4096
+_LONGEST_TAR_HEADER = 1 << 20
+_DAMAGE = (BadZipFile, tarfile.TarError, struct.error, zlib.error, EOFError, ValueError, IndexError)
 
 
 class Member(NamedTuple):
@@ -34,137 +43,136 @@ class Member(NamedTuple):
     method: int
 
 
-def list_members(file: IO[bytes]) -> Iterator[tuple[str, Member | None]]:
-    """Every entry with its name. Folders and symbolic links have no `Member`."""
-    try:
-        left = _seek_directory(file)
-        while left > 0:
-            fields = _LISTED.unpack(file.read(_LISTED.size))
-            mark, _, _, flags, method, _, _, crc, packed, size = fields[:10]
-            name_size, extra_size, comment_size, _, _, attributes, offset = fields[10:]
+def list_files(path: Path, limits: "Limits | None" = None) -> Iterator[tuple[str, Member]]:
+    """Lists a zip's files, without folders and symbolic links."""
+    count = unpacked = 0
+    with path.open("rb") as file, _refusing_damage("The zip file"):
+        end = _seek_directory(file)
+        while file.tell() < end:
+            fields = _DIRECTORY_ENTRY.unpack(file.read(_DIRECTORY_ENTRY.size))
+            mark, flags, method, crc, packed, size, *lengths, attributes, offset = fields
             if mark != b"PK\1\2":
-                raise _unreadable("The zip file")
-            rest = file.read(name_size + extra_size + comment_size)
-            left -= _LISTED.size + len(rest)
-            name = _decode(rest[:name_size])
-            if _SEE_EXTRA in (size, packed, offset):
-                extra = rest[name_size : name_size + extra_size]
-                size, packed, offset = _widen([size, packed, offset], extra)
-            if name.endswith(("/", "\\")) or S_ISLNK(attributes >> 16):
-                yield name, None
-            elif flags & _ENCRYPTED or method not in (_STORED, _DEFLATED):
-                raise _unreadable("The zip file")
-            else:
-                yield name, Member(offset, packed, size, crc, method)
-    except struct.error as error:
-        raise _unreadable("The zip file") from error
+                raise BadZipFile
+            written, extra, _comment = map(file.read, lengths)
+            if _SEE_ZIP64 in (size, packed, offset):
+                size, packed, offset = _read_zip64([size, packed, offset], extra)
+            count, unpacked = count + 1, unpacked + size
+            if limits:
+                limits.check("max_archive_files", count)
+                limits.check("max_unpacked_bytes", unpacked)
+            if written.endswith((b"/", b"\\")) or S_ISLNK(attributes >> 16):
+                continue
+            # `zipfile` would unpack bzip2 and LZMA without a bound.
+            if flags & _ENCRYPTED or method not in (ZIP_STORED, ZIP_DEFLATED):
+                raise BadZipFile
+            yield _decode(written), Member(offset, packed, size, crc, method)
 
 
-def list_files(path: Path, most_files: int, most_bytes: int) -> Iterator[tuple[str, Member]]:
-    """The files alone, as long as the zip stays within the limits."""
-    size = 0
-    with path.open("rb") as file:
-        for count, (name, member) in enumerate(list_members(file), 1):
-            check_files(count, most_files)
-            if member:
-                size += member.size
-                check_unpacked(size, most_bytes)
-                yield name, member
+def unpack(path: Path, member: Member, name: str) -> Iterator[bytes]:
+    """Gives a member's content in chunks, and checks its size and CRC."""
+    entry = ZipInfo()
+    entry.compress_size, entry.CRC, entry.compress_type = member.packed, member.crc, member.method
+    entry.file_size = member.size + 1  # One byte more reveals a member that is larger than it says.
+    with path.open("rb") as file, _refusing_damage(f"{name!r} in the zip"):
+        file.seek(member.offset)
+        file.seek(sum(_LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))), io.SEEK_CUR)
+        content, size = ZipExtFile(file, "r", entry), 0
+        while chunk := content.read(_CHUNK):
+            size += len(chunk)
+            yield chunk
+        if size != member.size:
+            raise BadZipFile
 
 
 def extract(path: Path, member: Member, name: str, target: Path) -> Path:
-    with path.open("rb") as file, target.open("wb") as copy:
-        copy.writelines(unpack(file, member, name))
+    with target.open("wb") as copy:
+        copy.writelines(unpack(path, member, name))
     return target
 
 
-def unpack(file: IO[bytes], member: Member, name: str) -> Iterator[bytes]:
-    """The content in pieces, and never more of it than the directory declares."""
-    size = crc = 0
-    try:
-        file.seek(member.offset)
-        *_, name_size, extra_size = _LOCAL.unpack(file.read(_LOCAL.size))
-        file.seek(name_size + extra_size, 1)
-        for piece in _pieces(file, member):
-            size, crc = size + len(piece), zlib.crc32(piece, crc)
-            if size > member.size:
-                break
-            yield piece
-    except (struct.error, zlib.error) as error:
-        raise _unreadable(f"{name!r} in the zip") from error
-    if (size, crc) != (member.size, member.crc):
-        raise _unreadable(f"{name!r} in the zip")
+def repack_tar(source: Path, target: Path, limits: "Limits") -> None:
+    """Keeps files and their hard links. Symbolic links and devices are left out."""
+    places: dict[str, tuple[int, int]] = {}
+    count = unpacked = 0
+    with (
+        _refusing_damage("The tar file"),
+        _BudgetedReader(io.FileIO(source)) as file,
+        tarfile.open(fileobj=file, mode="r:", encoding="utf-8", errors="replace") as tar,
+        ZipFile(target, "w") as archive,
+    ):
+        while entry := tar.next():
+            tar.members.clear()  # type: ignore[attr-defined]
+            if entry.size < 0 or max(len(entry.name), len(entry.linkname)) > _LONGEST_TAR_NAME:
+                raise tarfile.ReadError
+            if entry.islnk() and (place := places.get(normal_path(entry.linkname))):
+                entry.type, (entry.offset_data, entry.size) = tarfile.REGTYPE, place
+            name, count, unpacked = inner_path(entry.name), count + 1, unpacked + entry.size
+            limits.check("max_archive_files", count)
+            limits.check("max_unpacked_bytes", unpacked)
+            if entry.isreg():
+                if not entry.issparse():
+                    places[name] = entry.offset_data, entry.size
+                file.budget = math.inf
+                with archive.open(ZipInfo(name), "w", force_zip64=True) as copy:
+                    shutil.copyfileobj(cast(IO[bytes], tar.extractfile(entry)), copy, _CHUNK)
+            file.budget = _LONGEST_TAR_HEADER
+        # `tarfile` takes a damaged header for the end of the archive.
+        while rest := file.read1(_CHUNK):
+            if rest.strip(b"\0"):
+                raise tarfile.ReadError
 
 
-class ZipWriter:
-    """Stores members uncompressed, and keeps their directory in the file `spool`."""
+def inner_path(name: str) -> str:
+    """Normalises a member's name, and refuses one that points outside the archive."""
+    path = normal_path(name)
+    if path.startswith(("/", "../")) or path == ".." or path[1:3] == ":/":
+        raise InputError(
+            "unsafe_path",
+            f"The archive has a path that leaves its folder: {name[:200]!r}.",
+            hint="Pack it again from inside the folder that holds the files.",
+        )
+    return path
 
-    def __init__(self, file: IO[bytes], spool: IO[bytes]) -> None:
-        self._file, self._spool, self._count, self._end = file, spool, 0, 0
 
-    def add(self, name: str, pieces: Iterator[bytes]) -> None:
-        label, offset, size, crc = name.encode(errors="replace"), self._end, 0, 0
-        self._file.seek(offset + _LOCAL.size + len(label) + 20)
-        for piece in pieces:
-            size, crc = size + self._file.write(piece), zlib.crc32(piece, crc)
-        self._end, self._count = self._file.tell(), self._count + 1
-        # Every member is dated 1 January 1980, so that the same files give the same zip.
-        shared = (45, _UTF8, _STORED, 0, 0x21, crc, _SEE_EXTRA, _SEE_EXTRA, len(label))
-        self._file.seek(offset)
-        self._file.write(_LOCAL.pack(b"PK\3\4", *shared, 20) + label)
-        self._file.write(struct.pack("<2H2Q", 1, 16, size, size))
-        self._spool.write(_LISTED.pack(b"PK\1\2", 45, *shared, 28, 0, 0, 0, 0, _SEE_EXTRA) + label)
-        self._spool.write(struct.pack("<2H3Q", 1, 24, size, size, offset))
+def normal_path(name: str) -> str:
+    return posixpath.normpath(unicodedata.normalize("NFC", name).replace("\\", "/"))
 
-    def finish(self) -> None:
-        """Makes the file a whole zip. More members may be added, and then it is called again."""
-        size, count = self._spool.tell(), self._count
-        self._file.seek(self._end)
-        self._spool.seek(0)
-        shutil.copyfileobj(self._spool, self._file)
-        self._file.write(_END_64.pack(b"PK\6\6", 44, 45, 45, 0, 0, count, count, size, self._end))
-        self._file.write(_LOCATOR.pack(b"PK\6\7", 0, self._end + size, 1))
-        self._file.write(_END.pack(b"PK\5\6", 0, 0, 0xFFFF, 0xFFFF, _SEE_EXTRA, _SEE_EXTRA, 0))
-        self._file.flush()
+
+class _BudgetedReader(io.BufferedReader):
+    """Stops `tarfile` from reading an extended header whole, whatever size it claims."""
+
+    budget: float = _LONGEST_TAR_HEADER
+
+    def read(self, size: int | None = -1) -> bytes:
+        self.budget -= math.inf if size is None or size < 0 else size
+        if self.budget < 0:
+            raise tarfile.ReadError
+        return super().read(size)
 
 
 def _seek_directory(file: IO[bytes]) -> int:
-    """Gives the directory's size. It ends where the closing records, and any comment, begin."""
-    start = file.seek(max(file.seek(0, 2) - (1 << 17), 0))
+    """Moves to the start of the directory, and returns where it ends."""
+    start = file.seek(max(file.seek(0, io.SEEK_END) - (1 << 17), 0))
     tail = file.read()
-    end = tail.rfind(b"PK\5\6", 0, len(tail) - _END.size + 4)
-    size: int = _END.unpack_from(tail, max(end, 0))[5]
-    wide = end - _LOCATOR.size - _END_64.size
-    if wide >= 0 and tail.startswith(b"PK\6\7", end - _LOCATOR.size):
-        end, size = wide, _END_64.unpack_from(tail, wide)[8]
-    if end < 0 or size > start + end:
-        raise _unreadable("The zip file")
+    end = tail.rindex(b"PK\5\6", 0, len(tail) - _END_BYTES + 4)
+    (size,) = struct.unpack_from("<12xI", tail, end)
+    wide = end - _LOCATOR_BYTES - _END_64_BYTES
+    if wide >= 0 and tail.startswith(b"PK\6\7", end - _LOCATOR_BYTES):
+        end, (size,) = wide, struct.unpack_from("<40xQ", tail, wide)
+    if size > start + end:
+        raise BadZipFile
     file.seek(start + end - size)
-    return size
+    return start + end
 
 
-def _widen(values: list[int], extra: bytes) -> list[int]:
+def _read_zip64(values: list[int], extra: bytes) -> list[int]:
     """Takes the values that need more than 32 bits from the Zip64 field."""
-    tag, size = struct.unpack_from("<2H", extra)
-    while tag != 1:
-        extra = extra[4 + size :]
-        tag, size = struct.unpack_from("<2H", extra)
-    wide = list(struct.unpack_from(f"<{values.count(_SEE_EXTRA)}Q", extra, 4))
+    while not extra.startswith(b"\1\0"):
+        extra = extra[4 + struct.unpack_from("<2xH", extra)[0] :]
+    wide = list(struct.unpack_from(f"<4x{values.count(_SEE_ZIP64)}Q", extra))
     if max(wide) >> 44:
-        raise _unreadable("The zip file")
-    return [wide.pop(0) if value == _SEE_EXTRA else value for value in values]
-
-
-def _pieces(file: IO[bytes], member: Member) -> Iterator[bytes]:
-    inflater, left = zlib.decompressobj(-zlib.MAX_WBITS), member.packed
-    while not inflater.eof and (chunk := file.read(min(left, _CHUNK))):
-        left -= len(chunk)
-        if member.method == _STORED:
-            yield chunk
-            continue
-        while not inflater.eof and (piece := inflater.decompress(chunk, _CHUNK)):
-            yield piece
-            chunk = inflater.unconsumed_tail
+        raise BadZipFile
+    return [wide.pop(0) if value == _SEE_ZIP64 else value for value in values]
 
 
 def _decode(name: bytes) -> str:
@@ -175,9 +183,15 @@ def _decode(name: bytes) -> str:
         return name.decode("cp437")
 
 
-def _unreadable(what: str) -> InputError:
-    return InputError(
-        "corrupt_file",
-        f"{what} is damaged, cut short, locked by a password or compressed in an unusual way.",
-        hint="Write or send it again, as a plain zip.",
-    )
+@contextmanager
+def _refusing_damage(what: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (*_DAMAGE, RecursionError) as error:
+        raise InputError(
+            "corrupt_file",
+            f"{what} is damaged, cut short, locked by a password or compressed in an unusual way.",
+            hint="Write or send it again, as a plain zip.",
+        ) from error

@@ -10,8 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from fairhead.common.onnx_graph import BATCH, INNER_PREFIX, ML_DOMAIN, OUTPUTS, Graph
-from fairhead.data.cell_types import without_values
-from fairhead.data.values import BLANKS, MARKERS, NUMBER, trim
+from fairhead.data.values import BLANKS, MARKERS, NUMBER, trim, without_values
 from fairhead.modalities.table.encoding import TableEncoder
 
 Entry = Mapping[str, Any]

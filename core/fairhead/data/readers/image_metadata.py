@@ -12,8 +12,8 @@ import pyarrow.parquet as pq
 
 from fairhead.common.errors import InputError, suggest
 from fairhead.data.archive import ABSENT, FILE_NAME, Archive
-from fairhead.data.columns import ReadContext, visible
 from fairhead.data.profile import MissingImages
+from fairhead.data.readers.base import ReadContext, visible
 from fairhead.data.readers.formats import read_batches
 from fairhead.data.readers.zips import extract
 from fairhead.data.values import as_text, is_number, is_plain, show
@@ -35,10 +35,8 @@ def read_metadata(archive: Archive, context: ReadContext) -> Iterator[pa.RecordB
         columns = {name: pa.nulls(len(batch), kind) for name, kind in kinds.items()}
         for name in set(kinds) & set(batch.schema.names):
             if batch[name].null_count < len(batch):
-                is_text = kinds[name] == pa.string()
-                columns[name] = (
-                    as_text(batch[name]) if is_text else batch[name].cast(kinds[name], safe=False)
-                )
+                column = as_text(batch[name]) if kinds[name] == pa.string() else batch[name]
+                columns[name] = column.cast(kinds[name], safe=False)
         yield pa.record_batch(columns)
 
 

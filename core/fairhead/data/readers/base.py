@@ -1,11 +1,14 @@
-"""What the readers of every format share: their context, and rules for batches of columns."""
+"""What the readers of every format share: their context, and refusals and rules for columns."""
 
 import json
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import IO, Any
 
+import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -16,7 +19,7 @@ from fairhead.data.values import show_some, simplify
 from fairhead.data.vectors import is_vector
 
 _BATCH_BYTES = 8 << 20
-INDEX_NAMES = ("", "Unnamed: 0", "__index_level_0__")
+_INDEX_NAMES = ("", "Unnamed: 0", "__index_level_0__")
 """What pandas and R call a first column of row labels."""
 AS_WRITTEN = " as written: "
 """Starts the name of a hidden column that keeps the text of a column of numbers, where a model may
@@ -42,8 +45,57 @@ class ReadContext:
         self.warnings.append(Notice(code, message))
 
 
+def corrupt(kind: str) -> InputError:
+    message = f"The {kind} file is damaged or cut short."
+    return InputError("corrupt_file", message, hint="Write or send it again.")
+
+
+def no_rows() -> InputError:
+    return InputError("empty_dataset", "The table has no rows.", hint="Send a header and rows.")
+
+
+def not_text(encoding: str, detail: str = "") -> InputError:
+    return InputError(
+        "wrong_encoding",
+        f"The file is not {encoding.upper()} text{detail}.",
+        field="encoding",
+        hint='Save it as UTF-8, or set the option encoding. Excel writes "CSV" as cp1252 in '
+        'western Europe and the Americas, and "Unicode Text" as utf-16.',
+    )
+
+
+@contextmanager
+def transcoding(source: Path, target: Path, encoding: str) -> Iterator[tuple[IO[str], IO[str]]]:
+    """Opens a text file, and a UTF-8 file for DuckDB to read. Every line ending becomes `\\n`."""
+    try:
+        with source.open(encoding=encoding) as text, target.open("w", encoding="utf-8") as copy:
+            yield text, copy
+    except UnicodeError as error:
+        raise not_text(encoding) from error
+
+
+def connect() -> duckdb.DuckDBPyConnection:
+    """Opens DuckDB on one thread, which keeps the rows in order and the memory small."""
+    return duckdb.connect(
+        config={"threads": 1, "temp_directory": "", "autoinstall_known_extensions": False}
+    )
+
+
 def batch_rows(row_bytes: float) -> int:
     return min(max(int(_BATCH_BYTES / max(row_bytes, 1)), 1), 131_072)
+
+
+def in_groups(parts: Iterable[Any], most_bytes: int) -> Iterator[list[Any]]:
+    """Gathers small arrays or batches into lists of about `most_bytes`."""
+    held, size = [], 0
+    for part in parts:
+        held.append(part)
+        size += max(part.nbytes, 64 * len(part))
+        if size >= most_bytes:
+            yield held
+            held, size = [], 0
+    if held:
+        yield held
 
 
 def visible(names: Iterable[str]) -> list[str]:
@@ -73,11 +125,9 @@ def skip_rows(batches: Iterable[pa.RecordBatch], options: ReadOptions) -> Iterat
 
 
 def simplify_batch(batch: pa.RecordBatch) -> pa.RecordBatch:
-    names = [name.strip() for name in batch.schema.names]
-    first = int(len(names) > 1 and names[0] in INDEX_NAMES)
-    check_names(names[first:])
+    names = without_index([name.strip() for name in batch.schema.names])
     columns = map(spell_intervals, batch.columns, (each.metadata for each in batch.schema))
-    return pa.record_batch(list(map(simplify, columns))[first:], names=names[first:])
+    return pa.record_batch(list(map(simplify, columns))[-len(names) :], names=names)
 
 
 def spell_intervals(column: pa.Array, metadata: dict[bytes, bytes] | None = None) -> pa.Array:
@@ -106,6 +156,13 @@ def stored_index(schema: pa.Schema) -> list[str]:
     """The columns in which pandas keeps a frame's index."""
     stored = (schema.pandas_metadata or {}).get("index_columns", [])
     return [name for name in stored if name in schema.names]
+
+
+def without_index(names: list[str]) -> list[str]:
+    """Drops a first column of row labels, and checks the other names."""
+    names = names[1:] if len(names) > 1 and names[0] in _INDEX_NAMES else names
+    check_names(names)
+    return names
 
 
 def check_names(names: Sequence[str]) -> None:

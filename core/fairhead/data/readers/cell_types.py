@@ -1,7 +1,6 @@
 """Turns columns of text into numbers, booleans or embeddings, judged from all of their cells."""
 
-import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -10,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairhead.common.errors import InputError
-from fairhead.data.columns import AS_WRITTEN, ReadContext
 from fairhead.data.options import CellFormat, DecimalMark
+from fairhead.data.readers.base import AS_WRITTEN, ReadContext, skip_rows
 from fairhead.data.values import (
     BOOLEAN,
     EXPONENT,
@@ -21,13 +20,14 @@ from fairhead.data.values import (
     WHOLE,
     as_text,
     blank,
-    is_number,
+    first_alike,
     is_plain,
     is_text,
     matches,
     numbers,
     show,
     without_markers,
+    without_values,
 )
 from fairhead.data.vectors import WRITTEN_VECTOR, parse_vectors
 
@@ -57,12 +57,11 @@ _MOST_CODES = 5000
 
 
 @dataclass
-class Survey:
-    """What the cells of one column have shown so far."""
+class ColumnScan:
+    """What the cells of one column have shown so far, as its batches are read."""
 
     forms: set[str] = field(default_factory=lambda: set(_FORMS))
     """Those that every cell has. `.` and `,` stand for numbers with that decimal mark."""
-    has_cells: bool = False
     has_values: bool = False
     has_long_list: bool = False
     """Pairs alone, such as `[18, 25]`, may be intervals."""
@@ -75,11 +74,10 @@ class Survey:
     """Whether a cell has a unit, or a character outside ASCII."""
     has_trailing_zero: bool = False
     has_few_values: bool = True
-    twin: str | None = None
-    """A cell such as `410.10`, in a column that also has `410.1`."""
+    merged_codes: list[str] = field(default_factory=list)
+    """Two cells that are one number, such as `410.1` and `410.10`, if there are any."""
 
     def see(self, cells: pa.Array) -> None:
-        self.has_cells |= cells.null_count < len(cells)
         if not self.forms:
             return
         written = without_markers(pc.unique(cells)).drop_null()
@@ -117,12 +115,11 @@ class Survey:
                 self.marked[mark] = found[0].as_py()
         if "," in self.marked and self.may_be_pairs:
             self.may_be_pairs = bool(matches(values, r"\d+(,[1-9]\d*)?").all())
-        if self.has_few_values and not self.twin:
-            padded = values.filter(pc.ends_with(values, "0"))
-            padded = padded.filter(matches(padded, r".*\.\d\d?0?"))
-            self.has_trailing_zero |= len(padded) > 0
-            twins = padded.filter(pc.is_in(pc.ascii_rtrim(padded, "0"), values))
-            self.twin = twins[0].as_py() if len(twins) else None
+        if self.has_few_values and not self.merged_codes:
+            codes = values.filter(matches(values, r".*\.\d{1,3}"))
+            self.has_trailing_zero |= bool(matches(codes, ".*0").any())
+            if self.has_trailing_zero:
+                self.merged_codes = first_alike(codes, pc.ascii_rtrim(codes, "0"))
 
     def _see_units(self, written: pa.Array) -> None:
         """Dollars beside euros, or `12%` beside `0.12`, are not on one scale."""
@@ -140,7 +137,7 @@ class TextColumns:
     """Types a file's columns in two passes: `see` for every batch, `settle`, then `convert`."""
 
     def __init__(self, context: ReadContext, separator: str) -> None:
-        self.surveys: dict[str, Survey] = {}
+        self.scans: dict[str, ColumnScan] = {}
         self.converters: dict[str, Converter] = {}
         self._context, self._separator = context, separator
         self._kept_as_written: list[str] = []
@@ -149,19 +146,19 @@ class TextColumns:
 
     def see(self, name: str, cells: pa.Array) -> None:
         cells = without_values(cells, self._context.options.missing)
-        self.surveys.setdefault(name, Survey()).see(cells)
+        self.scans.setdefault(name, ColumnScan()).see(cells)
 
     def settle(self) -> None:
         context = self._context
-        context.options.check_types(self.surveys)
+        context.options.check_types(self.scans)
         skipped = {*context.as_text, *self.converters}
         kinds = dict.fromkeys(skipped, "text") | context.options.types
-        surveys = {n: s for n, s in self.surveys.items() if kinds.get(n) != "text"}
-        provers = [s for s in surveys.values() if s.marked and len(s.decimals) == 1]
+        scans = {n: s for n, s in self.scans.items() if kinds.get(n) != "text"}
+        provers = [s for s in scans.values() if s.marked and len(s.decimals) == 1]
         self._proven = {mark for prover in provers for mark in prover.decimals}
         only_pairs = all(prover.may_be_pairs for prover in provers)
-        for name, survey in surveys.items():
-            if convert := self._converter(name, survey, only_pairs):
+        for name, scan in scans.items():
+            if convert := self._converter(name, scan, only_pairs):
                 self.converters[name] = convert
             elif name in kinds:
                 mark = context.options.decimal or "."
@@ -169,61 +166,61 @@ class TextColumns:
 
     def convert(self, cells: Mapping[str, pa.Array]) -> pa.RecordBatch:
         missing = self._context.options.missing
-        text = {name: without_values(cells[name], missing) for name in self.surveys}
+        text = {name: without_values(cells[name], missing) for name in self.scans}
         typed = {n: without_values(to(text[n]), missing) for n, to in self.converters.items()}
         written = {
             AS_WRITTEN + n: blank(text[n], typed[n].is_null()) for n in self._kept_as_written
         }
         return pa.record_batch(text | typed | written)
 
-    def _converter(self, name: str, survey: Survey, only_pairs: bool) -> Converter | None:
-        if not survey.has_values:
+    def _converter(self, name: str, scan: ColumnScan, only_pairs: bool) -> Converter | None:
+        if not scan.has_values:
             return None
-        if "boolean" in survey.forms:
+        if "boolean" in scan.forms:
             return lambda cells: _bare(without_markers(cells)).cast(pa.bool_())
-        if "vector" in survey.forms and survey.has_long_list:
+        if "vector" in scan.forms and scan.has_long_list:
             return to_vectors
-        if (mark := self._decimal_mark(name, survey, only_pairs)) is None:
+        if (mark := self._decimal_mark(name, scan, only_pairs)) is None:
             return None
         is_assumed = name in self._context.formats and self._context.formats[name].is_assumed
-        is_plain_number = mark == "." and "plain" in survey.forms
-        may_be_codes = survey.has_trailing_zero or survey.units - {""} or not is_plain_number
-        if is_assumed or (may_be_codes and survey.has_few_values):
+        is_plain_number = mark == "." and "plain" in scan.forms
+        may_be_codes = scan.has_trailing_zero or scan.units - {""} or not is_plain_number
+        if is_assumed or (may_be_codes and scan.has_few_values):
             self._kept_as_written.append(name)
-        if survey.twin and name not in self._context.options.types:
+        if scan.merged_codes and name not in self._context.options.types:
             self._context.warn(
                 "merged_codes",
-                f"Column {name!r} has both {survey.twin.rstrip('0')} and {survey.twin}, which are "
+                f"Column {name!r} has both {' and '.join(scan.merged_codes[:2])}, which are "
                 f"read as one number. If they are codes, set the option types to {name}:text.",
             )
         if not is_plain_number:
             return partial(to_numbers, name=name, mark=mark)
-        kind = pa.int64() if "integer" in survey.forms else pa.float64()
-        return partial(_cast, kind=kind, is_decorated=survey.is_decorated)
+        kind = pa.int64() if "integer" in scan.forms else pa.float64()
+        return partial(_cast, kind=kind, is_decorated=scan.is_decorated)
 
-    def _decimal_mark(self, name: str, survey: Survey, only_pairs: bool) -> DecimalMark | None:
+    def _decimal_mark(self, name: str, scan: ColumnScan, only_pairs: bool) -> DecimalMark | None:
         """None if the column holds no numbers. Records the mark, and warns if it is in doubt."""
-        if not (survey.marked and survey.decimals):
-            return max(survey.decimals, default=None)
+        if not (scan.marked and scan.decimals):
+            return max(scan.decimals, default=None)
         given, separator, proven = self._context.options.decimal, self._separator, self._proven
         is_declared = name in self._context.options.types
         if given:
             mark, basis, in_doubt = given, "given", False
-        elif len(survey.decimals) == 1:
-            (mark,), basis = survey.decimals, "proven"
+        elif len(scan.decimals) == 1:
+            (mark,), basis = scan.decimals, "proven"
             if mark == separator == "," and "." in proven and not is_declared:
                 return None  # Beside decimal points, a quoted "1,2" is a list of codes.
-            in_doubt = mark == "," and survey.may_be_pairs and (separator != ";" or "." in proven)
+            in_doubt = mark == "," and scan.may_be_pairs and (separator != ";" or "." in proven)
         else:
-            mark, basis = _assume_mark(name, survey, proven, only_pairs, separator), "assumed"
-            is_usual = mark == "." and ("." in proven or "," not in survey.marked)
+            mark, basis = _assume_mark(name, scan, proven, only_pairs, separator), "assumed"
+            is_usual = mark == "." and ("." in proven or "," not in scan.marked)
             in_doubt = separator == ";" or not is_usual
-        if mark not in survey.decimals:
+        if mark not in scan.decimals:
             return None
-        marks = "".join(sorted(survey.marked))
+        marks = "".join(sorted(scan.marked))
         self._context.formats[name] = CellFormat(decimal=mark, basis=basis, marks=marks)
         if in_doubt:
-            example = survey.marked[marks[0]]
+            example = scan.marked[marks[0]]
             value = to_numbers(pa.array([example]), name, mark)[0].as_py()
             self._context.warn(
                 "assumed_decimal",
@@ -235,7 +232,7 @@ class TextColumns:
 
 
 def _assume_mark(
-    name: str, survey: Survey, proven: set[DecimalMark], only_pairs: bool, separator: str
+    name: str, scan: ColumnScan, proven: set[DecimalMark], only_pairs: bool, separator: str
 ) -> DecimalMark:
     """For a column whose cells, such as `3,089`, all fit both marks.
 
@@ -246,60 +243,58 @@ def _assume_mark(
         return ","
     if proven == {"."} or (separator == "," and proven != {","}):
         return "."
-    if not proven and separator != ";" and "plain" in survey.forms:
+    if not proven and separator != ";" and "plain" in scan.forms:
         return "."
     raise InputError(
         "ambiguous_number",
-        f"Column {name!r} has numbers such as {show(min(survey.marked.values()))}, where the mark "
+        f"Column {name!r} has numbers such as {show(min(scan.marked.values()))}, where the mark "
         "may separate decimals or thousands.",
         field="decimal",
         hint="Set the option decimal to '.' or ','.",
     )
 
 
-def apply_options(batch: pa.RecordBatch, context: ReadContext) -> pa.RecordBatch:
-    """Applies `missing` and `types` to a batch whose format has types of its own."""
+def apply_options(
+    batches: Iterable[pa.RecordBatch], context: ReadContext
+) -> Iterator[pa.RecordBatch]:
+    """Applies the upload options to a format that has types of its own, such as Parquet."""
     options = context.options
-    options.check_types(batch.schema.names)
-    columns = []
-    for name, column in zip(batch.schema.names, batch.columns, strict=True):
-        column = without_values(column, options.missing)
-        if options.types.get(name) == "text" and is_plain(column.type):
-            column = as_text(column)
-        elif options.types.get(name) == "number" and is_text(column.type):
-            column = to_numbers(column, name, options.decimal or ".")
-            column = without_values(column, options.missing)
-        columns.append(column)
-    return pa.record_batch(columns, names=batch.schema.names)
+    for batch in skip_rows(batches, options):
+        options.check_types(batch.schema.names)
+        columns = {
+            name: without_values(batch[name], options.missing) for name in batch.schema.names
+        }
+        for name, kind in options.types.items():
+            if kind == "text" and is_plain(columns[name].type):
+                columns[name] = as_text(columns[name])
+            elif kind == "number" and is_text(columns[name].type):
+                parsed = to_numbers(columns[name], name, options.decimal or ".")
+                columns[name] = without_values(parsed, options.missing)
+        yield pa.record_batch(columns)
 
 
-def read_again(text: pa.Array, name: str, like: CellFormat, own: DecimalMark | None) -> pa.Array:
-    """Reads numbers as `like` says that another file's were read, unless the cells prove that
-    their mark is another. Text that is no number is left for its user to refuse."""
-    survey = Survey()
-    survey.see(text)
+def read_like(cells: pa.Array, name: str, like: CellFormat, own: DecimalMark | None) -> pa.Array:
+    """Reads a column as `like` says that an earlier file's was read.
+
+    The earlier decimal mark applies unless the cells prove the other one. `own` is the mark that
+    was assumed for this file. Text that is no number is returned as it is.
+    """
+    cells = without_values(cells, like.missing)
+    if like.text or not like.number or not is_text(cells.type):
+        return cells
+    scan = ColumnScan()
+    scan.see(cells)
     mark = like.decimal or "."
-    if len(survey.decimals) == 1:
-        (mark,) = survey.decimals
-    elif survey.decimals and survey.marked and not set(survey.marked) & set(like.marks):
-        # The other file never had this mark, so it does not say what the mark means.
-        if own is None and "," in survey.marked:
-            return text
+    if len(scan.decimals) == 1:
+        (mark,) = scan.decimals
+    elif scan.decimals and scan.marked and not set(scan.marked) & set(like.marks):
+        # The earlier file never had this mark, so it does not say what the mark means.
+        if own is None and "," in scan.marked:
+            return cells
         mark = own or "."
     with suppress(InputError):
-        return without_values(to_numbers(text, name, mark), like.missing)
-    return text
-
-
-def without_values(column: pa.Array, markers: Sequence[str]) -> pa.Array:
-    """Blanks text that equals a marker, and numbers that equal a marker's value."""
-    if markers and is_text(column.type):
-        return blank(column, pc.is_in(column, pa.array(markers, column.type)))
-    if markers and is_number(column.type):
-        kind = column.type if pa.types.is_floating(column.type) else pa.float64()
-        codes = pa.array([float(m) for m in markers if re.fullmatch(NUMBER, m)], kind)
-        return blank(column, pc.is_in(column.cast(kind, safe=False), codes))
-    return column
+        return without_values(to_numbers(cells, name, mark), like.missing)
+    return cells
 
 
 def to_vectors(cells: pa.Array) -> pa.Array:
@@ -309,7 +304,7 @@ def to_vectors(cells: pa.Array) -> pa.Array:
 def to_numbers(cells: pa.Array, name: str, mark: DecimalMark) -> pa.Array:
     """As float64, without units and thousands marks. A cell that is no number is refused.
 
-    `(5)` and `5-` are negative. No survey takes them for numbers, so that needs the option `types`.
+    `(5)` and `5-` are negative. No scan takes them for numbers, so that needs the option `types`.
     """
     text = _bare(without_markers(cells))
     text = pc.replace_substring_regex(text, r"^\((.+)\)$|^(.+)-$", r"-\1\2")
