@@ -13,12 +13,12 @@ import pyarrow.parquet as pq
 
 from fairhead.common.errors import InputError
 from fairhead.common.limits import DEFAULT_LIMITS, Limits
-from fairhead.data.archive import FILE_NAME, Archive
 from fairhead.data.inspection import Inspection
 from fairhead.data.options import AUTOMATIC, CellFormat, ReadOptions
 from fairhead.data.profile import (
     ColumnProfile,
     DatasetProfile,
+    MissingImages,
     is_numeric,
     profile_column,
     profile_columns,
@@ -35,6 +35,7 @@ from fairhead.data.readers.base import (
 )
 from fairhead.data.readers.cell_types import apply_options, read_like
 from fairhead.data.readers.formats import open_file, read_as, read_batches
+from fairhead.data.readers.image_archive import FILE_NAME, Archive
 from fairhead.data.readers.image_metadata import find_missing, read_metadata
 from fairhead.data.tables import as_table
 from fairhead.data.values import is_text
@@ -167,13 +168,13 @@ def _read_upload(
     else:
         archive, batches = Archive(images.archive_path), read_batches(source, for_images)
     table = _store(batches, folder, for_images)
-    missing = find_missing(table.table_path, archive)
+    missing, first = find_missing(table.table_path, archive)
     archive_digest = (images and images.profile.archive_digest) or _hash(archive.path)
     update = {
         "kind": "images",
         "digest": _join_digests(table.profile.digest, archive_digest),
         "archive_digest": archive_digest,
-        "missing_images": missing,
+        "missing_images": MissingImages(count=missing, first=first) if missing else None,
     }
     return Dataset(table.profile.model_copy(update=update), table.table_path, archive.path)
 

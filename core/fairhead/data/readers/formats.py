@@ -15,11 +15,11 @@ from typing import Any, Literal
 import pyarrow as pa
 
 from fairhead.common.errors import InputError
-from fairhead.data.archive import SYSTEM_FILES
 from fairhead.data.readers.base import ReadContext, corrupt
 from fairhead.data.readers.cell_types import apply_options
 from fairhead.data.readers.csv import read_csv
 from fairhead.data.readers.excel import read_workbook
+from fairhead.data.readers.image_archive import SYSTEM_FILES
 from fairhead.data.readers.json import read_json
 from fairhead.data.readers.npz import read_npz
 from fairhead.data.readers.parquet import read_parquet

@@ -11,10 +11,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from fairhead.common.errors import InputError, suggest
-from fairhead.data.archive import ABSENT, FILE_NAME, Archive
-from fairhead.data.profile import MissingImages
 from fairhead.data.readers.base import ReadContext, visible
 from fairhead.data.readers.formats import read_batches
+from fairhead.data.readers.image_archive import ABSENT, FILE_NAME, Archive
 from fairhead.data.readers.zips import extract
 from fairhead.data.values import as_text, is_number, is_plain, show
 
@@ -78,8 +77,8 @@ def _check_file_names(schema: pa.Schema) -> None:
         )
 
 
-def find_missing(table_path: Path, archive: Archive) -> MissingImages | None:
-    """Refuses a table that names none of the archive's images."""
+def find_missing(table_path: Path, archive: Archive) -> tuple[int, list[str]]:
+    """Counts the rows without an image, and names the first. Refuses a table of only such rows."""
     count, first = 0, list[str]()
     with pq.ParquetFile(table_path, pre_buffer=False) as file:
         _check_file_names(file.schema_arrow)
@@ -91,7 +90,7 @@ def find_missing(table_path: Path, archive: Archive) -> MissingImages | None:
             first += [(names[row] or "")[:200] for row in absent[: _NAMED - len(first)]]
     if count == rows:
         raise _none_found(next(filter(None, first), ""), archive)
-    return MissingImages(count=count, first=first) if count else None
+    return count, first
 
 
 def _none_found(name: str, archive: Archive) -> InputError:

@@ -20,8 +20,8 @@ from fairhead.common.errors import InputError, Notice
 from fairhead.common.limits import Limits
 from fairhead.common.onnx_graph import Graph
 from fairhead.common.population import Part
-from fairhead.data.archive import FILE_NAME
 from fairhead.data.options import CellFormat
+from fairhead.data.readers.image_archive import FILE_NAME
 from fairhead.data.rows import Rows
 from fairhead.data.values import as_text, show_some
 from fairhead.modalities.base import Feature, JobRows, Modality, Preprocessor, Scan

@@ -16,7 +16,7 @@ from PIL import Image
 from fairhead.common.arrays import Floats, Ints, Mask
 from fairhead.common.errors import InputError
 from fairhead.common.progress import ProgressReporter
-from fairhead.data.archive import ABSENT, Archive
+from fairhead.data.readers.image_archive import ABSENT, Archive
 from fairhead.modalities.image.grey_range import EIGHT_BIT_IMAGE, SIXTEEN_BITS
 from fairhead.modalities.image.pixels import (
     DECODE_ERRORS,
