@@ -40,6 +40,16 @@ class Pretraining:
 
 
 @dataclass(frozen=True)
+class UnseenFeatures:
+    """Stand-ins for the features of rows that a backbone was trained on and may have memorised."""
+
+    features: Floats
+    """Of every row, as they would be if the row were new to the backbone."""
+    trust: Floats
+    """How far each row's features can be believed, from 0 (not at all) to 1."""
+
+
+@dataclass(frozen=True)
 class ExportRequest:
     format: str
     head: Head
@@ -94,6 +104,12 @@ class Backbone(ABC):
     @abstractmethod
     def check_uploaded(self, head: Head, origin: Origin | None) -> None:
         """Raises `InputError` if the model cannot predict, or cannot go back as it came."""
+
+    def unseen_features(
+        self, job: Pretraining, features: Floats, progress: ProgressReporter
+    ) -> UnseenFeatures | None:
+        """None if the backbone has no way to forget a row."""
+        return None
 
     def describe(self, format: str) -> dict[str, Any]:
         """What an exported file says about the backbone."""

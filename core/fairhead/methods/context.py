@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fairhead.backbones.base import Backbone
+from fairhead.backbones.base import Backbone, UnseenFeatures
 from fairhead.common.arrays import Floats, Ints, Mask
 from fairhead.common.errors import Notice
 from fairhead.common.population import Objective, Part, Population
@@ -43,6 +43,12 @@ class FitContext:
     """Of every row, as the downloaded backbone gives them."""
     movable_inputs: Mask | None = None
     """Which of a table's encoded inputs are quantities, and not sensitive."""
+    unseen: UnseenFeatures | None = None
+
+    @property
+    def fit_features(self) -> Floats:
+        """Those that heads are fitted and chosen on."""
+        return self.features if self.unseen is None else self.unseen.features
 
     @property
     def runtime(self) -> Runtime:
@@ -80,7 +86,9 @@ class FitContext:
         return np.divide(wanted, totals, out=np.zeros(len(totals)), where=totals > 0)
 
     def features_of(self, rows: Ints) -> Tensor:
-        return torch.from_numpy(np.asarray(self.features[rows])).to(self.runtime.device)
+        return torch.from_numpy(np.asarray(self.fit_features[rows], np.float32)).to(
+            self.runtime.device
+        )
 
     def labels_of(self, rows: Ints) -> Tensor:
         return self.runtime.tensor(self.population.labels[rows], torch.long)

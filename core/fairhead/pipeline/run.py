@@ -91,6 +91,7 @@ def set_up(spec: JobSpec, sources: Sources, cache: Cache, device: str, stages: S
     embedded_at = pretrained_at + (1 - pretrained_at) * (0.5 if is_large else 0.05)
     with stages.run("embed", until=embedded_at) as progress:
         features = backbone.embed_all(trainer, progress)
+        unseen = backbone.unseen_features(job, features, progress)
     context = FitContext(
         plan.population,
         spec.objective,
@@ -99,6 +100,7 @@ def set_up(spec: JobSpec, sources: Sources, cache: Cache, device: str, stages: S
         prepared.backbone_saw_train_rows,
         features,
         preprocessor.movable_inputs({attribute.column for attribute in spec.attributes}),
+        unseen,
     )
     return Setup(prepared, context, history)
 

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from fairhead.common.arrays import Mask
-from fairhead.heads.logistic import cross_entropies, logits_of, minimise
-from fairhead.methods.auto.families import Families
+from fairhead.common.arrays import Floats, Ints, Mask
+from fairhead.heads.logistic import cross_entropies, minimise
+from fairhead.methods.auto.evidence import Evidence
 from fairhead.methods.auto.goals import excesses, expected_unfairness
 from fairhead.methods.auto.soft_rates import RateEstimates, SoftRates
-from fairhead.methods.context import Trial
+from fairhead.methods.context import Classifier, Trial
 
 _LEAST_TRUST = 0.02
 _SOFTNESS = 0.12
@@ -37,18 +37,47 @@ class Aim:
     """The weight of the squared excesses over the budget."""
 
 
-class Blender:
-    """Fits blends, of shape [blend, class - 1, coordinate], on the `chosen` evidence rows."""
+class Mixture(ABC):
+    """Scores that were each fitted once without each fold. A blend is one way to mix them."""
 
-    def __init__(self, families: Families, trial: Trial, chosen: Mask) -> None:
-        trusted = chosen & (families.evidence.trust > _LEAST_TRUST)
+    evidence: Evidence
+    """With the trust that its rows turned out to deserve."""
+    start: Tensor
+    """The blend that tuning starts from. Its last column is a bias."""
+
+    @property
+    @abstractmethod
+    def unseen_rows(self) -> Ints:
+        """The train and validation rows whose scores are like those of new rows."""
+
+    @abstractmethod
+    def step_sizes(self, anchor: float) -> Tensor:
+        """For each coefficient, a scale under which the loss curves alike in all of them."""
+
+    @abstractmethod
+    def held_out(self, kept: Mask) -> Callable[[Tensor], Tensor]:
+        """Turns blends into logits [blend, class - 1, row], for these rows of the evidence."""
+
+    @abstractmethod
+    def logits(self, blends: Tensor, rows: Ints) -> Floats:
+        """[blend, row, class], from the scores that the finished classifiers hold."""
+
+    @abstractmethod
+    def classifier(self, blend: Tensor) -> Classifier: ...
+
+    def as_shipped(self, blends: Tensor) -> Tensor:
+        """Blends with the same decisions, whose logits have the finished classifiers' scale."""
+        return blends
+
+
+class Blender:
+    """Tunes a mixture's blends on the `chosen` rows of its evidence."""
+
+    def __init__(self, mixture: Mixture, trial: Trial, chosen: Mask) -> None:
+        trusted = chosen & (mixture.evidence.trust > _LEAST_TRUST)
         kept = trusted if trusted.any() else chosen
-        evidence = families.evidence.only(kept)
-        self._families, self._trial = families, trial
-        # With so few columns, a matrix product is several times faster in column-major order.
-        self._coordinates = (
-            families.coordinates[trial.context.runtime.tensor(kept)].T.contiguous().T
-        )
+        evidence = mixture.evidence.only(kept)
+        self._mixture, self._trial, self._logits = mixture, trial, mixture.held_out(kept)
         self._labels = trial.context.labels_of(evidence.rows)
         self._loss_weights = evidence.tensor(evidence.loss_weights())
         self._rates = SoftRates(evidence, trial.notion, evidence.tensor(evidence.trust)[None])
@@ -56,11 +85,11 @@ class Blender:
     def read(self, blends: Tensor) -> RateEstimates:
         # Smoothing biases all groups' rates alike. That cancels in a gap, but not in a worst rate.
         softness = _SOFTNESS / 10 if self._trial.notion.form == "floor" else _SOFTNESS
-        return self._rates.read(logits_of(blends, self._coordinates), softness)
+        return self._rates.read(self._logits(blends), softness)
 
     def loss(self, blends: Tensor, aim: Aim) -> Tensor:
         """The loss L of docs/methods.md for each blend, without the pull towards the start."""
-        logits = logits_of(blends, self._coordinates)
+        logits = self._logits(blends)
         estimates = self._rates.read(logits, _SOFTNESS)
         total = (
             _CROSS_ENTROPY * cross_entropies(logits, self._labels) @ self._loss_weights
@@ -79,10 +108,9 @@ class Blender:
         return torch.cat([self._fit_one(aim) for aim in aims])
 
     def _fit_one(self, aim: Aim) -> Tensor:
-        start = self._families.start[None]
+        start = self._mixture.start[None]
 
         def anchored(blend: Tensor) -> Tensor:
             return self.loss(blend, aim) + _ANCHOR * (blend - start)[..., :-1].square().sum()
 
-        steps = self._families.score_basis.step_sizes(start.new_tensor([2 * _ANCHOR]))
-        return minimise(anchored, start, steps, _ITERATIONS)
+        return minimise(anchored, start, self._mixture.step_sizes(2 * _ANCHOR), _ITERATIONS)

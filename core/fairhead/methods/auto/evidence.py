@@ -39,11 +39,11 @@ class Evidence:
     def gather(cls, context: FitContext, fold_count: int, seed: int) -> "Evidence":
         population = context.population
         known = population.rows_in(Part.TRAIN, Part.VALIDATION)
+        trust = np.ones(len(population.labels)) if context.unseen is None else context.unseen.trust
+        known = known[trust[known] > 0]
         rows = capped_sample(population, known, MOST_ROWS_PER_CELL, seed)
         folds = deal_folds(population, rows, fold_count, seed + 1)
-        return cls(
-            context, rows, folds, fold_count, weights_among(population, rows), np.ones(len(rows))
-        )
+        return cls(context, rows, folds, fold_count, weights_among(population, rows), trust[rows])
 
     @property
     def population(self) -> Population:

@@ -12,6 +12,7 @@ from fairhead.common.population import UNKNOWN
 from fairhead.common.progress import ProgressReporter
 from fairhead.heads.linear import Head
 from fairhead.heads.logistic import Basis, cross_entropies, fit_logistic, logits_of, minimise, ridge
+from fairhead.methods.auto.blend import Mixture
 from fairhead.methods.auto.evidence import Evidence
 from fairhead.methods.auto.soft_rates import RateEstimates, SoftRates
 from fairhead.notions import Notion
@@ -25,8 +26,8 @@ _GROUP_RIDGE = 0.02
 _MOST_GROUP_DIRECTIONS = 24
 
 
-@dataclass(frozen=True)
-class Families:
+@dataclass
+class Families(Mixture):
     """The base heads' scores, all linear in the features. A head gives one per class but one."""
 
     feature_basis: Basis

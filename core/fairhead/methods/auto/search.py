@@ -9,13 +9,13 @@ from torch import Tensor
 from fairhead.common.arrays import Mask
 from fairhead.common.errors import Notice
 from fairhead.common.population import Part
-from fairhead.heads.logistic import logits_of, with_first_class
+from fairhead.heads.logistic import with_first_class
 from fairhead.methods.auto.blend import Aim, Blender
 from fairhead.methods.auto.evidence import Evidence
 from fairhead.methods.auto.families import fit_families
 from fairhead.methods.auto.goals import attainable, excesses
 from fairhead.methods.auto.soft_rates import RateEstimates
-from fairhead.methods.context import Classifier, Fitted, Trial
+from fairhead.methods.context import Fitted, Trial
 from fairhead.methods.search import score_candidates
 from fairhead.metrics.wording import name_of, written, written_limit
 
@@ -28,45 +28,37 @@ _AS_NEAR = 1.1
 
 
 def fit_auto(trial: Trial, strengths: Sequence[float], fold_count: int) -> Fitted:
-    context, population = trial.context, trial.context.population
+    context = trial.context
     fitting, blending, scoring = trial.progress.split(4, 1, 3 * trial.needs_held_out)
     evidence = Evidence.gather(context, fold_count, trial.seed)
-    families = fit_families(evidence, trial.notion, strengths, fitting)
+    mixture = fit_families(evidence, trial.notion, strengths, fitting)
     aims = TRADE_OFFS if trial.budget is None else TRADE_OFFS + WITHIN_BUDGET
     settings = [asdict(aim) for aim in aims]
 
-    blender = Blender(families, trial, np.ones(len(evidence.rows), dtype=bool))
-    blends = blender.fit(aims)
-    classifiers = [Classifier(families.as_one_layer(blend)) for blend in blends]
-    known = population.rows_in(Part.TRAIN, Part.VALIDATION)
-    rows = known if _backbone_is_fresh(families.evidence) else population.rows_in(Part.VALIDATION)
-    logits = np.stack([context.logits(classifier, rows) for classifier in classifiers])
+    blender = Blender(mixture, trial, np.ones(len(evidence.rows), dtype=bool))
+    blends, rows = blender.fit(aims), mixture.unseen_rows
+    logits = mixture.logits(blends, rows)
     best = _best(blender, blends, score_candidates(trial, settings, logits, rows).constant, trial)
     warnings = _out_of_reach(blender.read(blends), best, trial)
+    classifier = mixture.classifier(blends[best])
+    known = context.population.rows_in(Part.TRAIN, Part.VALIDATION)
     blending(1.0)
     if not trial.needs_held_out:
-        return Fitted(classifiers[best], known, settings[best], warnings=warnings)
+        return Fitted(classifier, known, settings[best], warnings=warnings)
 
     # The frontier needs held-out scores. Rows outside the sample already have them. The others were
     # used to tune the blends, so each fold is scored by blends that are tuned again without it.
     for fold in range(fold_count):
         inside = evidence.folds == fold
         scored = inside & np.isin(evidence.rows, rows)
-        others = Blender(families, trial, ~inside).fit(aims)
-        held_out = logits_of(others, families.coordinates[context.runtime.tensor(scored)])
+        others = mixture.as_shipped(Blender(mixture, trial, ~inside).fit(aims))
+        held_out = mixture.held_out(scored)(others)
         logits[:, np.searchsorted(rows, evidence.rows[scored])] = with_first_class(
             held_out
         ).mT.numpy(force=True)
         scoring((fold + 1) / fold_count)
     frontier = score_candidates(trial, settings, logits, rows).frontier(best)
-    return Fitted(
-        classifiers[best], known, settings[best], frontier, (rows, logits[best]), warnings
-    )
-
-
-def _backbone_is_fresh(evidence: Evidence) -> bool:
-    """Whether the train rows can count as held out, since the backbone has not seen them."""
-    return not evidence.context.saw_train_rows and bool(evidence.trust.min() > 0.5)
+    return Fitted(classifier, known, settings[best], frontier, (rows, logits[best]), warnings)
 
 
 def _best(blender: Blender, blends: Tensor, constant: Mask, trial: Trial) -> int:
