@@ -4,6 +4,8 @@ A base head may have closed its gap by overfitting. Its out-of-fold scores show 
 left, and the blend has too few coefficients to overfit while closing that.
 """
 
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch

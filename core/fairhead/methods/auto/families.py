@@ -1,20 +1,22 @@
 """Step 1 of `auto`: fits the base heads with cross-validation."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from fairhead.common.population import UNKNOWN
+from fairhead.common.arrays import Floats, Ints, Mask
+from fairhead.common.population import UNKNOWN, Part
 from fairhead.common.progress import ProgressReporter
-from fairhead.heads.linear import Head
 from fairhead.heads.logistic import Basis, cross_entropies, fit_logistic, logits_of, minimise, ridge
 from fairhead.methods.auto.blend import Mixture
 from fairhead.methods.auto.evidence import Evidence
 from fairhead.methods.auto.soft_rates import RateEstimates, SoftRates
+from fairhead.methods.context import Classifier
 from fairhead.notions import Notion
 from fairhead.notions.cells import divisor
 
@@ -41,12 +43,29 @@ class Families(Mixture):
     evidence: Evidence
     """The rows, with a lower trust in those that the backbone has memorised."""
 
-    def as_one_layer(self, blend: Tensor) -> Head:
-        """Folds the blend, the base heads and both changes of basis into one linear layer."""
+    @property
+    def unseen_rows(self) -> Ints:
+        context = self.evidence.context
+        is_fresh = not context.saw_train_rows and self.evidence.trust.min() > 0.5
+        return context.population.rows_in(Part.VALIDATION, *[Part.TRAIN] * bool(is_fresh))
+
+    def step_sizes(self, anchor: float) -> Tensor:
+        return self.score_basis.step_sizes(self.start.new_tensor([anchor]))
+
+    def held_out(self, kept: Mask) -> Callable[[Tensor], Tensor]:
+        chosen = self.coordinates[self.evidence.context.runtime.tensor(kept)]
+        # Stored by column: with so few of them, a product is then several times faster.
+        return partial(logits_of, coordinates=chosen.T.contiguous().T)
+
+    def logits(self, blends: Tensor, rows: Ints) -> Floats:
+        context = self.evidence.context
+        return np.stack([context.logits(self.classifier(blend), rows) for blend in blends])
+
+    def classifier(self, blend: Tensor) -> Classifier:
         on_scores = self.score_basis.unfold(blend)
         on_coordinates = on_scores[:, :-1] @ self.directions.double()
         on_coordinates[:, -1] += on_scores[:, -1]
-        return self.feature_basis.head(on_coordinates)
+        return Classifier(self.feature_basis.head(on_coordinates))
 
 
 def fit_families(
