@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import expit
+from scipy.optimize import minimize
+from scipy.special import expit, logit
 
 from fairhead.common.arrays import Floats, Mask
 from fairhead.common.sampling import relative
 
-# Per standard deviation of the log-odds. Scores that say nothing, or point the wrong way, give
-# nearly the base rate but keep their order.
+# The least slope, per standard deviation of the log-odds. Uninformative or reversed scores then map
+# to nearly the base rate, and still keep their order.
 LEAST_SLOPE = 1e-3
 
 
@@ -60,24 +61,14 @@ class Calibration:
 
 
 def _logistic_fit(scores: Floats, targets: Floats, weights: Floats) -> tuple[float, float]:
-    """Newton's method with step halving, on standardised scores."""
-    design = np.stack([scores, np.ones_like(scores)], axis=1)
-    base_rate = (weights * targets).mean()
-    flat = math.log(base_rate / (1 - base_rate))
+    """The slope and intercept of a weighted logistic regression on standardised scores."""
+    design = np.stack([scores, np.ones_like(scores)])
+    shares, flat = weights / len(weights), float(logit((weights * targets).mean()))
 
-    def loss(line: Floats) -> float:
-        outputs = design @ line
-        return float((weights * (np.logaddexp(0, outputs) - targets * outputs)).mean())
+    def loss(line: Floats) -> tuple[Floats, Floats]:
+        outputs = line @ design
+        losses = np.logaddexp(0, outputs) - targets * outputs
+        return shares @ losses, design @ (shares * (expit(outputs) - targets))
 
-    line = np.array([0.0, flat])
-    for _ in range(100):
-        fitted = expit(design @ line)
-        gradient = design.T @ (weights * (fitted - targets))
-        step = np.linalg.lstsq((design.T * (weights * fitted) * (1 - fitted)) @ design, gradient)[0]
-        current = loss(line)
-        while np.abs(step).max() > 1e-9 and loss(line - step) > current:
-            step = step / 2
-        line = line - step
-        if np.abs(step).max() <= 1e-9:
-            break
+    line = minimize(loss, [0.0, flat], jac=True, method="BFGS", options={"gtol": 1e-12}).x
     return (line[0], line[1]) if line[0] > LEAST_SLOPE else (LEAST_SLOPE, flat)
