@@ -1,104 +1,67 @@
-"""A job's report. What a kind of job does not have is None, or empty."""
+"""A job's report with attributes, as in `report.test.model.metrics["auc"].value`.
 
-# ruff: noqa: RUF012 (pydantic copies its defaults)
+The models are made from the core's description of the report. A field that a job does not have is
+None, or empty. The parts that have no model here, such as `provenance`, are plain dicts.
+"""
 
-from typing import Any
+# mypy: disable-error-code="misc"
+# mypy cannot see into a base class that is made at run time.
 
-from fairhead_client.results import LabelValue, Notice, Result
+from types import UnionType
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
+from pydantic import create_model
+from typing_extensions import is_typeddict
 
-class Metric(Result):
-    """A value with its 95% interval, or no value and the reason."""
+from fairhead.common.schema import Metric as MetricJson
+from fairhead.report import schema
+from fairhead_client.results import Notice, Result
 
-    value: float | None
-    low: float | None = None
-    high: float | None = None
-    reason: str | None = None
-
-
-class Cell(Result):
-    label: LabelValue
-    rows: int
-    left_out: bool
-    recall: Metric
-    predicted: list[int] | None = None
-
-
-class Group(Result):
-    key: dict[str, str] | None
-    rows: int
-    left_out: bool
-    cells: list[Cell]
-    metrics: dict[str, Metric]
+_MODEL_NAMES: dict[Any, Any] = {schema.ReportWarning: Notice}
+_DEFAULTS: dict[str, Any] = {
+    **dict.fromkeys(("version", "baseline", "change", "unknown")),
+    **{name: [] for name in ("classes", "comparison", "views")},
+    **{name: {} for name in ("timings", "provenance")},
+}
 
 
-class Evaluation(Result):
-    attributes: list[str]
-    metrics: dict[str, Metric]
-    groups: list[Group]
-    unknown: Group | None = None
-    views: list["Evaluation"] = []
+def _model_of(part: Any) -> Any:
+    """A model with the fields of one part of the schema. Later models refer to it by name."""
+    _MODEL_NAMES[part] = part.__name__
+    fields: dict[str, Any] = {}
+    for name, hint in get_type_hints(part).items():
+        is_required = name in part.__required_keys__ and name not in _DEFAULTS
+        default = ... if is_required else _DEFAULTS.get(name)
+        fields[name] = (_lenient(hint | None if default is None else hint), default)
+    return create_model(part.__name__, __base__=Result, __module__=__name__, **fields)
 
 
-class Section(Result):
-    rows: int
-    model: Evaluation
-    baseline: Evaluation | None = None
-    change: Evaluation | None = None
-    original: Evaluation | None = None
-    change_from_original: Evaluation | None = None
+def _lenient(hint: Any) -> Any:
+    """The type in the client, which accepts the fields and values that a later service adds."""
+    origin = get_origin(hint)
+    if is_typeddict(hint):
+        return _MODEL_NAMES.get(hint, dict[str, Any])
+    if origin is None or origin is Literal:
+        return str if origin else hint
+    return (Union if origin is UnionType else origin)[tuple(map(_lenient, get_args(hint)))]
 
 
-class Check(Result):
-    kind: str
-    status: str
-    message: str
-    metric: str | None = None
-    min: float | None = None
-    max: float | None = None
-    value: float | None = None
-    low: float | None = None
-    high: float | None = None
-    confirmed_budget: float | None = None
-    rows_needed: dict[str, Any] | None = None
+class Metric(_model_of(MetricJson)):
+    """A `value` with its 95% interval from `low` to `high`, or no value and the `reason`."""
 
 
-class Verdict(Result):
-    status: str
-    checks: list[Check]
+Cell = _model_of(schema.Cell)
+Group = _model_of(schema.Group)
+Evaluation = _model_of(schema.Evaluation)
+Section = _model_of(schema.Section)
+Check = _model_of(schema.Check)
+Spread = _model_of(schema.Spread)
+ComparedMethod = _model_of(schema.ComparedMethod)
 
 
-class Spread(Result):
-    mean: float | None
-    sd: float | None
-    reason: str | None = None
+class Verdict(_model_of(schema.Verdict)):
+    """The `checks` of a job's budget and requirements, and the `status` of the worst."""
 
 
-class ComparedMethod(Result):
-    label: str
-    method: str | None
-    notion: str
-    fit: dict[str, Spread]
-    test: dict[str, Spread]
-    warnings: list[str]
-    runs: list[dict[str, Any]]
-
-
-class Report(Result):
-    kind: str
-    rows: dict[str, int]
-    warnings: list[Notice]
-    version: int | None = None
-    classes: list[LabelValue] = []
-    min_cell_rows: int | None = None
-    test: Section | None = None
-    fit: Section | None = None
-    verdict: Verdict | None = None
-    selection: dict[str, Any] | None = None
-    scores: dict[str, Any] | None = None
-    comparison: list[ComparedMethod] = []
-    method: dict[str, Any] | None = None
-    frontier: list[dict[str, Any]] | None = None
-    training: dict[str, Any] | None = None
-    timings: dict[str, float] = {}
-    provenance: dict[str, Any] = {}
+class Report(_model_of(schema.Report)):
+    """It has the fields of `fairhead.report.schema.Report`, and `as_dict()` gives the JSON."""

@@ -14,6 +14,7 @@ from fairhead.pipeline.provenance import Identity
 from fairhead.pipeline.result import Result
 from fairhead.pipeline.run import run_job
 from fairhead.planning.plan import Sources
+from fairhead.report.schema import Report
 from fairhead.spec import AnySpec, AuditSpec, JobSpec
 
 
@@ -53,7 +54,7 @@ def finetune(
 
 def audit(
     data: Any, *, read: Mapping[str, Any] | None = None, device: str = "auto", **spec: Any
-) -> dict[str, Any]:
+) -> Report:
     """Measures the fairness of a saved model, or of a column of decisions, on every row.
 
     Args:
@@ -76,7 +77,7 @@ def audit(
     return _run(job, {job.dataset: data}, read, None, device, None).report
 
 
-def compare(data: Any, *, methods: list[Any], **options: Any) -> dict[str, Any]:
+def compare(data: Any, *, methods: list[Any], **options: Any) -> Report:
     """Runs several methods on the same split and features, and says which did best.
 
     Args:

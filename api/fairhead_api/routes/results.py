@@ -1,13 +1,20 @@
 from contextlib import suppress
-from typing import Any
+from typing import cast
 
 from anyio.to_thread import run_sync
 from fastapi import APIRouter
-from fastapi.responses import HTMLResponse, PlainTextResponse, Response, StreamingResponse
+from fastapi.responses import (
+    HTMLResponse,
+    JSONResponse,
+    PlainTextResponse,
+    Response,
+    StreamingResponse,
+)
 
 from fairhead.report.html import POLICY, report_html
 from fairhead.report.html.markdown import comparison_markdown
 from fairhead.report.html.selection import selection_csv
+from fairhead.report.schema import Report
 from fairhead_api.dependencies import BlobsDep, DatabaseDep, TaskLimitsDep
 from fairhead_api.http.bodies import attachment, download_openapi
 from fairhead_store.blobs.base import Download
@@ -26,9 +33,10 @@ class MarkdownResponse(PlainTextResponse):
     media_type = "text/markdown"
 
 
-@router.get("/{job_id}/report")
-def get_report(job_id: str, database: DatabaseDep) -> dict[str, Any]:
-    return _succeeded_job(database, job_id).report or {}
+@router.get("/{job_id}/report", response_model=Report)
+def get_report(job_id: str, database: DatabaseDep) -> JSONResponse:
+    # Passing it through the model would drop any field that this release does not know.
+    return JSONResponse(_report_of(_succeeded_job(database, job_id)))
 
 
 @router.get("/{job_id}/report.html", response_class=HTMLResponse)
@@ -37,14 +45,14 @@ async def get_report_page(
 ) -> HTMLResponse:
     """One self-contained file that prints well. A `predict` job has none."""
     job = await run_sync(_succeeded_job, database, job_id, "finetune", "audit", "compare")
-    page = await run_sync(report_html, job.report or {}, limiter=task_limits.report_pages)
+    page = await run_sync(report_html, _report_of(job), limiter=task_limits.report_pages)
     return HTMLResponse(page, headers={"Content-Security-Policy": _PAGE_POLICY})
 
 
 @router.get("/{job_id}/report.csv", response_class=Response, responses=download_openapi(_CSV))
 def get_selection_table(job_id: str, database: DatabaseDep) -> Response:
     """Counts, selection rates and impact ratios by attribute and intersection."""
-    content = selection_csv(_succeeded_job(database, job_id, "finetune", "audit").report or {})
+    content = selection_csv(_report_of(_succeeded_job(database, job_id, "finetune", "audit")))
     return attachment(Download(len(content), iter([content])), f"{job_id}-selection.csv", _CSV)
 
 
@@ -55,7 +63,7 @@ def get_comparison_table(job_id: str, database: DatabaseDep) -> str:
     if job.kind != "compare":
         detail = "Only a compare job has a report in Markdown."
         raise RefusalError(404, "not_a_comparison", detail, hint="Fetch /report for the JSON.")
-    return comparison_markdown(job.report or {})
+    return comparison_markdown(_report_of(job))
 
 
 @router.get(
@@ -77,6 +85,10 @@ def get_predictions(job_id: str, database: DatabaseDep, blobs: BlobsDep) -> Stre
             return attachment(blobs.stream(job.predictions_key), f"{job.id}.csv", _CSV)
     detail = "The predictions were erased with their dataset."
     raise RefusalError(410, "predictions_erased", detail, hint="Upload it and run a new job.")
+
+
+def _report_of(job: JobRecord) -> Report:
+    return cast(Report, job.report or {})
 
 
 def _succeeded_job(database: Database, job_id: str, *kinds: str) -> JobRecord:

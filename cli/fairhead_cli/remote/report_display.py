@@ -7,7 +7,6 @@ from fairhead_cli.remote.terminal import say, show_table
 
 if TYPE_CHECKING:
     from fairhead_client import DryRun, Metric, Report
-    from fairhead_client.report import Evaluation, Section, Spread
     from fairhead_client.results import Notice
 
 _ALWAYS = ("balanced_accuracy", "accuracy", "auc")
@@ -84,7 +83,7 @@ def show_warnings(warnings: "Iterable[Notice]") -> None:
         say(f"Warning: {warning.message}")
 
 
-def _sides(test: "Section") -> "dict[str, Evaluation]":
+def _sides(test: Any) -> dict[str, Any]:
     if test.baseline is None:
         return {"Model": test.model}
     if test.original:
@@ -102,8 +101,7 @@ def _headline_metrics(report: "Report") -> list[str]:
 
 def _show_selection(selection: dict[str, Any]) -> None:
     """The selection table of an audit, with the columns that this report has figures for."""
-    from fairhead.metrics.wording import number
-    from fairhead.report.html.selection import FOUR_FIFTHS
+    from fairhead.metrics.wording import FOUR_FIFTHS, number
 
     def cell(group: dict[str, Any], name: str) -> str | None:
         found = group.get(name)
@@ -137,7 +135,7 @@ def _show_comparison(report: "Report") -> None:
             [
                 entry.label,
                 *(_with_spread(entry.test[n]) for n in names),
-                {True: "yes", False: "no"}.get(entry.as_dict().get("keeps_budget", "")),
+                {True: "yes", False: "no"}.get(entry.keeps_budget),
                 ", ".join(entry.warnings),
             ]
             for entry in report.comparison
@@ -145,7 +143,7 @@ def _show_comparison(report: "Report") -> None:
         )
         say(f"{notion}, on test rows: mean and standard deviation over seeds")
         show_table(["Method", *map(_title, names), "Keeps the budget", "Warnings"], rows)
-        for advice in report.as_dict().get("recommendations", []):
+        for advice in report.recommendations or ():
             if advice["notion"] == notion:
                 say(advice["rule"])
                 say(advice["message"], style="bold")
@@ -175,7 +173,7 @@ def _with_interval(metric: "Metric | None", limit: float | None) -> str | None:
     return f"{value} ({metric.low:.3f}{' to ' if metric.low < 0 else '-'}{metric.high:.3f})"
 
 
-def _with_spread(spread: "Spread") -> str | None:
+def _with_spread(spread: Any) -> str | None:
     if spread.mean is None:
-        return spread.reason
+        return str(spread.reason)
     return f"{spread.mean:.3f}" + ("" if spread.sd is None else f" ({spread.sd:.3f})")

@@ -9,7 +9,7 @@ from fairhead.metrics.intervals.margins import divide
 
 
 def log_odds(logits: Floats) -> Floats:
-    """[class, row]: ordered as the softmax is, but without the false ties of its saturation."""
+    """Each class's log-odds, as [class, row]. Unlike the softmax, they do not saturate and tie."""
     logits = np.ascontiguousarray(logits.T, dtype=np.float64)
     if len(logits) == 2:
         return np.asarray(logits - logits[::-1])
@@ -44,7 +44,7 @@ class Ranking:
             narrow = groups.astype(np.min_scalar_type(group_count))
             order = order[np.argsort(narrow[order], kind="stable")]
         scores, positive, group = self.scores[order], is_positive[order], groups[order]
-        # One running sum passes through all groups, so a light group's weights would drown in it.
+        # All groups share one running sum, so weights are rescaled to keep small ones precise.
         cell, weight = 2 * group + positive, weights[order]
         weight = weight / divide(np.bincount(cell, weight), np.bincount(cell))[cell]
         starts = np.ones(len(order), dtype=bool)

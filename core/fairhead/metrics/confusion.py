@@ -45,7 +45,7 @@ def count(
     class_count: int,
     weights: Floats | None = None,
 ) -> Counts:
-    """Rows, or their weights' sums, by [group, label, prediction]."""
+    """Counts the rows, or sums their weights, by [group, label, prediction]."""
     cells = (groups * class_count + labels) * class_count + predictions
     counts = np.bincount(cells, weights, group_count * class_count**2)
     return counts.reshape(group_count, class_count, class_count)
@@ -61,10 +61,10 @@ def balanced_accuracy(confusion: Counts) -> float:
 
 
 def constant_prediction(confusion: Counts, decisions: Counts | None = None) -> int | None:
-    """The class that nearly every row is given, whatever its label, if there is one.
+    """The class that is predicted for nearly every row, or None if there is no such class.
 
-    Labels count equally, or any good model of a rare outcome would look constant. `decisions`
-    counts each class's predictions among all rows, where some have no label.
+    Each label has equal weight, because otherwise any good model of a rare outcome would look
+    constant. If some rows have no label, `decisions` counts the predictions of all rows.
     """
     rows = confusion.sum(axis=1)
     occurs = rows > 0
@@ -84,7 +84,7 @@ class RateSet:
     given: Mask
     """[rate, label]"""
     hit_cells: Ints
-    """Each rate's hits in turn, as indices into a flattened confusion matrix."""
+    """The cells that each rate counts, as indices into a flattened confusion matrix."""
     starts: Ints
     """Where each rate begins in `hit_cells`."""
 
@@ -109,7 +109,7 @@ class RateSet:
         return divide(np.add.reduceat(cells, self.starts, axis=1).T, self.rows(counts))
 
     def qualifying(self, sizes: CellSizes) -> Mask:
-        """[rate, group], ending with the unknown group, which never qualifies."""
+        """Which groups are large enough to compare, as [rate, group]. The unknown one never is."""
         qualifying = np.zeros((len(self.rates), len(sizes.rows) + 1), dtype=bool)
         qualifying[:, :-1] = [rate.qualifying(sizes) for rate in self.rates]
         return qualifying

@@ -48,9 +48,9 @@ class Evaluation:
     grouping: Grouping
     notion: Notion
     labelled: Tables
-    """Of the rows that have a label."""
+    """The tables of the rows that have a label."""
     decided: Tables
-    """Of all the rows. Read only figures that need no label here: missing ones are filled in."""
+    """The tables of all rows. Missing labels are placeholders, so read no figure that uses them."""
     withheld: Mapping[str, Undefined] = field(default_factory=dict)
     """Figures that an audit cannot give, for lack of labels or of a network's logits."""
 
@@ -98,7 +98,7 @@ class Evaluation:
 
     @cached_property
     def large_groups(self) -> Mask:
-        """[1, group]: those with enough labelled rows for a figure over all their labels."""
+        """Which groups have enough labelled rows to compare their accuracy, as [1, group]."""
         every_label = RateSet.of([rates.accuracy(len(self.population.classes))])
         return every_label.qualifying(self.grouping.judged)
 
@@ -192,7 +192,7 @@ def evaluate(
 
 
 def with_unknown(groups: Mask) -> Mask:
-    """As [1, group], ending with the unknown group, which is never compared."""
+    """Appends False for the unknown group, which is never compared. The shape is [1, group]."""
     return np.append(groups, False)[None]
 
 

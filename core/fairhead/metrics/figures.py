@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fairhead.common.arrays import Floats, Mask
+from fairhead.common.schema import Metric
 from fairhead.metrics.evaluation import (
     NO_FAVOURABLE,
     NO_POSITIVE,
@@ -118,13 +119,13 @@ def _intervals(table: Table, otherwise: Undefined, least: float, most: float) ->
 Json = dict[str, Any]
 
 
-def figure(metric: Bounded | Undefined) -> Json:
+def figure(metric: Bounded | Undefined) -> Metric:
     if isinstance(metric, Undefined):
         return {"value": None, "reason": metric.reason}
     return _interval(metric.value, metric.bound(-TWO_SIDED), metric.bound(TWO_SIDED))
 
 
-def group_figure(intervals: Intervals | Undefined, group: int, rate: int = 0) -> Json:
+def group_figure(intervals: Intervals | Undefined, group: int, rate: int = 0) -> Metric:
     if isinstance(intervals, Undefined):
         return figure(intervals)
     place = rate, group
@@ -133,7 +134,7 @@ def group_figure(intervals: Intervals | Undefined, group: int, rate: int = 0) ->
     return _interval(intervals.value[place], intervals.low[place], intervals.high[place])
 
 
-def _interval(value: float, low: float, high: float) -> Json:
+def _interval(value: float, low: float, high: float) -> Metric:
     if not (math.isfinite(low) and math.isfinite(high)):
         raise FloatingPointError(f"the interval of {value} is not finite")
     return {"value": exact(value), "low": exact(low), "high": exact(high)}

@@ -13,7 +13,7 @@ from fairhead.metrics.intervals.links import RowLinks, Units
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Rows sorted into groups. Models that share a sample share its layouts, and can be paired."""
+    """Rows with their labels and groups. Models on the same sample can be compared row by row."""
 
     labels: Ints
     class_count: int
@@ -28,7 +28,7 @@ class Sample:
         return self.units.links((1, self.group_count), self.groups, slice(None))
 
     def link(self, rates: RateSet, predictions: Ints) -> tuple[RowLinks, Mask]:
-        """The layout of `rates`, and whether each link's row is a hit."""
+        """Links each row to the `rates` that it enters, and says whether it counts as a hit."""
         by_label = [np.flatnonzero(given) for given in rates.given.T]
         width = max(map(len, by_label))
         rate_at = np.full((self.class_count, width), -1)
@@ -50,7 +50,7 @@ class Sample:
 
 
 class Outputs:
-    """What is read off a model's logits, whatever the grouping."""
+    """A model's predictions, margins and rankings, which do not depend on the grouping."""
 
     def __init__(self, logits: Floats, labels: Ints, class_count: int) -> None:
         if logits.shape != (len(labels), class_count):

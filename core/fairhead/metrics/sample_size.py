@@ -23,10 +23,10 @@ class Need:
 
 
 def rows_to_settle(measure: Measure, rates: RateSet, budget: float) -> list[Need] | None:
-    """The rows that would bring the bound to the estimate's side of the budget.
+    """The further rows that would let the test confirm or refute the budget.
 
-    It assumes that the estimates stay as they are, and tops up the smallest cells first. None if
-    the estimate is too near the budget for any likely number of rows.
+    It assumes that the estimates stay as they are, and adds rows to the smallest cells first. It
+    returns None if the estimate is so near the budget that no likely number of rows would do.
     """
     contrasts = measure.contrasts
     if contrasts is None:
@@ -108,7 +108,7 @@ def _level(
 
 
 def _least(suffices: Callable[[float], bool], low: float, high: float) -> float:
-    """By bisection, to half a percent. `high` if nothing less suffices."""
+    """The least value that suffices, to half a percent by bisection, or else `high`."""
     while high > low * 1.005:
         middle = (low * high) ** 0.5
         low, high = (low, middle) if suffices(middle) else (middle, high)

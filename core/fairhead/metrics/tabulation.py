@@ -36,7 +36,7 @@ class Tabulation:
 
     @cached_property
     def weight_sums(self) -> Counts:
-        """Like `counts`, which it equals without weights. Rates are ratios of these."""
+        """The same as `counts`, but as sums of weights. The rates are ratios of these."""
         return self._count(self.sample.units.weights)
 
     def selection(self, prediction: int) -> Table:
@@ -54,7 +54,7 @@ class Tabulation:
 
     @cached_property
     def balanced_accuracy(self) -> Table:
-        """Over the labels that the sample has. Undefined for a group that lacks one of them."""
+        """The mean recall over the sample's labels. It is undefined for a group that lacks one."""
         recall = self.recall
         present = recall.rows.sum(axis=1) > 0
         if present.sum() < 2:

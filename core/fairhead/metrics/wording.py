@@ -1,10 +1,11 @@
 """How metrics, figures and groups are written, in messages and on pages alike."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from collections.abc import Sequence
+from typing import Literal
 
 from fairhead.common.population import Grouping
+from fairhead.common.schema import Metric
 
 Unit = Literal["percent", "points", "plain"]
 """A rate is a percentage, and a difference between rates is in percentage points."""
@@ -12,7 +13,9 @@ Unit = Literal["percent", "points", "plain"]
 INTERVAL = "95% interval"
 """The two-sided interval beside every figure."""
 BOUND = "one-sided bound"
-"""What a check is decided by. It lies inside the interval, so it has a name of its own."""
+"""The bound that decides a check. It is tighter than the interval, so it has its own name."""
+FOUR_FIFTHS = 0.8
+"""An impact ratio below this is flagged."""
 
 _METRICS: dict[str, tuple[str, Unit]] = {
     "equalized_odds_gap": ("Equalized-odds gap", "points"),
@@ -67,7 +70,7 @@ def written_limit(metric: str, value: float) -> str:
 
 
 def number(value: float, unit: Unit, *, signed: bool = False, against: float | None = None) -> str:
-    """Without the word "points".
+    """Formats a value in its unit, without the word "points".
 
     `against` is a limit that the value is compared with. Digits are added until rounding no longer
     puts the value on that limit or across it, so that 5.04 does not read as a budget of 5.0.
@@ -99,8 +102,8 @@ def limit(value: float, unit: Unit) -> str:
     return f"{text}%" if unit == "percent" else f"{text} {'point' if text == '1' else 'points'}"
 
 
-def interval(figure: Mapping[str, Any], unit: Unit, *, signed: bool = False) -> str:
-    low, high = (number(figure[end], unit, signed=signed) for end in ("low", "high"))
+def interval(figure: Metric, unit: Unit, *, signed: bool = False) -> str:
+    low, high = (number(end, unit, signed=signed) for end in (figure["low"], figure["high"]))
     return f"{low} to {high}"
 
 
@@ -122,7 +125,7 @@ def listed(items: Sequence[str], most: int = 3) -> str:
 
 
 def round_outward(bound: float, upward: bool) -> float:
-    """To three decimals, away from the estimate, so that the rounded claim still holds."""
+    """Rounds a bound to three decimals, away from the estimate, so that it still holds."""
     return (math.ceil if upward else math.floor)(round(bound * 1000, 9)) / 1000
 
 

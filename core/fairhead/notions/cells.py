@@ -17,7 +17,7 @@ class Constraint:
     positive: int | None = None
     favourable: int | None = None
     mean_weights: Floats | float = 1.0
-    """[group, label]: of a cell's rows in the population, which a balanced sample hides."""
+    """Each cell's mean weight in the population, as [group, label]."""
 
 
 class Cells:
@@ -53,8 +53,9 @@ class Cells:
         self.compared_groups = present.any(1) & large_groups
         self._batch_shares = _shares(totals)
         self._population_shares = _shares(self.population_weights * present)
-        # A group with a small cell cannot be balanced like the rest, so its own shares would make
-        # equal rates look unequal. It borrows those of the whole groups.
+        # A group with a small cell cannot be balanced like the others, so its own label shares
+        # would make equal rates look unequal. It uses the shares of the groups that have no small
+        # cell.
         whole = large.all(1, keepdim=True)
         pooled = (totals * whole).sum(0)
         borrowed = _shares(pooled).where(pooled.sum() > 0, 1 / class_count)
@@ -73,7 +74,7 @@ class Cells:
         return (means * self._batch_shares).sum(2)
 
     def population_mean(self, means: Tensor) -> Tensor:
-        """Like `group_mean`, with labels in their true proportions: balancing changes those."""
+        """Like `group_mean`, with each label weighted as in the population, not the batch."""
         return (means * self._population_shares).sum(2)
 
     @staticmethod
@@ -90,7 +91,7 @@ def membership(cells: Tensor, count: int, dtype: torch.dtype) -> Tensor:
 
 
 def divisor(totals: Tensor) -> Tensor:
-    """A total of nothing becomes 1, so that its shares are 0."""
+    """Replaces totals of 0 with 1, so that dividing by them gives shares of 0."""
     return totals.where(totals > 0, 1.0)
 
 

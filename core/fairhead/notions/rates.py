@@ -22,8 +22,8 @@ class Rate:
     def qualifying(self, sizes: CellSizes) -> Mask:
         """The groups in which this rate rests on enough rows to be compared.
 
-        A rate over all labels keeps a group's small cells: a selection rate without the group's
-        few positives would be a wrong number, not a steadier one.
+        A rate over all labels includes a group's small cells. For example, a selection rate that
+        left out the group's few positive rows would be biased.
         """
         if not self.needs_label:
             return sizes.decision_groups

@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from fairhead.notions.cells import Cells
 
 LEAST_MEAN_DISTANCE = 0.5
-"""In logits. The metric ignores scale, so a young head with tiny logits could close the gap at no
-cost in loss by refusing everyone, and would never leave that state."""
+"""In logits. The metric ignores scale, so without this floor a head whose logits are still tiny
+could close the gap by refusing everyone, and training would be stuck there."""
 
 
 class Recourse(Notion):

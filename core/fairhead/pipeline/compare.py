@@ -1,7 +1,6 @@
 """The last stages of a `compare` job: methods x notions x seeds on one set of features."""
 
 from itertools import product
-from typing import Any
 
 from fairhead.common.population import Part
 from fairhead.common.progress import ProgressReporter, Stages
@@ -12,13 +11,14 @@ from fairhead.notions import NOTIONS, Notion
 from fairhead.pipeline.data_warnings import data_warnings
 from fairhead.pipeline.prepare import Prepared
 from fairhead.pipeline.result import Result
-from fairhead.report.comparison import Run, comparison_report, method_labels, summarise
+from fairhead.report.comparison import comparison_report, method_labels, summarise
+from fairhead.report.schema import Provenance, Run
 from fairhead.report.warnings import missing_label_warnings, standalone_warnings
 from fairhead.spec import JobSpec
 
 
 def compare(
-    prepared: Prepared, context: FitContext, provenance: dict[str, Any], stages: Stages
+    prepared: Prepared, context: FitContext, provenance: Provenance, stages: Stages
 ) -> Result:
     spec = prepared.plan.spec
     notions = [NOTIONS[name] for name in dict.fromkeys(spec.notions)]
@@ -67,4 +67,10 @@ def _run(context: FitContext, fitted: Fitted, notion: Notion, seed: int) -> Run:
         for rows, each in ((fitted.rows, fit_logits), (test_rows, logits))
     )
     warnings = [notice.code for notice in (*fitted.warnings, *standalone_warnings(on_test))]
-    return Run(seed, fitted.settings, on_fit.values, on_test.values, warnings)
+    return Run(
+        seed=seed,
+        settings=fitted.settings,
+        fit=on_fit.values,
+        test=on_test.values,
+        warnings=warnings,
+    )

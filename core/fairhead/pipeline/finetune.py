@@ -1,7 +1,7 @@
 """The last stages of a `finetune` job: one method, then its model and report."""
 
 from dataclasses import replace
-from typing import Any
+from typing import cast
 
 import numpy as np
 
@@ -22,12 +22,13 @@ from fairhead.pipeline.prepare import Prepared
 from fairhead.pipeline.result import Result, predictions_table
 from fairhead.planning.stored_model import is_new_task
 from fairhead.report.build import Scored, build_report
+from fairhead.report.schema import Provenance, Report
 
 _SAMPLE_ROWS = 20_000
 
 
 def finetune(
-    prepared: Prepared, context: FitContext, provenance: dict[str, Any], stages: Stages
+    prepared: Prepared, context: FitContext, provenance: Provenance, stages: Stages
 ) -> Result:
     spec, population = prepared.plan.spec, context.population
     with stages.run("fit", until=0.95) as progress:
@@ -52,13 +53,10 @@ def finetune(
             fit=scored(fitted.rows),
             warnings=[*data_warnings(prepared), *fitted.warnings],
         )
-        report.update(
-            kind=spec.kind,
-            method={"name": spec.method.name, "settings": fitted.settings},
-            frontier=fitted.frontier,
-            training={"fit": fitted.classifier.history},
-            **spec.method.report_sections(context, fitted, report),
-        )
+        report["method"] = {"name": spec.method.name, "settings": fitted.settings}
+        report["frontier"] = fitted.frontier
+        report["training"] = {"fit": fitted.classifier.history}
+        report |= cast(Report, spec.method.report_sections(context, fitted, dict(report)))
         predictions = Predictions.of_model(logits, model.manifest)
         return Result(report, model, predictions_table(prepared.plan, predictions, population))
 
@@ -102,7 +100,7 @@ def _calibrate(fitted: Fitted, population: Population) -> Calibration | None:
 
 
 def _package(
-    prepared: Prepared, context: FitContext, fitted: Fitted, provenance: dict[str, Any]
+    prepared: Prepared, context: FitContext, fitted: Fitted, provenance: Provenance
 ) -> Model:
     plan, calibration = prepared.plan, _calibrate(fitted, context.population)
     manifest = Manifest(

@@ -1,7 +1,6 @@
 """A `predict` job: a stored model scores a dataset's rows."""
 
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -17,8 +16,9 @@ from fairhead.pipeline.provenance import describe_run
 from fairhead.pipeline.result import Result, predictions_table
 from fairhead.planning.plan import Planned, Sources
 from fairhead.planning.scoring import plan_predict
-from fairhead.report.build import VERSION
+from fairhead.report.schema import VERSION, Provenance, Report
 from fairhead.report.sections import count_parts
+from fairhead.report.warnings import warnings_json
 from fairhead.spec import PredictSpec
 from fairhead.training.runtime import Runtime
 
@@ -32,12 +32,12 @@ def predict(
     with stages.run("embed", until=0.95) as progress:
         scored = score_rows(model, plan, cache, progress)
     with stages.run("evaluate", until=1.0):
-        report = {
+        report: Report = {
             "version": VERSION,
             "kind": spec.kind,
             "rows": count_parts(plan.parts),
             "classes": model.classes,
-            "warnings": [asdict(notice) for notice in (*plan.warnings, *scored.warnings)],
+            "warnings": warnings_json([*plan.warnings, *scored.warnings]),
             "provenance": scored.provenance,
         }
         return Result(report, None, scored.table)
@@ -48,7 +48,7 @@ class ScoredRows:
     logits: Floats
     table: pa.Table
     warnings: list[Notice]
-    provenance: dict[str, Any]
+    provenance: Provenance
 
 
 def score_rows(model: Model, plan: Planned, cache: Cache, progress: ProgressReporter) -> ScoredRows:

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import torch
 
@@ -16,6 +15,7 @@ from fairhead.bundle.manifest import read_manifest, read_member
 from fairhead.pipeline.result import Result
 from fairhead.planning.plan import Planned, Sources
 from fairhead.report.html.card import model_card
+from fairhead.report.schema import ModelIdentity, Provenance
 from fairhead.spec import AnySpec, JobSpec
 from fairhead.training.runtime import Runtime
 
@@ -37,7 +37,7 @@ class Identity:
 ANONYMOUS = Identity()
 
 
-def describe_run(plan: Planned, runtime: Runtime, features: Sequence[str]) -> dict[str, Any]:
+def describe_run(plan: Planned, runtime: Runtime, features: Sequence[str]) -> Provenance:
     """What it takes to run the job again."""
     device = runtime.device
     versions = {name: version(name) for name in _PACKAGES}
@@ -90,7 +90,7 @@ def identified(result: Result, spec: AnySpec, sources: Sources, identity: Identi
     return replace(result, model=replace(result.model, card=card))
 
 
-def _stored_model(model_id: str | None, bundle: Path) -> dict[str, Any]:
+def _stored_model(model_id: str | None, bundle: Path) -> ModelIdentity:
     method: str | None = None
     # An uploaded bundle may hold any JSON here, and an uploaded network names no method.
     match read_manifest(bundle).provenance:
@@ -99,6 +99,6 @@ def _stored_model(model_id: str | None, bundle: Path) -> dict[str, Any]:
     return _model(model_id, read_member(bundle, WEIGHTS), method)
 
 
-def _model(model_id: str | None, weights: bytes, method: str | None) -> dict[str, Any]:
+def _model(model_id: str | None, weights: bytes, method: str | None) -> ModelIdentity:
     """`weights` is the bundle's weights file. The card is another file, so it can name the hash."""
     return {"id": model_id, "weights_sha256": hashlib.sha256(weights).hexdigest(), "method": method}

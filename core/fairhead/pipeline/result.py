@@ -15,6 +15,7 @@ from fairhead.common.population import Part, Population
 from fairhead.common.spreadsheet import write_csv
 from fairhead.planning.plan import Planned
 from fairhead.report.html import report_html
+from fairhead.report.schema import Report
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Result:
             and for an audit of a column.
     """
 
-    report: dict[str, Any]
+    report: Report
     model: Model | None
     predictions: pa.Table | None
 

@@ -1,6 +1,6 @@
 """The stages of a job, in order."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 
@@ -21,6 +21,7 @@ from fairhead.pipeline.prepare import Prepared, prepare
 from fairhead.pipeline.provenance import ANONYMOUS, Identity, describe_run, identified
 from fairhead.pipeline.result import Result
 from fairhead.planning.plan import Plan, Sources, make_plan
+from fairhead.report.warnings import warnings_json
 from fairhead.spec import AnySpec, AuditSpec, JobSpec, PredictSpec
 from fairhead.training.runtime import Runtime, fastest_precision, pick_device
 from fairhead.training.trainer import Trainer
@@ -43,7 +44,7 @@ def run_job(
         result = audit(spec, sources, kept, device, stages)
     else:
         result = _train(spec, sources, kept, device, stages)
-    result.report["timings"] = stages.timings
+    result.report["timings"] = dict(stages.timings.items())
     return identified(result, spec, sources, identity)
 
 
@@ -55,7 +56,7 @@ def _train(spec: JobSpec, sources: Sources, cache: Cache, device: str, stages: S
     result = run(setup.prepared, context, provenance, stages)
     result.report["training"]["pretrain"] = setup.history
     warnings = [*setup.prepared.warnings, *context.trainer.warnings]
-    result.report["warnings"] += map(asdict, dict.fromkeys(warnings))
+    result.report["warnings"] += warnings_json(dict.fromkeys(warnings))
     result.report["provenance"] = provenance
     return result
 

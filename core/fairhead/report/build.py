@@ -1,26 +1,29 @@
 """Puts a job's report together."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 
 from fairhead.common.arrays import Floats, Ints
 from fairhead.common.errors import Notice
 from fairhead.common.population import Population
 from fairhead.metrics.evaluation import Evaluation, evaluate
-from fairhead.metrics.figures import Json
 from fairhead.metrics.intervals.measure import Undefined
 from fairhead.notions import NOTIONS, Notion
+from fairhead.report.schema import VERSION, Report, Selection
 from fairhead.report.scores import column_scores, model_scores, selection_scores
 from fairhead.report.sections import Pair, rows_by_part, section
 from fairhead.report.selection import selection
 from fairhead.report.verdict import verdict
-from fairhead.report.warnings import missing_label_warnings, model_warnings, standalone_warnings
+from fairhead.report.warnings import (
+    missing_label_warnings,
+    model_warnings,
+    standalone_warnings,
+    warnings_json,
+)
 from fairhead.spec import AuditSpec, JobSpec, JudgedSpec
 
-VERSION = 1
-
 Sides = list[list[Evaluation]]
-"""The model, then any baseline and original, each by every grouping."""
+"""The evaluations of the model, then of any baseline and original, for every grouping."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,7 @@ class Scored:
     baseline: Floats
     model: Floats
     original: Floats | None = None
-    """Those of the network that the team brought, as it came."""
+    """The logits of the stored model that the job started from."""
 
     @property
     def sides(self) -> dict[str, Floats]:
@@ -46,7 +49,7 @@ def build_report(
     test: Scored,
     fit: Scored,
     warnings: Sequence[Notice],
-) -> Json:
+) -> Report:
     notion = NOTIONS[spec.fairness.notion]
     on_test, on_fit = (_evaluate(population, scored, notion) for scored in (test, fit))
     test_pairs, fit_pairs = (list(map(Pair, sides[1], sides[0])) for sides in (on_test, on_fit))
@@ -63,7 +66,7 @@ def build_audit_report(
     scores: Floats | None,
     unmeasurable: Mapping[str, str],
     warnings: Sequence[Notice],
-) -> Json:
+) -> Report:
     """`logits` and a column's `scores` are those of the population's evaluated rows.
 
     `unmeasurable` names the figures that the audit cannot give, each with the reason.
@@ -78,22 +81,25 @@ def build_audit_report(
         scores = selection_scores(population, logits)
         histograms = model_scores(population, rows, {"model": logits})
     chosen = _selection(model, rows, logits, scores)
-    return {**report, "selection": chosen, "scores": histograms, "kind": spec.kind, "frontier": []}
+    return {**report, "selection": chosen, "scores": histograms, "frontier": []}
 
 
-def _selection(model: list[Evaluation], rows: Ints, logits: Floats, scores: Floats | None) -> Json:
+def _selection(
+    model: list[Evaluation], rows: Ints, logits: Floats, scores: Floats | None
+) -> Selection:
     population = model[0].population
     if (crossed := population.all_attributes) is not None:
         model = model + evaluate(population, rows, [logits], model[0].notion, [crossed])[0]
     return selection(model, scores)
 
 
-def _report(spec: JudgedSpec, test: Sides, fit: Sides | None, notices: Sequence[Notice]) -> Json:
+def _report(spec: JudgedSpec, test: Sides, fit: Sides | None, notices: Sequence[Notice]) -> Report:
     model = test[0][0]
     population = model.population
     notices = [*notices, *missing_label_warnings(test[0])]
     return {
         "version": VERSION,
+        "kind": spec.kind,
         "rows": rows_by_part(population),
         "classes": list(population.classes),
         "sample_weight": spec.sample_weight,
@@ -101,7 +107,7 @@ def _report(spec: JudgedSpec, test: Sides, fit: Sides | None, notices: Sequence[
         "test": section(*test),
         "fit": section(*fit) if fit else None,
         "verdict": verdict(spec, model, notices),
-        "warnings": [asdict(notice) for notice in notices],
+        "warnings": warnings_json(notices),
     }
 
 

@@ -1,7 +1,7 @@
 """The report of a `compare` job: each method's runs, and which method to recommend."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from statistics import fmean, stdev
 from typing import Any
 
@@ -10,29 +10,34 @@ from fairhead.common.population import Part, Population
 from fairhead.methods.base import Method
 from fairhead.metrics.wording import name_of, written, written_limit
 from fairhead.notions import NOTIONS, Notion
-from fairhead.report.build import VERSION
+from fairhead.report.schema import VERSION, ComparedMethod, Recommendation, Report, Run, Spread
 from fairhead.report.sections import rows_by_part
+from fairhead.report.warnings import warnings_json
 from fairhead.spec import JobSpec
 
-Metrics = dict[str, float | None]
+RULED_OUT = {
+    "not_measured": "cannot be measured",
+    "nearly_constant": "nearly constant",
+    "no_better_than_chance": "no better than chance",
+    "misses_budget": "misses the budget",
+    "less_fair_than_baseline": "less fair than the baseline",
+    "no_gain_on_baseline": "no gain on the baseline",
+}
+"""Why a method is not recommended. The first that applies is reported."""
 
-
-@dataclass(frozen=True)
-class Run:
-    seed: int
-    settings: dict[str, Any]
-    fit: Metrics
-    test: Metrics
-    warnings: list[str]
-    """The warnings' codes."""
+_USELESS = ("nearly_constant", "no_better_than_chance")
+"""Such a model has small gaps only because its predictions carry no information."""
+_FLOAT_ERROR = 1e-12
+"""The tolerance that lets a gap of 0.55 - 0.5 keep a budget of 0.05, and equal figures tie."""
 
 
 def comparison_report(
     population: Population,
     spec: JobSpec,
-    entries: list[dict[str, Any]],
+    entries: list[ComparedMethod],
     warnings: Sequence[Notice],
-) -> dict[str, Any]:
+) -> Report:
+    marked, recommendations = recommend(entries, spec.model_dump(include={"fairness", "objective"}))
     return {
         "version": VERSION,
         "kind": "compare",
@@ -43,9 +48,10 @@ def comparison_report(
         },
         "classes": list(population.classes),
         "sample_weight": spec.sample_weight,
-        **recommend(entries, spec.model_dump(include={"fairness", "objective"})),
+        "comparison": marked,
+        "recommendations": recommendations,
         "verdict": None,
-        "warnings": [asdict(notice) for notice in warnings],
+        "warnings": warnings_json(warnings),
         "training": {},
     }
 
@@ -64,20 +70,20 @@ def method_labels(methods: Sequence[Method]) -> list[str]:
     return labels
 
 
-def summarise(label: str, method: str | None, notion: Notion, runs: list[Run]) -> dict[str, Any]:
+def summarise(label: str, method: str | None, notion: Notion, runs: list[Run]) -> ComparedMethod:
     return {
         "label": label,
         "method": method,
         "notion": notion.name,
-        "fit": _spreads([run.fit for run in runs]),
-        "test": _spreads([run.test for run in runs]),
-        "warnings": sorted({code for run in runs for code in run.warnings}),
-        "runs": [asdict(run) for run in runs],
+        "fit": _spreads([run["fit"] for run in runs]),
+        "test": _spreads([run["test"] for run in runs]),
+        "warnings": sorted({code for run in runs for code in run["warnings"]}),
+        "runs": runs,
     }
 
 
-def _spreads(runs: list[Metrics]) -> dict[str, dict[str, Any]]:
-    spreads: dict[str, dict[str, Any]] = {}
+def _spreads(runs: list[dict[str, float | None]]) -> dict[str, Spread]:
+    spreads: dict[str, Spread] = {}
     for name in runs[0]:
         values = [value for run in runs if (value := run[name]) is not None]
         if len(values) < len(runs):
@@ -89,26 +95,10 @@ def _spreads(runs: list[Metrics]) -> dict[str, dict[str, Any]]:
     return spreads
 
 
-Json = dict[str, Any]
-
-RULED_OUT = {
-    "not_measured": "cannot be measured",
-    "nearly_constant": "nearly constant",
-    "no_better_than_chance": "no better than chance",
-    "misses_budget": "misses the budget",
-    "less_fair_than_baseline": "less fair than the baseline",
-    "no_gain_on_baseline": "no gain on the baseline",
-}
-"""Why a method is not recommended. The first that applies is reported."""
-
-_USELESS = ("nearly_constant", "no_better_than_chance")
-"""Such a model has small gaps only because it tells nobody apart."""
-_FLOAT_ERROR = 1e-12
-"""So that a gap of 0.55 - 0.5 keeps a budget of 0.05, and equal figures tie."""
-
-
-def recommend(entries: list[Json], spec: Json) -> Json:
-    """A report's `comparison`, with each entry marked, and its `recommendations`.
+def recommend(
+    entries: list[ComparedMethod], spec: dict[str, Any]
+) -> tuple[list[ComparedMethod], list[Recommendation]]:
+    """Marks whether each entry keeps the budget or is ruled out, and recommends one per notion.
 
     It reads only JSON, so it also serves a stored report that has no recommendations.
     """
@@ -121,13 +111,13 @@ def recommend(entries: list[Json], spec: Json) -> Json:
         )
         for name in dict.fromkeys(entry["notion"] for entry in entries)
     }
-    return {
-        "comparison": [entry | contests[entry["notion"]].marks(entry) for entry in entries],
-        "recommendations": [contest.recommendation() for contest in contests.values()],
-    }
+    marked = [contests[entry["notion"]].marked(entry) for entry in entries]
+    return marked, [contest.recommendation() for contest in contests.values()]
 
 
-def _baseline_and_methods(entries: list[Json]) -> tuple[Json, list[Json]]:
+def _baseline_and_methods(
+    entries: list[ComparedMethod],
+) -> tuple[ComparedMethod, list[ComparedMethod]]:
     (baseline,) = (entry for entry in entries if entry["method"] is None)
     return baseline, [entry for entry in entries if entry is not baseline]
 
@@ -139,18 +129,18 @@ class _Contest:
     notion: Notion
     budget: float | None
     objective: str
-    baseline: Json
-    methods: list[Json]
+    baseline: ComparedMethod
+    methods: list[ComparedMethod]
 
-    def marks(self, entry: Json) -> Json:
+    def marked(self, entry: ComparedMethod) -> ComparedMethod:
         kept = [self._keeps(run["test"][self.notion.metric]) for run in entry["runs"]]
-        return {
+        return entry | {
             "keeps_budget": self._keeps(self._metric(entry)),
             "runs_within_budget": None if self.budget is None else kept.count(True),
             "ruled_out": self._ruled_out(entry),
         }
 
-    def recommendation(self) -> Json:
+    def recommendation(self) -> Recommendation:
         eligible = [entry for entry in self.methods if self._ruled_out(entry) is None]
         best = max(eligible, key=self._rank, default=None)
         return {
@@ -159,26 +149,29 @@ class _Contest:
             "budget": self.budget,
             "objective": self.objective,
             "rule": self._rule(),
-            "best": best and best["label"],
+            "best": best["label"] if best else None,
             "message": self._why_none() if best is None else self._why(best),
         }
 
-    def _metric(self, entry: Json) -> Any:
+    def _metric(self, entry: ComparedMethod) -> Any:
         return entry["test"][self.notion.metric]["mean"]
+
+    def _score(self, entry: ComparedMethod) -> Any:
+        return entry["test"][self.objective]["mean"]
 
     def _keeps(self, value: float | None) -> bool | None:
         if self.budget is None or value is None:
             return None
         return self.notion.sign * (value - self.budget) >= -_FLOAT_ERROR
 
-    def _rank(self, entry: Json) -> tuple[float, float]:
+    def _rank(self, entry: ComparedMethod) -> tuple[float, float]:
         """The score that `_rule` describes, then fairness to settle a tie."""
         fairness = self.notion.sign * self._metric(entry)
-        score = entry["test"][self.objective]["mean"] + (fairness if self.budget is None else 0)
+        score = self._score(entry) + (fairness if self.budget is None else 0)
         return round(score, 12), round(fairness, 12)
 
-    def _ruled_out(self, entry: Json) -> str | None:
-        if None in (self._metric(entry), entry["test"][self.objective]["mean"]):
+    def _ruled_out(self, entry: ComparedMethod) -> str | None:
+        if None in (self._metric(entry), self._score(entry)):
             return "not_measured"
         if useless := [code for code in _USELESS if code in entry["warnings"]]:
             return useless[0]
@@ -214,7 +207,7 @@ class _Contest:
             "fair than it."
         )
 
-    def _why(self, best: Json) -> str:
+    def _why(self, best: ComparedMethod) -> str:
         if self._ruled_out(self.baseline) == "not_measured":
             text = f"{best['label']} is best. The baseline cannot be measured."
         else:
@@ -224,7 +217,7 @@ class _Contest:
                 f"baseline's {before[0]} to {after[0]}, and {name_of(self.objective)} from "
                 f"{before[1]} to {after[1]}."
             )
-        kept, runs = self.marks(best)["runs_within_budget"], len(best["runs"])
+        kept, runs = self.marked(best)["runs_within_budget"], len(best["runs"])
         if kept is not None and kept < runs:
             text += f" Its mean keeps the budget, but only {kept} of its {runs} runs do."
         return text
@@ -248,8 +241,8 @@ class _Contest:
             )
         return f"{start}: none gave a useful model that improves on the baseline."
 
-    def _figures(self, entry: Json) -> tuple[str, str]:
+    def _figures(self, entry: ComparedMethod) -> tuple[str, str]:
         return (
             written(self.notion.metric, self._metric(entry), against=self.budget),
-            written(self.objective, entry["test"][self.objective]["mean"]),
+            written(self.objective, self._score(entry)),
         )

@@ -14,8 +14,8 @@ from fairhead.common.errors import Notice
 from fairhead.common.population import UNKNOWN, Part, Population
 from fairhead.metrics.wording import attribute_name
 
-# How far a feature must go from guessing to perfect, in balanced accuracy. A strong predictor of
-# the label is what a model wants, so only a near-perfect one is suspect.
+# The share of the way from guessing to a perfect balanced accuracy that raises a warning. Good
+# features do predict the label, so only a near-perfect one is suspect.
 LABEL_STRENGTH = 0.9
 GROUP_STRENGTH = 0.5
 # Standard errors above guessing, so that none of thousands of columns gets there by luck.
@@ -91,7 +91,7 @@ def _findings(
 
 
 def _draw(codes: Ints, population: Population, most_rows: int) -> tuple[Drawn, Drawn] | None:
-    """Up to equally many rows of each class that both parts have enough of."""
+    """Samples the train and validation rows, with the same cap for each class that both have."""
     random = np.random.default_rng(0)
     known = [population.rows_in(part) for part in (Part.TRAIN, Part.VALIDATION)]
     known = [rows[codes[rows] != UNKNOWN] for rows in known]

@@ -1,4 +1,4 @@
-"""What a job's rows allow, known before anything is trained."""
+"""The dry run's preview: the sizes of the cells, and the smallest budget they can confirm."""
 
 import numpy as np
 
@@ -41,7 +41,7 @@ class ConfirmableBudget(Schema):
 
 class Preview(Schema):
     rows: dict[str, int]
-    """In all, and in each part."""
+    """The number of rows in all, and in each part of the split."""
     min_cell_rows: int
     groups: list[GroupCount]
     unknown_group_rows: int

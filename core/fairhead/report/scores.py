@@ -1,6 +1,7 @@
 """The `scores` section: how each group's test rows spread over the scores."""
 
 from collections.abc import Mapping
+from typing import cast
 
 import numpy as np
 
@@ -8,13 +9,13 @@ from fairhead.bundle.predictions import Predictions
 from fairhead.common.arrays import Floats, Ints
 from fairhead.common.population import UNKNOWN, Population
 from fairhead.common.sampling import given_weights
-from fairhead.metrics.figures import Json
 from fairhead.metrics.wording import key_of
+from fairhead.report.schema import Histogram, Scores
 
 BINS = 20
 
 
-def model_scores(population: Population, rows: Ints, logits: Mapping[str, Floats]) -> Json:
+def model_scores(population: Population, rows: Ints, logits: Mapping[str, Floats]) -> Scores:
     """`logits` are those of the `rows`, for each side of the report."""
     scores = {
         side: Predictions.from_logits(each, population.classes, population.positive, None).score
@@ -33,14 +34,14 @@ def selection_scores(population: Population, logits: Floats) -> Floats | None:
     return made.class_scores[:, population.favourable]
 
 
-def column_scores(population: Population, rows: Ints, scores: Floats) -> Json:
+def column_scores(population: Population, rows: Ints, scores: Floats) -> Scores:
     finite = scores[np.isfinite(scores)]
     return _histograms(population, rows, {"model": scores}, np.histogram_bin_edges(finite, BINS))
 
 
 def _histograms(
     population: Population, rows: Ints, scores: Mapping[str, Floats], edges: Floats
-) -> Json:
+) -> Scores:
     grouping = population.grouping
     known = grouping.codes[rows] != UNKNOWN
     groups, weights = grouping.codes[rows][known], given_weights(population, rows)[known]
@@ -52,10 +53,8 @@ def _histograms(
         return np.asarray(sums / np.where(totals > 0, totals, 1)).round(5)
 
     by_side = {side: shares(values) for side, values in scores.items()}
-    return {
-        "edges": edges.tolist(),
-        "groups": [
-            {"key": key_of(grouping, group), **{s: by_side[s][group].tolist() for s in by_side}}
-            for group in range(len(grouping.keys))
-        ],
-    }
+    histograms = [
+        {"key": key_of(grouping, group), **{s: by_side[s][group].tolist() for s in by_side}}
+        for group in range(len(grouping.keys))
+    ]
+    return {"edges": edges.tolist(), "groups": cast(list[Histogram], histograms)}

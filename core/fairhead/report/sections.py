@@ -7,17 +7,12 @@ import numpy as np
 
 from fairhead.common.arrays import Ints, Mask
 from fairhead.common.population import Grouping, Part, Population
+from fairhead.common.schema import Metric
 from fairhead.metrics.evaluation import Evaluation
-from fairhead.metrics.figures import (
-    Intervals,
-    Json,
-    figure,
-    group_figure,
-    group_figures,
-    impact_ratios,
-)
+from fairhead.metrics.figures import Intervals, figure, group_figure, group_figures, impact_ratios
 from fairhead.metrics.intervals.measure import Undefined, change
 from fairhead.metrics.wording import key_of
+from fairhead.report import schema
 
 
 @dataclass(frozen=True)
@@ -32,31 +27,32 @@ def section(
     model: Sequence[Evaluation],
     baseline: Sequence[Evaluation] | None = None,
     original: Sequence[Evaluation] | None = None,
-) -> Json:
-    """Each side begins with the constrained grouping; the others are views."""
+) -> schema.Section:
+    """Each argument lists one model's evaluations: the constrained grouping, then the views."""
 
-    def side(evaluations: Sequence[Evaluation] | None) -> Json | None:
+    def side(evaluations: Sequence[Evaluation] | None) -> schema.Evaluation | None:
         return None if evaluations is None else _with_views(list(map(_side, evaluations)))
 
-    def change_from(before: Sequence[Evaluation] | None) -> Json | None:
+    def change_from(before: Sequence[Evaluation] | None) -> schema.Evaluation | None:
         return None if before is None else _with_views(list(map(_change, map(Pair, before, model))))
 
-    brought = {"original": side(original), "change_from_original": change_from(original)}
-    return {
+    found: schema.Section = {
         "rows": model[0].row_count,
         "labelled_rows": model[0].labelled_count,
         "baseline": side(baseline),
-        "model": side(model),
+        "model": _with_views(list(map(_side, model))),
         "change": change_from(baseline),
-        **(brought if original else {}),
     }
+    if original:
+        found |= {"original": side(original), "change_from_original": change_from(original)}
+    return found
 
 
-def _with_views(groupings: list[Json]) -> Json:
+def _with_views(groupings: list[schema.Evaluation]) -> schema.Evaluation:
     return {**groupings[0], "views": groupings[1:]}
 
 
-def _side(evaluation: Evaluation) -> Json:
+def _side(evaluation: Evaluation) -> schema.Evaluation:
     figures = {
         name: each if isinstance(each, Undefined) else each.intervals()
         for name, each in group_figures(evaluation).items()
@@ -66,7 +62,7 @@ def _side(evaluation: Evaluation) -> Json:
     return _grouped(evaluation, metrics, figures, with_predictions=True)
 
 
-def _change(pair: Pair) -> Json:
+def _change(pair: Pair) -> schema.Evaluation:
     before, after = group_figures(pair.baseline), group_figures(pair.model)
     figures: dict[str, Intervals | Undefined] = {}
     for name, new in after.items():
@@ -84,27 +80,35 @@ def _change(pair: Pair) -> Json:
 
 def _grouped(
     evaluation: Evaluation,
-    metrics: Json,
+    metrics: dict[str, Metric],
     figures: Mapping[str, Intervals | Undefined],
     *,
     with_predictions: bool,
-) -> Json:
+) -> schema.Evaluation:
     grouping, counts = evaluation.grouping, evaluation.labelled.by_group.counts
     rows = evaluation.decided.by_group.counts.sum(axis=(1, 2))
     unknown = len(grouping.keys)
     small = np.vstack([small_cells(grouping), np.ones(counts.shape[1], dtype=bool)])
 
-    def cell(group: int, label: int) -> Json:
-        return {
+    def cell(group: int, label: int) -> schema.Cell:
+        found: schema.Cell = {
             "label": evaluation.population.classes[label],
             "rows": int(counts[group, label].sum()),
-            **({"predicted": counts[group, label].tolist()} if with_predictions else {}),
-            **_cell_weights(evaluation, group, label, with_predictions),
             "left_out": bool(small[group, label]),
             "recall": group_figure(figures["recall"], group, label),
         }
+        if with_predictions:
+            found["predicted"] = counts[group, label].tolist()
+        if evaluation.population.weights is not None:
+            # These are the sums that the cell's rates come from, in the dataset's own unit.
+            tables = evaluation.labelled.by_group
+            found["weight"] = float(tables.weight_sums[group, label].sum())
+            if with_predictions:
+                found["predicted_weight"] = tables.weight_sums[group, label].tolist()
+            found["effective_rows"] = float(tables.recall.links.effective[label, group])
+        return found
 
-    def entry(group: int) -> Json:
+    def entry(group: int) -> schema.Group:
         return {
             "key": None if group == unknown else key_of(grouping, group),
             "rows": int(rows[group]),
@@ -127,19 +131,6 @@ def _grouped(
     }
 
 
-def _cell_weights(evaluation: Evaluation, group: int, label: int, with_predictions: bool) -> Json:
-    """The sums that a cell's rates come from, in the dataset's own unit."""
-    if evaluation.population.weights is None:
-        return {}
-    tables = evaluation.labelled.by_group
-    predicted = tables.weight_sums[group, label]
-    return {
-        "weight": float(predicted.sum()),
-        **({"predicted_weight": predicted.tolist()} if with_predictions else {}),
-        "effective_rows": float(tables.recall.links.effective[label, group]),
-    }
-
-
 def rows_by_part(population: Population) -> dict[str, int]:
     return count_parts(population.parts)
 
@@ -150,5 +141,5 @@ def count_parts(parts: Ints) -> dict[str, int]:
 
 
 def small_cells(grouping: Grouping) -> Mask:
-    """[group, label]: left out of every figure that is taken within a label."""
+    """Which cells are too small for figures that are taken within a label, as [group, label]."""
     return grouping.judged.rows < grouping.judged.minimum

@@ -5,26 +5,29 @@ intersection, the count of unknowns, and for scores the share above the median.
 """
 
 from collections.abc import Sequence
+from typing import Literal, cast
 
 import numpy as np
 
 from fairhead.common.arrays import Floats, Mask
 from fairhead.metrics.evaluation import NO_FAVOURABLE, NO_ROWS, Evaluation, with_unknown
-from fairhead.metrics.figures import GroupFigure, Intervals, Json, group_figure, ratios_to_highest
+from fairhead.metrics.figures import GroupFigure, Intervals, group_figure, ratios_to_highest
 from fairhead.metrics.intervals.measure import Undefined
 from fairhead.metrics.intervals.table import shares
 from fairhead.metrics.wording import key_of
+from fairhead.report.schema import Selection, SelectionGroup, SelectionTable
 
 _NO_SCORES = Undefined("It takes scores, and the column holds decisions.")
 
 
-def selection(model: Sequence[Evaluation], scores: Floats | None) -> Json:
+def selection(model: Sequence[Evaluation], scores: Floats | None) -> Selection:
     """`scores` are the positive class's, or with more than two classes the favourable one's."""
     population, decided = model[0].population, model[0].decided.overall
     favourable = population.favourable
     selected: Mask | Undefined = NO_FAVOURABLE
     scoring: Mask | Undefined = NO_FAVOURABLE if favourable is None else _NO_SCORES
-    median = side = None
+    median = None
+    side: Literal["above", "below"] | None = None
     if favourable is not None:
         selected = decided.outputs.predictions == favourable
     if favourable is not None and scores is not None and len(scores):
@@ -54,7 +57,7 @@ def _median(scores: Floats, weights: Floats) -> float:
 
 def _grouping(
     evaluation: Evaluation, selected: Mask | Undefined, scoring: Mask | Undefined
-) -> Json:
+) -> SelectionTable:
     grouping, sample = evaluation.grouping, evaluation.decided.by_group.sample
     links, counted = sample.links, grouping.in_impact_ratio
     totals: dict[str, Floats | None] = {"rows": links.rows}
@@ -75,16 +78,14 @@ def _grouping(
         figures[ratio] = ratios_to_highest(table, counted)
     if evaluation.population.weights is None:
         weights = {}
-    return {
-        "attributes": list(grouping.attributes),
-        "groups": [
-            {
-                "key": None if group == len(counted) else key_of(grouping, group),
-                **{name: None if v is None else int(v[0, group]) for name, v in totals.items()},
-                **{name: None if v is None else float(v[0, group]) for name, v in weights.items()},
-                "left_out": not is_counted,
-                **{name: group_figure(each, group) for name, each in figures.items()},
-            }
-            for group, is_counted in enumerate(with_unknown(counted)[0])
-        ],
-    }
+    groups = [
+        {
+            "key": None if group == len(counted) else key_of(grouping, group),
+            **{name: None if v is None else int(v[0, group]) for name, v in totals.items()},
+            **{name: None if v is None else float(v[0, group]) for name, v in weights.items()},
+            "left_out": not is_counted,
+            **{name: group_figure(each, group) for name, each in figures.items()},
+        }
+        for group, is_counted in enumerate(with_unknown(counted)[0])
+    ]
+    return {"attributes": list(grouping.attributes), "groups": cast(list[SelectionGroup], groups)}

@@ -9,7 +9,6 @@ from fairhead.common.errors import Notice
 from fairhead.common.population import Population
 from fairhead.metrics.confusion import constant_prediction, rates_of
 from fairhead.metrics.evaluation import NEED_NO_LABEL, Evaluation
-from fairhead.metrics.figures import Json
 from fairhead.metrics.intervals.margins import ONE_SIDED
 from fairhead.metrics.intervals.measure import Measure, Undefined
 from fairhead.metrics.sample_size import rows_to_settle
@@ -24,6 +23,7 @@ from fairhead.metrics.wording import (
     written_limit,
 )
 from fairhead.notions import NOTIONS, Notion
+from fairhead.report.schema import Check, CheckStatus, NeededCell, RowsNeeded, Verdict
 from fairhead.spec import JudgedSpec
 
 Side = Literal["min", "max"]
@@ -31,14 +31,14 @@ Side = Literal["min", "max"]
 WORST_FIRST = ("missed", "inconclusive", "met")
 
 
-def verdict(spec: JudgedSpec, model: Evaluation, notices: Sequence[Notice]) -> Json | None:
+def verdict(spec: JudgedSpec, model: Evaluation, notices: Sequence[Notice]) -> Verdict | None:
     checks = []
     if spec.fairness.budget is not None:
         checks.append(_budget_check(model, spec.fairness.budget))
     for name, requirement in spec.require.items():
         limits: dict[Side, float | None] = {"min": requirement.min, "max": requirement.max}
         checks += [
-            {"kind": "require", **check(name, model.metrics[name], side, limit)}
+            check(name, model.metrics[name], side, limit)
             for side, limit in limits.items()
             if limit is not None
         ]
@@ -93,44 +93,42 @@ def _doubts(
         )
 
 
-def check(name: str, metric: Measure | Undefined, side: Side, limit: float) -> Json:
-    """Holds a metric's one-sided 95% bounds against a limit."""
-    asked = {"metric": name, side: limit}
+def check(name: str, metric: Measure | Undefined, side: Side, limit: float) -> Check:
+    """Compares a metric's one-sided 95% bounds with a limit."""
+    result: Check = {"kind": "require", "status": "inconclusive", "metric": name, "message": ""}
+    result[side] = limit
     if isinstance(metric, Undefined):
         message = f"{title_of(name)} cannot be measured on the test rows. {metric.reason}"
-        unknown = dict.fromkeys(("value", "low", "high"))
-        return {"status": "inconclusive", **asked, **unknown, "message": message}
+        return result | {"value": None, "low": None, "high": None, "message": message}
     low, high = metric.bound(-ONE_SIDED), metric.bound(ONE_SIDED)
     kept, broken = (high <= limit, low > limit) if side == "max" else (low >= limit, high < limit)
     # A group that was not measured may be worse than all the others.
     unseen = not metric.complete and (side == "max") == (metric.sign > 0)
     claim = f"{'at most' if side == 'max' else 'at least'} {written_limit(name, limit)}"
     if broken and (metric.complete or unseen):
-        status, finding = (
-            "missed",
-            f"show that it is {'above' if side == 'max' else 'below'} {written_limit(name, limit)}",
-        )
+        beyond = "above" if side == "max" else "below"
+        result["status"] = "missed"
+        finding = f"show that it is {beyond} {written_limit(name, limit)}"
     elif kept and not unseen:
-        status, finding = "met", f"confirm that it is {claim}"
+        result["status"], finding = "met", f"confirm that it is {claim}"
     else:
-        status, finding = "inconclusive", f"cannot tell whether it is {claim}"
+        finding = f"cannot tell whether it is {claim}"
     value = written(name, metric.value, against=limit)
     message = f"{title_of(name)} is {value} on the test rows, which {finding}."
     if not metric.complete:
         message += " A group that should be compared has no test rows to measure it on."
-    figures = {"value": metric.value, "low": low, "high": high}
-    return {"status": status, **asked, **figures, "message": message}
+    return result | {"value": metric.value, "low": low, "high": high, "message": message}
 
 
-def _budget_check(model: Evaluation, budget: float) -> Json:
+def _budget_check(model: Evaluation, budget: float) -> Check:
     name = model.notion.metric
     metric = model.metrics[name]
     is_gap = model.notion.budget == "max_gap"
     result = check(name, metric, "max" if is_gap else "min", budget)
-    result = {"kind": "budget", **result, "confirmed_budget": None, "rows_needed": None}
+    result |= {"kind": "budget", "confirmed_budget": None, "rows_needed": None}
     if isinstance(metric, Undefined) or not metric.complete:
         return result
-    confirmed = round_outward(result["high" if is_gap else "low"], upward=is_gap)
+    confirmed = round_outward(metric.bound(ONE_SIDED if is_gap else -ONE_SIDED), upward=is_gap)
     if result["status"] == "met":
         confirmed = min(confirmed, budget) if is_gap else max(confirmed, budget)
     if confirmed != metric.limits[is_gap]:
@@ -143,13 +141,16 @@ def _budget_check(model: Evaluation, budget: float) -> Json:
     return result
 
 
-def _rows_needed(model: Evaluation, metric: Measure, budget: float) -> tuple[Json | None, str]:
+def _rows_needed(
+    model: Evaluation, metric: Measure, budget: float
+) -> tuple[RowsNeeded | None, str]:
     population, grouping = model.population, model.grouping
     rates = rates_of(model.notion, len(population.classes), population.positive)
     needs = rows_to_settle(metric, rates, budget) if rates else None
     if not needs:
         return None, "The estimate is too near the budget for more rows to be likely to settle it."
-    cells, phrases = [], []
+    cells: list[NeededCell] = []
+    phrases = []
     for need in sorted(needs, key=lambda need: -need.more_rows):
         more = need.more_rows
         if model.notion.form == "distance" and metric.contrasts:
@@ -161,7 +162,7 @@ def _rows_needed(model: Evaluation, metric: Measure, budget: float) -> tuple[Jso
         cells.append({"key": key_of(grouping, need.group), "label": label, "rows": about(more)})
         suffix = "" if label is None else f" with label {label}"
         phrases.append(f"{about(more):,} of {group_name(grouping, need.group)}{suffix}")
-    outcome = "met" if metric.sign * metric.value <= metric.sign * budget else "missed"
+    outcome: CheckStatus = "met" if metric.sign * metric.value <= metric.sign * budget else "missed"
     advice = (
         f"If the estimates stayed as they are, about this many more test rows would settle it as "
         f"{outcome}: {listed(phrases)}."

@@ -1,6 +1,6 @@
 """What a reader should know before trusting the headline figures."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -16,8 +16,13 @@ from fairhead.metrics.intervals.measure import Change, Measure, change
 from fairhead.metrics.intervals.table import Table, shares
 from fairhead.metrics.wording import amount, attribute_name, group_name, listed, name_of, written
 from fairhead.notions import NOTIONS, rates
+from fairhead.report.schema import ReportWarning
 from fairhead.report.sections import Pair
 from fairhead.spec import JobSpec
+
+
+def warnings_json(notices: Iterable[Notice]) -> list[ReportWarning]:
+    return [{"code": notice.code, "message": notice.message} for notice in notices]
 
 
 def model_warnings(spec: JobSpec, test: Sequence[Pair], fit: Pair) -> list[Notice]:
@@ -32,7 +37,7 @@ def model_warnings(spec: JobSpec, test: Sequence[Pair], fit: Pair) -> list[Notic
 
 
 def standalone_warnings(model: Evaluation) -> list[Notice]:
-    """Those that need no baseline."""
+    """The warnings that need no baseline."""
     return [*_uninformative(model), *_unmeasured(model)]
 
 
@@ -84,8 +89,10 @@ def _unmeasured(model: Evaluation) -> Iterator[Notice]:
 
 
 def _levelling_down(pair: Pair, objective: str) -> Iterator[Notice]:
-    """A group counts as better or worse off by the job's objective, and by how often its rows
-    that deserve the favourable outcome get it."""
+    """Warns if the gap narrowed only because some group got worse.
+
+    Each group is judged by the job's objective and by its recall of the favourable class.
+    """
     model, notion = pair.model, pair.model.notion
     moved = _change(pair, notion.metric)
     if notion.form == "floor" or moved is None or moved.bound(ONE_SIDED) >= 0:
@@ -207,7 +214,7 @@ def missing_label_warnings(model: list[Evaluation]) -> list[Notice]:
 
 
 def _difference(units: Units, known: Mask, codes: Ints, names: list[str], z: float) -> str | None:
-    """The two shares of labelled rows that are furthest apart, if more than by chance."""
+    """Names the highest and lowest shares of labelled rows, if they differ beyond chance."""
     table = shares(units.links((1, len(names) + 1), codes, slice(None)), known)
     compared = table.rows > 0
     compared[0, -1] = False

@@ -23,8 +23,10 @@ def contest(budget, notion="equalized_odds", objective="balanced_accuracy", **me
         }
 
     spec = {"objective": objective, "fairness": {"notion": notion, NOTIONS[notion].budget: budget}}
-    found = recommend([entry(label, *figures) for label, figures in methods.items()], spec)
-    return found["recommendations"][0], {entry["label"]: entry for entry in found["comparison"]}
+    marked, recommendations = recommend(
+        [entry(label, *figures) for label, figures in methods.items()], spec
+    )
+    return recommendations[0], {entry["label"]: entry for entry in marked}
 
 
 UNFAIR = (0.2, 0.85)

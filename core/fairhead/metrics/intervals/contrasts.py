@@ -81,7 +81,7 @@ class Contrasts(ABC):
 
     @cached_property
     def leading(self) -> Estimate:
-        """The largest observed contrast, as if it had been named beforehand."""
+        """The largest observed contrast, with no correction for having picked the largest."""
         rate, first, second = self.leader
         rates, place = np.array([rate]), (0, first, second)
         terms = self.terms(rates, ONE_SIDED)
@@ -130,7 +130,7 @@ class Contrasts(ABC):
 
 
 class Floors(Contrasts):
-    """Each entry, negated: the largest is minus the lowest rate."""
+    """The contrasts of a floor. Each is a rate negated, so the largest is the lowest rate."""
 
     @property
     def count(self) -> int:
@@ -189,7 +189,7 @@ class Ranges(Pairwise):
 
 
 class Ratios(Pairwise):
-    """One group's rate over another's, negated: the largest is minus the lowest ratio."""
+    """The ratios between groups' rates. Each is negated, so the largest is the lowest ratio."""
 
     def by_rate(self) -> Floats:
         return -self._lowest(self.table.value) / self._highest(self.table.value)

@@ -1,4 +1,4 @@
-"""Which rows feed which entries of a [rate, group] table, and which rows depend on each other."""
+"""Links rows to the entries of a [rate, group] table, and tracks which rows are dependent."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,7 +17,7 @@ class Units:
     codes: Ints
     count: int
     weights: Floats
-    """Each row's, as given."""
+    """Each row's weight, as the dataset gives it."""
     clustered: bool
 
     @classmethod
@@ -29,7 +29,7 @@ class Units:
         return cls(codes, len(distinct), weights, clustered=len(distinct) < len(rows))
 
     def among(self, members: Mask) -> "Units":
-        """Units keep their numbers, so estimates on some rows can be combined with those on all."""
+        """Selects some rows. Units keep their codes, so subsets' estimates can be combined."""
         return replace(self, codes=self.codes[members], weights=self.weights[members])
 
     def links(self, shape: tuple[int, int], entries: Ints, rows: Ints | slice) -> "RowLinks":
@@ -63,7 +63,7 @@ class RowLinks:
 
     @cached_property
     def effective(self) -> Floats:
-        """How many equal rows each entry's are worth under their weights, clusters aside."""
+        """Each entry's effective sample size under the weights, ignoring clusters."""
         return effective_rows(self.weight, self.total(self.weights * self.weights))
 
     def effective_among(self, members: Mask) -> Floats:
@@ -76,14 +76,14 @@ class RowLinks:
         return self._by_entry(entries, sums * sums)
 
     def contributors(self, values: Floats) -> Floats:
-        """How many units the total of squares in effect rests on: 1 if one outlier makes it."""
+        """The effective number of units in the total of squares. It is 1 if one dominates."""
         entries, sums = self._pooled(values)
         squares = sums * sums
         fourths = self._by_entry(entries, squares * squares)
         return self._by_entry(entries, squares) ** 2 / np.where(fourths > 0, fourths, np.nan)
 
     def independent(self, members: Mask | None = None) -> Floats:
-        """How many equal rows the members are worth if each cluster's rows are alike."""
+        """The members' effective sample size, if the rows of a cluster were all identical."""
         if members is None and not self.clustered:
             return self.effective
         weights = self.weights if members is None else self.weights * members

@@ -19,7 +19,7 @@ ONE_SIDED = float(ndtri(0.95))
 
 
 def exact(value: float) -> float:
-    """Undoes float error, so that 0.6 / 0.75 is 0.8, and keeps a bound that it lies exactly on."""
+    """Removes floating-point error, so that 0.6 / 0.75 is exactly 0.8 and meets a limit of 0.8."""
     short = round(float(value), 6)
     return (short if abs(short - value) < 1e-12 else float(value)) + 0.0
 
@@ -30,7 +30,7 @@ def divide(numerator: Floats | Ints, denominator: Floats | Ints) -> Floats:
 
 
 def bonferroni(z: float, comparisons: int) -> float:
-    """The quantile at which so many bounds hold together as often as one does at `z`."""
+    """Corrects the quantile `z` so that this many bounds hold together at its confidence level."""
     return float(np.copysign(ndtri(ndtr(-abs(z)) / comparisons), z))
 
 

@@ -108,8 +108,9 @@ def change(after: Measure | Undefined, before: Measure | Undefined) -> Change | 
 def _most_excess(first: Contrasts, second: Contrasts, offset: Estimate | None, z: float) -> float:
     """An upper bound on `offset`, plus the largest of `first`, minus the largest of `second`.
 
-    Subtracting any one contrast of `second` gives an upper bound, and a corrected `z` lets the
-    data choose which. Two choices are tried: its leader, and the twin of the contrast in `first`.
+    Subtracting any one contrast of `second` gives an upper bound. The Bonferroni correction lets us
+    choose that contrast from the data. Two are tried: the largest observed one, and the one between
+    the same groups as the contrast in `first`.
     """
     z = bonferroni(z, second.count)
     bound = first.bound(z, add(offset, second.leading.times(-1)))

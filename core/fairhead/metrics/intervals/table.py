@@ -18,8 +18,8 @@ from fairhead.metrics.intervals.margins import (
     wilson,
 )
 
-# Variances are padded as if by this many unseen rows. Two models that agree on a few rows then
-# do not look perfectly correlated, and a few like distances do not look free of spread.
+# Variances are padded as if this many more rows could differ. Without that, two models that agree
+# on a few rows would look perfectly correlated, and a few equal distances would have no spread.
 UNSEEN_ROWS = 2
 
 
@@ -32,9 +32,9 @@ class Table:
     rows: Floats
     variance: Floats
     influence: Floats
-    """One number per link of the layout."""
+    """Each link's contribution to the sampling error of its entry."""
     reach: Callable[[float, Real], Floats]
-    """The margin at a quantile, had each entry so many times its rows."""
+    """Gives the margin at a quantile `z`, if each entry had `growth` times as many rows."""
     _margins: dict[float, Floats] = field(default_factory=dict, init=False)
     _correlations: dict[int, Floats] = field(default_factory=dict, init=False)
 
@@ -78,13 +78,13 @@ class Table:
         )
 
     def grown(self, factor: Floats) -> "Table":
-        """With the margins that more rows of the same kind would give."""
+        """The same table, with the margins that `factor` times as many rows would give."""
         grown = replace(self, reach=lambda z, growth: self.reach(z, growth * factor))
         grown._correlations.update(self._correlations)
         return grown
 
     def minus(self, other: "Table") -> "Table":
-        """The paired difference from another model's table on the same layout."""
+        """The paired difference from another model's table on the same rows."""
         squares = self.links.total_of_squares
         influence = self.influence - other.influence
         covariance = (squares(self.influence) + squares(other.influence) - squares(influence)) / 2
@@ -110,11 +110,11 @@ def shares(links: RowLinks, hits: Mask) -> Table:
 def bounded(
     links: RowLinks, value: Floats, influence: Floats, most: Floats, independent: Floats
 ) -> Table:
-    """A statistic between 0 and 1, treated as the share of an effective number of rows.
+    """Bounds a statistic between 0 and 1 with Wilson's interval at an effective sample size.
 
-    That number never exceeds `most`: where no heavy row happens to be an exception, the variance
-    looks smaller than it is. Where the data show little variation, it leans towards
-    `independent`, which is what the rows are worth if each cluster's are alike.
+    The size is capped at `most`, because the variance is underestimated when no heavily weighted
+    row happens to be an error. When the data vary little, the size is shrunk towards `independent`,
+    the size if the rows of each cluster were identical.
     """
     rows = links.rows
     independent = np.where(np.isnan(value), np.nan, independent)
@@ -170,7 +170,8 @@ def average(
 
     def reach(z: float, growth: Real) -> Floats:
         together = np.sqrt((margins(z) ** 2).sum(axis=0) * padded / apart) / count
-        # Each class's margin is short on its outer side. Their mean is nearly normal, and is not.
+        # A class's interval is narrow on the side near 0 or 1. The mean is nearly normal, so its
+        # margin is at least the normal one.
         return np.asarray(np.maximum(together, abs(z) * np.sqrt(variance)) / np.sqrt(growth))
 
     value = values.mean(axis=0, keepdims=True)

@@ -1,12 +1,12 @@
 """A report for the person who signs a model off. All of it is made from the report's JSON."""
 
-from typing import Any
+from fairhead.report.schema import Report
 
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
-"""Even text that escaped its escaping could run nothing, and fetch nothing."""
+"""The content security policy. Even if escaping failed, the page could run and fetch nothing."""
 
 
-def report_html(report: dict[str, Any]) -> str:
+def report_html(report: Report) -> str:
     """Renders a report as a page for people to read.
 
     Args:
@@ -18,7 +18,7 @@ def report_html(report: dict[str, Any]) -> str:
     Raises:
         InputError: The report is that of a `predict` job.
     """
-    # Matplotlib is slow to load, and a job needs only this package's words.
+    # Matplotlib is slow to load, and a running job imports this package only for the model card.
     from fairhead.report.html.page import render
 
     return render(report)

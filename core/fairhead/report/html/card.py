@@ -2,12 +2,15 @@
 
 import yaml
 
-from fairhead.metrics.wording import INTERVAL, amount, interval
+from fairhead.metrics.wording import INTERVAL, interval, title_of, unit_of, written
 from fairhead.report.html.glossary import METRICS
 from fairhead.report.html.markdown import escaped, fact_list
 from fairhead.report.html.subject import counting, subject
 from fairhead.report.html.summary import opening
-from fairhead.report.html.view import Json, ReportView, printable
+from fairhead.report.html.view import ReportView, printable
+from fairhead.report.schema import (
+    Report,
+)
 
 _LIMITS = (
     "The figures hold for people like those in the test rows, and take the labels as true. They "
@@ -15,16 +18,17 @@ _LIMITS = (
 )
 
 
-def model_card(report: Json, task: str) -> str:
+def model_card(report: Report, task: str) -> str:
     # Without the date, the same call to the library makes the same bundle on any day.
-    provenance = {name: value for name, value in report["provenance"].items() if name != "date"}
+    provenance = report["provenance"].copy()
+    provenance.pop("date", None)
     view, rows = ReportView(report | {"provenance": provenance}), report["rows"]
     spec, figures = view.spec, report["test"]["model"]["metrics"]
-    measured = {name: figures[name] for name in METRICS if figures[name]["value"] is not None}
+    measured = {name: value for name in METRICS if (value := figures[name]["value"]) is not None}
     result = {
         "task": {"type": task},
         "dataset": {"type": spec["dataset"], "name": spec["dataset"], "split": "test"},
-        "metrics": [{"type": name, "value": each["value"]} for name, each in measured.items()],
+        "metrics": [{"type": name, "value": value} for name, value in measured.items()],
     }
     header = {
         "library_name": "fairhead",
@@ -33,8 +37,8 @@ def model_card(report: Json, task: str) -> str:
         "model-index": [{"name": printable(spec["label"]), "results": [result]}],
     }
     table = [
-        f"| {term.title} | {amount(each['value'], term.unit)} | {interval(each, term.unit)} |"
-        for term, each in ((METRICS[name], each) for name, each in measured.items())
+        f"| {title_of(name)} | {written(name, value)} | {interval(figures[name], unit_of(name))} |"
+        for name, value in measured.items()
     ]
     versions = ", ".join(f"{name} {version}" for name, version in provenance["versions"].items())
     inputs = ", ".join(provenance["features"]) or "an image's pixels"

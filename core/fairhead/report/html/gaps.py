@@ -1,15 +1,20 @@
 """The groups and the rate behind a fairness metric, and the rows that it leaves out."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from fairhead.common.schema import Metric
 from fairhead.metrics.wording import Unit, amount
 from fairhead.notions import NOTIONS, Notion
 from fairhead.notions.rates import Rate
-from fairhead.report.html.view import Json, ReportView, group_name, labelled_rows, quoted
+from fairhead.report.html.view import ReportView, group_name, labelled_rows, quoted
+from fairhead.report.schema import (
+    Group,
+    Label,
+)
 
 
 @dataclass(frozen=True)
@@ -25,25 +30,25 @@ class GroupRate:
     prediction: int = 0
     unit: Unit = "percent"
 
-    def figure(self, group: Json) -> Json:
+    def figure(self, group: Group) -> Metric:
         """With three or more classes, one kind of error has no interval in the JSON."""
         if self.metric:
-            return dict(group["metrics"][self.metric])
+            return group["metrics"][self.metric]
         cell = group["cells"][self.label]
-        recall: Json = cell["recall"]
+        recall = cell["recall"]
         if self.prediction == self.label or recall["value"] is None:
             return recall
         if len(group["cells"]) == 2:
-            return dict(group["metrics"]["false_positive_rate"])
-        predicted = cell.get("predicted_weight", cell["predicted"])
+            return group["metrics"]["false_positive_rate"]
+        predicted: Sequence[float] = cell.get("predicted_weight") or cell["predicted"]
         return {"value": predicted[self.prediction] / sum(predicted)}
 
-    def rows(self, group: Json) -> int:
+    def rows(self, group: Group) -> int:
         if self.metric == "accuracy":
             return labelled_rows(group)
         return int((group if self.metric else group["cells"][self.label])["rows"])
 
-    def leaves_out(self, group: Json) -> bool:
+    def leaves_out(self, group: Group) -> bool:
         if self.metric == "accuracy":
             return bool(group.get("few_labels", group["left_out"]))
         return bool((group if self.metric else group["cells"][self.label])["left_out"])
@@ -82,7 +87,8 @@ def extremes(view: ReportView, metric: str) -> Extremes | None:
     if not found or not (value or is_floor):
         return None
     size, rate, values, high, low = max(found, key=lambda each: each[0])
-    # Better to name no groups than the wrong ones. A distance's gap is scaled, so it cannot match.
+    # Name no groups unless their rates reproduce the metric. A distance's gap is scaled, so it is
+    # exempt.
     if notion.form != "distance" and not math.isclose(abs(size), value, abs_tol=1e-9):
         return None
 
@@ -107,7 +113,7 @@ def rates_of(view: ReportView, notion: Notion) -> list[GroupRate]:
     return [_group_rate(rate, classes) for rate in notion.rates(len(classes), view.positive)]
 
 
-def _group_rate(rate: Rate, classes: list[object]) -> GroupRate:
+def _group_rate(rate: Rate, classes: list[Label]) -> GroupRate:
     labels, predictions = np.nonzero(rate.hits)
     label, prediction = int(labels[0]), int(predictions[0])
     truly, predicted = quoted(classes[label]), quoted(classes[prediction])

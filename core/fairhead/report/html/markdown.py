@@ -2,12 +2,20 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import product
+from typing import Literal
 
 from fairhead.metrics.wording import heading_of, number, unit_of, unit_of_change
 from fairhead.notions import NOTIONS
 from fairhead.report.html.subject import Fact, labelling, subject, weighting
-from fairhead.report.html.view import Json, ReportView, budget_mark, notes_on, printable
+from fairhead.report.html.view import ReportView, budget_mark, notes_on, printable
+from fairhead.report.schema import (
+    ComparedMethod,
+    Recommendation,
+    Report,
+)
 
+_PARTS: tuple[Literal["fit", "test"], ...] = ("fit", "test")
 _LEGEND = (
     "Mean ± standard deviation over seeds, all on one split. Fit rows are those that each method "
     "was fitted on. The spread leaves out the sampling error of the test rows, so no figure here "
@@ -15,7 +23,7 @@ _LEGEND = (
 )
 
 
-def comparison_markdown(report: Json) -> str:
+def comparison_markdown(report: Report) -> str:
     view = ReportView(report)
     blocks = [fact_list(subject(view))]
     for recommendation, entries in view.comparisons:
@@ -32,9 +40,9 @@ def comparison_markdown(report: Json) -> str:
 
 
 def escaped(value: object) -> str:
-    """Nothing in it is read as Markdown, HTML or mathematics.
+    """Escapes text so that none of it is read as Markdown, HTML or mathematics.
 
-    An underscore between letters or digits, as in an id, is no emphasis and stays as it is.
+    An underscore between letters or digits, as in an id, is not emphasis, so it is left alone.
     """
     special = r"[\\`*\[\]<>|$&#~]|(?<![^\W_])_|_(?![^\W_])"
     return re.sub(special, r"\\\g<0>", printable(value))
@@ -48,9 +56,9 @@ def fact_list(facts: Iterable[Fact]) -> str:
     )
 
 
-def _table(recommendation: Json, entries: list[Json]) -> Iterator[str]:
+def _table(recommendation: Recommendation, entries: list[ComparedMethod]) -> Iterator[str]:
     metrics = (recommendation["objective"], "auc", recommendation["metric"])
-    columns = [*((metric, part) for metric in metrics for part in ("fit", "test")), ("af", "test")]
+    columns = [*product(metrics, _PARTS), ("af", _PARTS[1])]
     budget = [] if recommendation["budget"] is None else ["Budget"]
     headings = (f"{heading_of(metric)}, {part}" for metric, part in columns)
     yield _row("Method", "Seeds", *headings, *budget, "Notes")
@@ -69,7 +77,9 @@ def _row(*cells: str) -> str:
     return f"| {' | '.join(cells)} |"
 
 
-def _cell(entry: Json, metric: str, part: str, recommendation: Json) -> str:
+def _cell(
+    entry: ComparedMethod, metric: str, part: Literal["fit", "test"], recommendation: Recommendation
+) -> str:
     spread, unit = entry[part][metric], unit_of(metric)
     if spread["mean"] is None:
         return "not measured"

@@ -14,18 +14,21 @@ from fairhead.report.html.charts import fitting, groups
 from fairhead.report.html.charts.canvas import drawing
 from fairhead.report.html.gaps import extremes, small_groups
 from fairhead.report.html.glossary import METRICS
-from fairhead.report.html.selection import FOUR_FIFTHS, flag
+from fairhead.report.html.selection import flag
 from fairhead.report.html.subject import counting, subject
 from fairhead.report.html.summary import attributes, opening
 from fairhead.report.html.view import Json, ReportView, budget_mark, group_name, notes_on, printable
+from fairhead.report.schema import (
+    Report,
+)
 
 _WORDING = (
-    *("BOUND", "INTERVAL", "heading_of", "name_of", "unit_of_change"),
+    *("BOUND", "FOUR_FIFTHS", "INTERVAL", "heading_of", "name_of", "unit_of_change"),
     *("amount", "interval", "limit", "number", "round_outward"),
 )
 
 
-def render(report: Json) -> str:
+def render(report: Report) -> str:
     if report["kind"] == "predict":
         raise InputError("no_document", "A predict job judges nothing, so it has no such report.")
     view = ReportView(report)
@@ -95,6 +98,5 @@ def _templates() -> Environment:
     templates.globals.update({helper.__name__: helper for helper in helpers})
     templates.globals.update({name: getattr(wording, name) for name in _WORDING})
     templates.globals.update(METRICS=METRICS, NEED_NO_LABEL=NEED_NO_LABEL, POLICY=POLICY)
-    templates.globals.update(FOUR_FIFTHS=FOUR_FIFTHS)
     templates.filters["thousands"] = "{:,}".format
     return templates

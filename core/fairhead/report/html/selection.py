@@ -1,17 +1,24 @@
 """The table of a bias audit, as rows for the page and for CSV."""
 
 import io
+from typing import Literal
 
 import pyarrow as pa
 
 from fairhead.common.spreadsheet import write_csv
 from fairhead.metrics.intervals.margins import exact
+from fairhead.metrics.wording import FOUR_FIFTHS
 from fairhead.report.html.view import Json, group_name
+from fairhead.report.schema import (
+    Report,
+    SelectionGroup,
+    SelectionTable,
+)
 
-FOUR_FIFTHS = 0.8
+_Ratio = Literal["impact_ratio", "scoring_impact_ratio"]
 
 
-def flag(group: Json, ratio_name: str = "impact_ratio") -> str:
+def flag(group: SelectionGroup, ratio_name: _Ratio = "impact_ratio") -> str:
     ratio = group[ratio_name]
     if group["key"] is None or ratio["value"] is None or exact(ratio["value"]) >= FOUR_FIFTHS:
         return ""
@@ -19,17 +26,18 @@ def flag(group: Json, ratio_name: str = "impact_ratio") -> str:
     return f"Under four fifths, {sureness}"
 
 
-def selection_csv(report: Json) -> bytes:
+def selection_csv(report: Report) -> bytes:
     groupings = report["selection"]["groupings"]
     rows = [_row(report, grouping, group) for grouping in groupings for group in grouping["groups"]]
     write_csv(pa.Table.from_pylist(rows), file := io.BytesIO())
     return file.getvalue()
 
 
-def _row(report: Json, grouping: Json, group: Json) -> Json:
-    def figures(*names: str) -> Json:
+def _row(report: Report, grouping: SelectionTable, group: SelectionGroup) -> Json:
+    def figures(*names: _Ratio | Literal["selection_rate", "scoring_rate"]) -> Json:
         ends = (("", "value"), ("_low", "low"), ("_high", "high"))
-        return {f"{name}{suffix}": group[name].get(end) for name in names for suffix, end in ends}
+        found = {name: group[name] for name in names}
+        return {f"{name}{suffix}": found[name].get(end) for name in found for suffix, end in ends}
 
     row = {
         "attributes": ", ".join(grouping["attributes"]),

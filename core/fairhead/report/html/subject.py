@@ -3,7 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from fairhead.report.html.view import Json, ReportView, quoted
+from fairhead.report.html.view import ReportView, quoted
+from fairhead.report.schema import (
+    ModelIdentity,
+)
 
 _DATASET_TITLES = {
     "dataset": "Dataset",
@@ -44,14 +47,14 @@ def subject(view: ReportView) -> Iterator[Fact]:
         yield Fact(_DATASET_TITLES[dataset["field"]], text, "Digest", dataset["digest"])
 
 
-def _model(title: str, model: Json, path: str | None) -> Fact:
+def _model(title: str, model: ModelIdentity, path: str | None) -> Fact:
     made = f"fitted by the method {model['method']}" if model["method"] else "an uploaded network"
     text = ", ".join(filter(None, [model["id"] or path, made]))
     return Fact(title, text, "SHA-256 of weights.safetensors", model["weights_sha256"])
 
 
 def counting(view: ReportView) -> Iterator[Fact]:
-    """What it takes to recount the figures from the data."""
+    """The facts that a reader needs to recompute the figures from the data."""
     spec, report = view.spec, view.report
     if column := spec.get("prediction_column"):
         yield Fact("Decisions", f"The column {quoted(column)}. {decision_rule(view)}".strip())

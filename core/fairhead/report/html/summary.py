@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 
+from fairhead.common.schema import Metric
 from fairhead.metrics.wording import (
+    FOUR_FIFTHS,
     INTERVAL,
     amount,
     interval,
@@ -81,7 +83,8 @@ def _fairness(view: ReportView) -> Iterator[str]:
         yield found.sentence
 
 
-def _with_interval(name: str, figure: Json, against: float | None = None) -> str:
+def _with_interval(name: str, figure: Metric, against: float | None = None) -> str:
+    assert figure["value"] is not None
     value = written(name, figure["value"], against=against)
     return f"{value} ({INTERVAL}: {interval(figure, unit_of(name))})"
 
@@ -96,6 +99,8 @@ def _accuracy(view: ReportView) -> Iterator[str]:
     else:
         before = view.metric(name, next(iter(view.sides)))["value"]
         change, unit = view.change["metrics"][name], unit_of_change(unit_of(name))
+        assert before is not None
+        assert change["value"] is not None
         yield (
             f"{title} went from {written(name, before)} to {written(name, now['value'])}, a change "
             f"of {amount(change['value'], unit, signed=True)} "
@@ -106,15 +111,15 @@ def _accuracy(view: ReportView) -> Iterator[str]:
 def _impact_ratio(view: ReportView) -> Iterator[str]:
     ratio = view.metric("impact_ratio")
     if ratio["value"] is not None:
-        yield f"The lowest impact ratio is {_with_interval('impact_ratio', ratio, 0.8)}."
+        yield f"The lowest impact ratio is {_with_interval('impact_ratio', ratio, FOUR_FIFTHS)}."
     yield "Without labels, this report shows who was selected, but not whether that was right."
 
 
 def _certainty(view: ReportView) -> Iterator[str]:
     verdict = view.report["verdict"]
-    change = view.change and view.change["metrics"][view.notion.metric]
+    change = view.change["metrics"][view.notion.metric] if view.change else None
     if change and change["value"] is not None:
-        least, most = sorted(view.notion.sign * change[end] for end in ("low", "high"))
+        least, most = sorted(view.notion.sign * end for end in (change["low"], change["high"]))
         if least > 0 or most < 0:
             outcome = "gain" if least > 0 else "loss"
             yield f"The {outcome} in fairness is larger than chance would explain."

@@ -2,10 +2,19 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
+from fairhead.common.schema import Metric
 from fairhead.notions import NOTIONS, Notion
 from fairhead.report.comparison import RULED_OUT, recommend
+from fairhead.report.schema import (
+    ComparedMethod,
+    Evaluation,
+    Group,
+    Recommendation,
+    Report,
+    Section,
+)
 
 Json = dict[str, Any]
 
@@ -16,12 +25,11 @@ _UNPRINTABLE = re.compile(
 
 @dataclass(frozen=True)
 class ReportView:
-    report: Json
+    report: Report
 
     @property
     def spec(self) -> Json:
-        spec: Json = self.report["provenance"]["spec"]
-        return spec
+        return self.report["provenance"]["spec"]
 
     @property
     def notion(self) -> Notion:
@@ -48,19 +56,19 @@ class ReportView:
         return labelled_rows(self._tested)
 
     @property
-    def _tested(self) -> Json:
+    def _tested(self) -> Section | dict[str, int]:
         report = self.report
         return report.get("test") or report.get("evaluated") or {"rows": report["rows"]["test"]}
 
     @property
-    def comparisons(self) -> list[tuple[Json, list[Json]]]:
+    def comparisons(self) -> list[tuple[Recommendation, list[ComparedMethod]]]:
         """Each notion's recommendation and entries. Older reports stored no recommendations."""
-        found = self.report
-        if "recommendations" not in found:
-            found = recommend(found["comparison"], self.spec)
+        entries, recommendations = self.report["comparison"], self.report.get("recommendations")
+        if recommendations is None:
+            entries, recommendations = recommend(entries, self.spec)
         return [
-            (each, [entry for entry in found["comparison"] if entry["notion"] == each["notion"]])
-            for each in found["recommendations"]
+            (each, [entry for entry in entries if entry["notion"] == each["notion"]])
+            for each in recommendations
         ]
 
     @property
@@ -74,40 +82,42 @@ class ReportView:
         )
 
     @property
-    def change(self) -> Json | None:
-        """From the earliest side to the model."""
-        change: Json | None = self.report["test"].get("change_from_original")
-        return change or self.report["test"]["change"]
+    def change(self) -> Evaluation | None:
+        """The change from the original model, or else from the baseline, to the model."""
+        return self.report["test"].get("change_from_original") or self.report["test"]["change"]
 
     @property
-    def groupings(self) -> list[dict[str, Json]]:
+    def groupings(self) -> list[dict[str, Evaluation]]:
         """Each attribute alone, then their intersection. Each holds every side."""
-        by_side = [[self.report["test"][s], *self.report["test"][s]["views"]] for s in self.sides]
+        by_side = [[each, *each["views"]] for each in map(self.evaluation, self.sides)]
         found = [dict(zip(self.sides, each, strict=True)) for each in zip(*by_side, strict=True)]
         return sorted(found, key=lambda grouping: len(grouping["model"]["attributes"]))
 
-    def metric(self, name: str, side: str = "model", part: str = "test") -> Json:
-        figure: Json = self.report[part][side]["metrics"][name]
-        return figure
+    def evaluation(self, side: str = "model", part: str = "test") -> Evaluation:
+        """`side` is one of `sides`, and `part` is `test` or `fit`."""
+        return cast(Evaluation, cast(Json, self.report)[part][side])
+
+    def metric(self, name: str, side: str = "model", part: str = "test") -> Metric:
+        return self.evaluation(side, part)["metrics"][name]
 
 
-def labelled_rows(counted: Json) -> int:
-    """Of a section or a group. Older reports counted only rows with a label."""
+def labelled_rows(counted: Section | Group | dict[str, int]) -> int:
+    """The labelled rows of a section or a group. In older reports, `rows` holds that count."""
     return int(counted["labelled_rows" if "labelled_rows" in counted else "rows"])
 
 
-def budget_mark(entry: Json) -> str:
+def budget_mark(entry: ComparedMethod) -> str:
     if entry["keeps_budget"] is None:
         return "not measured"
-    mark, kept = "kept" if entry["keeps_budget"] else "missed", entry["runs_within_budget"]
+    mark, kept = "kept" if entry["keeps_budget"] else "missed", entry["runs_within_budget"] or 0
     runs = len(entry["runs"])
     return f"{mark} ({kept} of {runs} runs within)" if 0 < kept < runs else mark
 
 
-def notes_on(entry: Json, recommendation: Json) -> list[str]:
+def notes_on(entry: ComparedMethod, recommendation: Recommendation) -> list[str]:
     """Whether a compared method is the best, why not, and its warnings. The budget has a column."""
     notes = ["best"] if entry["label"] == recommendation["best"] else []
-    if entry["ruled_out"] not in (None, "misses_budget"):
+    if entry["ruled_out"] and entry["ruled_out"] != "misses_budget":
         notes.append(RULED_OUT[entry["ruled_out"]])
     return list(dict.fromkeys([*notes, *(code.replace("_", " ") for code in entry["warnings"])]))
 

@@ -1,4 +1,4 @@
-"""What all charts share: size, colours, labels, and the way onto the page."""
+"""What all charts share: size, colours, labels, and embedding in the page."""
 
 import base64
 import io

@@ -7,9 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from fairhead.common.schema import Metric
 from fairhead.metrics.wording import Unit
 from fairhead.report.html.charts.canvas import LINE_INCHES, MARKS, mark_in, new_figure, wrapped
-from fairhead.report.html.view import Json
 
 _FAINT = 0.35
 
@@ -18,7 +18,7 @@ _FAINT = 0.35
 class Panel:
     title: str
     unit: Unit
-    figures: Mapping[str, Sequence[Json]]
+    figures: Mapping[str, Sequence[Metric]]
     """By series, one for each row."""
     faint: Sequence[bool] = ()
     line: float | None = None

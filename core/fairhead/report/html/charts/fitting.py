@@ -1,9 +1,11 @@
 """The charts on how the model came about."""
 
 from collections.abc import Iterator
+from typing import Literal
 
 from matplotlib.ticker import MaxNLocator
 
+from fairhead.common.schema import Metric
 from fairhead.metrics.wording import INTERVAL, heading_of
 from fairhead.notions import NOTIONS
 from fairhead.report.html.charts.canvas import (
@@ -18,9 +20,14 @@ from fairhead.report.html.charts.canvas import (
 )
 from fairhead.report.html.charts.dots import Panel, dot_figure
 from fairhead.report.html.glossary import METRICS
-from fairhead.report.html.view import Json, ReportView
+from fairhead.report.html.view import ReportView
+from fairhead.report.schema import (
+    ComparedMethod,
+    Recommendation,
+    Spread,
+)
 
-_PARTS = {"baseline": "fit", "model": "test"}
+_PARTS: dict[str, Literal["fit", "test"]] = {"baseline": "fit", "model": "test"}
 _PART_TITLES = {"baseline": "Rows that it was fitted on", "model": "Test rows"}
 
 
@@ -37,7 +44,7 @@ def frontier_chart(view: ReportView) -> Iterator[Chart]:
     for point in (point for point in points if point["chosen"]):
         axes.plot(point[across], point[up], "*", color=ORANGE, markersize=14, label="Chosen")
     x, y = view.metric(across), view.metric(up)
-    if None not in (x["value"], y["value"]):
+    if x["value"] is not None and y["value"] is not None:
         axes.plot([x["low"], x["high"]], [y["value"]] * 2, color=BLUE, linewidth=1)
         axes.plot([x["value"]] * 2, [y["low"], y["high"]], color=BLUE, linewidth=1)
         axes.plot(x["value"], y["value"], label="The model on test rows", **MARKS["model"])
@@ -100,8 +107,8 @@ def training_charts(view: ReportView) -> Iterator[Chart]:
         yield finish(figure, titles[stage], caption if "validation_loss" in epochs[0] else "")
 
 
-def comparison_chart(recommendation: Json, entries: list[Json]) -> Chart:
-    def spread(figure: Json) -> Json:
+def comparison_chart(recommendation: Recommendation, entries: list[ComparedMethod]) -> Chart:
+    def spread(figure: Spread) -> Metric:
         mean, deviation = figure["mean"], figure["sd"] or 0
         return {"value": mean, "low": (mean or 0) - deviation, "high": (mean or 0) + deviation}
 

@@ -9,7 +9,11 @@ from fairhead.metrics.wording import INTERVAL, Unit, name_of
 from fairhead.report.html.charts.canvas import GREY, MARKS, MOST_ROWS, Chart, finish
 from fairhead.report.html.charts.dots import Panel, dot_figure, named_rows
 from fairhead.report.html.gaps import extremes
-from fairhead.report.html.view import Json, ReportView, group_name, labelled_rows, quoted
+from fairhead.report.html.view import ReportView, group_name, labelled_rows, quoted
+from fairhead.report.schema import (
+    Evaluation,
+    Group,
+)
 
 _PANELS_ACROSS = 3
 _MOST_CLASSES = 11
@@ -21,8 +25,7 @@ def gap_chart(view: ReportView) -> Iterator[Chart]:
     # Without labels, the other charts show that rate and little else.
     if not view.labelled_rows or (found := extremes(view, view.notion.metric)) is None:
         return
-    rate, values, test = found.rate, found.values, view.report["test"]
-    groups = test["model"]["groups"]
+    rate, values, groups = found.rate, found.values, view.evaluation()["groups"]
     ends = {found.highest: "Highest: ", found.lowest: "Lowest: "}
     kept = sorted(values, key=lambda index: (index not in ends, -rate.rows(groups[index])))
     shown = sorted(kept[: _MOST_BESIDE_GAP + 2], key=lambda index: -values[index])
@@ -31,7 +34,8 @@ def gap_chart(view: ReportView) -> Iterator[Chart]:
         for index in shown
     ]
     figures = {
-        side: [rate.figure(test[side]["groups"][index]) for index in shown] for side in view.sides
+        side: [rate.figure(view.evaluation(side)["groups"][index]) for index in shown]
+        for side in view.sides
     }
     caption = f"{found.sentence} Test rows are in brackets."
     if "low" in figures["model"][0]:
@@ -68,7 +72,7 @@ def score_chart(view: ReportView) -> Iterator[Chart]:
     figure, panels = named_rows(names, len(view.sides), 0.6 if len(shown) < 8 else 0.26)
     meaning, line = _score_meaning(view)
     for axes, (side, title) in zip(panels, view.sides.items(), strict=True):
-        shares = np.array([scores["groups"][index][side] for index in shown])
+        shares = np.array([scores["groups"][index].get(side) for index in shown])
         for row, heights in enumerate(0.85 * shares / shares.max(axis=1, keepdims=True)):
             base, colour = row + 0.45, MARKS[side]["color"]
             axes.stairs(base - heights, scores["edges"], baseline=base, fill=True, color=colour)
@@ -90,13 +94,13 @@ def _score_meaning(view: ReportView) -> tuple[str, float | None]:
     return f"the score for {quoted(view.spec['positive'])}", 0.5
 
 
-def _name(group: Json) -> str:
+def _name(group: Group) -> str:
     rows, labelled = group["rows"], labelled_rows(group)
     count = f"{rows:,}; {labelled:,} labelled" if 0 < labelled < rows else f"{rows:,}"
     return f"{group_name(group['key'])} ({count})"
 
 
-def _largest(groups: list[Json]) -> tuple[list[int], str]:
+def _largest(groups: list[Group]) -> tuple[list[int], str]:
     """The groups to draw, in their own order, and a note on the rest."""
     tested = [index for index, group in enumerate(groups) if group["rows"]]
     kept = sorted(sorted(tested, key=lambda index: -groups[index]["rows"])[:MOST_ROWS])
@@ -106,7 +110,7 @@ def _largest(groups: list[Json]) -> tuple[list[int], str]:
     return kept, note
 
 
-def _panels(view: ReportView, grouping: dict[str, Json], shown: list[int]) -> list[Panel]:
+def _panels(view: ReportView, grouping: dict[str, Evaluation], shown: list[int]) -> list[Panel]:
     groups: dict[str, list[Any]] = {
         side: [each["groups"][index] for index in shown] for side, each in grouping.items()
     }

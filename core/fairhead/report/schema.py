@@ -1,0 +1,298 @@
+"""The JSON of a report, for every kind of job. It needs only pydantic.
+
+These are TypedDicts, so a report is an ordinary dict. A field is `NotRequired` if only some jobs
+have it, or if the reports of an earlier release lack it. `docs/report.md` explains the figures.
+"""
+
+from typing import Any, Literal, NotRequired
+
+from typing_extensions import TypedDict
+
+from fairhead.common.schema import JsonObject, Metric
+
+VERSION = 1
+
+Label = bool | int | float | str
+GroupKey = dict[str, str]
+CheckStatus = Literal["met", "missed", "inconclusive"]
+
+
+class Cell(JsonObject):
+    """The rows of one group that have one true label."""
+
+    label: Label
+    rows: int
+    predicted: NotRequired[list[int]]
+    """The rows by predicted class."""
+    weight: NotRequired[float]
+    predicted_weight: NotRequired[list[float]]
+    effective_rows: NotRequired[float]
+    left_out: bool
+    """Whether it has too few rows to enter the gaps that are taken within a label."""
+    recall: Metric
+
+
+class Group(JsonObject):
+    key: GroupKey | None
+    """The value of each attribute. It is null for the rows whose group is unknown."""
+    rows: int
+    labelled_rows: NotRequired[int]
+    left_out: bool
+    """Whether it has too few rows to enter the gaps that need no label."""
+    few_labels: NotRequired[bool]
+    """Whether it has too few labelled rows to enter the accuracy gap."""
+    cells: list[Cell]
+    metrics: dict[str, Metric]
+
+
+class Evaluation(JsonObject):
+    """One model's figures, overall and for each group of some attributes."""
+
+    attributes: list[str]
+    metrics: dict[str, Metric]
+    groups: list[Group]
+    unknown: Group | None
+    views: NotRequired[list["Evaluation"]]
+    """The same for each attribute alone."""
+
+
+class Section(JsonObject):
+    """The models of a job, evaluated on the same rows."""
+
+    rows: int
+    labelled_rows: NotRequired[int]
+    baseline: Evaluation | None
+    model: Evaluation
+    change: Evaluation | None
+    """The model minus the baseline."""
+    original: NotRequired[Evaluation | None]
+    """The stored model that the job started from."""
+    change_from_original: NotRequired[Evaluation | None]
+
+
+class NeededCell(JsonObject):
+    key: GroupKey
+    label: Label | None
+    rows: int
+
+
+class RowsNeeded(JsonObject):
+    """The further test rows that would settle a check, if the estimates stayed as they are."""
+
+    outcome: CheckStatus
+    cells: list[NeededCell]
+
+
+class Check(JsonObject):
+    kind: str
+    status: CheckStatus
+    metric: NotRequired[str]
+    min: NotRequired[float]
+    max: NotRequired[float]
+    value: NotRequired[float | None]
+    low: NotRequired[float | None]
+    """This and `high` are one-sided 95% bounds."""
+    high: NotRequired[float | None]
+    message: str
+    confirmed_budget: NotRequired[float | None]
+    """The tightest budget that the test rows confirm."""
+    rows_needed: NotRequired[RowsNeeded | None]
+
+
+class Verdict(JsonObject):
+    status: CheckStatus
+    """The status of the worst check."""
+    checks: list[Check]
+
+
+class ReportWarning(JsonObject):
+    code: str
+    message: str
+
+
+class SelectionGroup(JsonObject):
+    key: GroupKey | None
+    rows: int
+    selected: int | None
+    """The rows that are predicted the favourable class."""
+    scoring: NotRequired[int | None]
+    """The rows whose score is on the favourable side of the median."""
+    weight: NotRequired[float]
+    selected_weight: NotRequired[float | None]
+    scoring_weight: NotRequired[float | None]
+    left_out: bool
+    selection_rate: Metric
+    impact_ratio: Metric
+    scoring_rate: NotRequired[Metric]
+    scoring_impact_ratio: NotRequired[Metric]
+
+
+class SelectionTable(JsonObject):
+    attributes: list[str]
+    groups: list[SelectionGroup]
+
+
+# `class`, the favourable one, is a keyword, so it cannot be declared in a class body.
+Selection = TypedDict(
+    "Selection",
+    {
+        "class": Label | None,
+        "median_score": NotRequired[float | None],
+        "scoring_side": NotRequired[Literal["above", "below"] | None],
+        "groupings": list[SelectionTable],
+    },
+)
+
+
+class Histogram(JsonObject):
+    """The share of a group's test rows in each bin, for each model."""
+
+    key: GroupKey
+    model: list[float]
+    baseline: NotRequired[list[float]]
+    original: NotRequired[list[float]]
+
+
+class Scores(JsonObject):
+    edges: list[float]
+    groups: list[Histogram]
+
+
+class FittedMethod(JsonObject):
+    name: str
+    settings: dict[str, Any]
+    """The settings that the method's search chose."""
+
+
+class BoundaryDistances(JsonObject):
+    key: GroupKey
+    rows: int
+    unreached_rows: int
+    distance: Metric
+    unfavourable_distance: NotRequired[Metric]
+
+
+class Robustness(JsonObject):
+    i_fair: Metric
+    i_robust: Metric
+    attacked_accuracy: Metric
+    groups: list[BoundaryDistances]
+
+
+class FairNSection(JsonObject):
+    attack_size: float
+    baseline: Robustness
+    model: Robustness
+
+
+class Spread(JsonObject):
+    """A metric's mean and standard deviation over seeds."""
+
+    mean: float | None
+    sd: float | None
+    reason: NotRequired[str]
+
+
+class Run(JsonObject):
+    seed: int
+    settings: dict[str, Any]
+    fit: dict[str, float | None]
+    test: dict[str, float | None]
+    warnings: list[str]
+    """The codes of the run's warnings."""
+
+
+class ComparedMethod(JsonObject):
+    label: str
+    method: str | None
+    """It is null for the baseline."""
+    notion: str
+    fit: dict[str, Spread]
+    test: dict[str, Spread]
+    warnings: list[str]
+    runs: list[Run]
+    keeps_budget: NotRequired[bool | None]
+    runs_within_budget: NotRequired[int | None]
+    ruled_out: NotRequired[str | None]
+    """Why the method cannot be recommended."""
+
+
+class Recommendation(JsonObject):
+    notion: str
+    metric: str
+    budget: float | None
+    objective: str
+    rule: str
+    best: str | None
+    """The `label` of the recommended method."""
+    message: str
+
+
+class ModelIdentity(JsonObject):
+    id: str | None
+    weights_sha256: str
+    method: str | None
+
+
+class DatasetIdentity(JsonObject):
+    field: str
+    """The field of the spec that names the dataset."""
+    id: str | None
+    filename: str | None
+    digest: str
+
+
+class Provenance(JsonObject):
+    """Which job, model and data the report is about, and how the job ran."""
+
+    dataset_hash: str
+    spec: dict[str, Any]
+    seed: int | None
+    features: list[str]
+    versions: dict[str, str]
+    device: str
+    precision: str
+    job_id: NotRequired[str | None]
+    date: NotRequired[str]
+    model: NotRequired[ModelIdentity | None]
+    backbone_model: NotRequired[ModelIdentity | None]
+    datasets: NotRequired[list[DatasetIdentity]]
+
+
+class _EveryReport(JsonObject):
+    version: int
+    kind: str
+    """The job's kind: `finetune`, `audit`, `compare` or `predict`."""
+    rows: dict[str, int]
+    """The number of rows in all, and in each part of the split."""
+    classes: list[Label]
+    warnings: list[ReportWarning]
+
+
+class Report(_EveryReport, total=False):
+    """A job's report. Every kind has `timings` and `provenance`; a `predict` job has no more."""
+
+    sample_weight: str | None
+    min_cell_rows: int
+    """The rows that a cell needs, in the whole dataset, to enter the headline figures."""
+    test: Section
+    """The figures of a `finetune` or `audit` job on the test rows."""
+    fit: Section | None
+    """The same figures on the rows that the model was fitted on."""
+    verdict: Verdict | None
+    selection: Selection
+    """Who gets the favourable outcome, as a bias audit tabulates it."""
+    scores: Scores | None
+    method: FittedMethod
+    frontier: list[dict[str, Any]]
+    """The best candidates. Each has `settings`, `chosen`, and two metrics under their names."""
+    training: dict[str, list[dict[str, int | float]]]
+    """For `pretrain` and `fit`: each epoch's `epoch`, `loss` and any `validation_loss`."""
+    fair_n: FairNSection
+    evaluated: dict[str, int]
+    """The `rows` and `labelled_rows` that a `compare` job was tested on."""
+    comparison: list[ComparedMethod]
+    recommendations: list[Recommendation]
+    timings: dict[str, float]
+    """The seconds that each stage took."""
+    provenance: Provenance
