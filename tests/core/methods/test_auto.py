@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import fairhead
+from fairhead.methods.auto import families
 from tests.core.made_up import TABLE_SPEC, applicants, hiring, metric, same_weights, warning_codes
 
 LINEAR = {**TABLE_SPEC, "backbone": {"name": "none"}}
@@ -215,3 +216,13 @@ def test_a_budget_out_of_reach_among_many_groups_does_not_cost_accuracy_for_noth
     report = fairhead.finetune(adult_path, **spec, fairness={"max_gap": 0.03}).report
     assert "budget_out_of_reach" in warning_codes(report)
     assert metric(report, "balanced_accuracy") > 0.78
+
+
+def test_it_can_close_the_gap_without_fitting_a_guess_of_the_group(many_later_rows, monkeypatch):
+    monkeypatch.setattr(families, "_group_directions", lambda *_: pytest.fail("It guessed."))
+    method = {"name": "auto", "infer_group": False}
+    report = fairhead.finetune(hiring(6000), **LINEAR, **many_later_rows, method=method).report
+
+    assert metric(report, GAP) < 0.05 < 0.2 < metric(report, GAP, "baseline")
+    with pytest.raises(pytest.fail.Exception):
+        fairhead.finetune(hiring(600), **LINEAR)

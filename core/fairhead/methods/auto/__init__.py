@@ -23,11 +23,13 @@ class Auto(Method):
     l2: Strength | Annotated[list[Strength], Field(min_length=1, max_length=8)] = [3e-2, 3e-3, 3e-4]
     """The L2 strengths of the heads that are blended."""
     folds: int = Field(4, ge=2, le=10)
+    infer_group: bool = True
+    """Whether the blend may include heads that predict the group from the features."""
 
     def fit(self, trial: Trial) -> Fitted:
         from fairhead.methods.auto.search import fit_auto
 
-        return fit_auto(trial, self._strengths, self.folds)
+        return fit_auto(trial, self._strengths, self.folds, infer_group=self.infer_group)
 
     def fits(self, notion: Notion) -> int:
         """One plain and one penalised head for each strength and fold. The blends are cheap."""

@@ -69,7 +69,12 @@ class Families(Mixture):
 
 
 def fit_families(
-    evidence: Evidence, notion: Notion, strengths: Sequence[float], progress: ProgressReporter
+    evidence: Evidence,
+    notion: Notion,
+    strengths: Sequence[float],
+    progress: ProgressReporter,
+    *,
+    infer_group: bool,
 ) -> Families:
     """Plain and penalised logistic heads at each L2 strength, and ridge heads for the groups."""
     context, fold_count = evidence.context, evidence.fold_count
@@ -109,8 +114,8 @@ def fit_families(
     penalised = minimise(loss, plain, basis.step_sizes(l2), iterations=50)
     progress(1.0)
 
-    groups = _group_directions(evidence, basis, coordinates)
-    directions = torch.cat([by_score(plain), by_score(penalised), groups])
+    groups = [_group_directions(evidence, basis, coordinates)] if infer_group else []
+    directions = torch.cat([by_score(plain), by_score(penalised), *groups])
     scores = held_out(directions)
     spreads = scores.std(0).clamp(min=1e-6)
     score_basis = Basis.fit(scores / spreads)

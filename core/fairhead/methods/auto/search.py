@@ -27,11 +27,13 @@ _AS_NEAR = 1.1
 """If the budget is out of reach, gaps within this factor of the nearest count as equally good."""
 
 
-def fit_auto(trial: Trial, strengths: Sequence[float], fold_count: int) -> Fitted:
+def fit_auto(
+    trial: Trial, strengths: Sequence[float], fold_count: int, *, infer_group: bool
+) -> Fitted:
     context = trial.context
     fitting, blending, scoring = trial.progress.split(4, 1, 3 * trial.needs_held_out)
     evidence = Evidence.gather(context, fold_count, trial.seed)
-    mixture = fit_families(evidence, trial.notion, strengths, fitting)
+    mixture = fit_families(evidence, trial.notion, strengths, fitting, infer_group=infer_group)
     aims = TRADE_OFFS if trial.budget is None else TRADE_OFFS + WITHIN_BUDGET
     settings = [asdict(aim) for aim in aims]
 
