@@ -3,8 +3,7 @@ import re
 
 import pytest
 
-from fairhead import JobSpec
-from fairhead.spec import ANY_SPEC
+from fairhead.spec import ANY_SPEC, parse_spec
 from fairhead_store.settings import Settings
 from tests.support import ROOT, code_blocks
 
@@ -28,10 +27,10 @@ def test_the_library_example_runs(tmp_path, monkeypatch, capsys):
     assert "'<=50K'" in first_rows
 
 
-@pytest.mark.parametrize("name", ["spec.md", "methods.md"])
+@pytest.mark.parametrize("name", ["spec.md", "methods.md", "audits.md"])
 def test_the_example_specs_are_valid(name):
     (example,) = code_blocks(f"docs/{name}", "json")
-    assert JobSpec.model_validate(json.loads(example)).label == "income"
+    assert parse_spec(json.loads(example)).dataset == "ds_..."
 
 
 def test_every_field_of_the_spec_is_in_the_manual():

@@ -4,15 +4,17 @@ import io
 import json
 import subprocess
 import sys
+from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
 import pytest
+import safetensors.numpy
 
 from tests.services import QUICK, QUICK_METHOD, body, problem
 from tests.support import ROOT
 
-SPEC = QUICK | {"backbone": {"name": "mlp", "epochs": 2}, "precision": "float32"}
+SPEC = QUICK | {"backbone": {"name": "mlp", "epochs": 2}}
 
 
 @pytest.fixture(scope="module")
@@ -76,10 +78,17 @@ def test_a_second_job_on_the_same_data_does_not_pretrain(api, dataset, job):
     assert not any("loss" in (event["figures"] or {}) for event in api.events(second["id"]))
 
 
+def weights_of(api, job):
+    with ZipFile(io.BytesIO(api.get(job["links"]["download"]).content)) as bundle:
+        return safetensors.numpy.load(bundle.read("weights.safetensors"))
+
+
 def test_a_job_starts_from_a_stored_model(api, dataset, job):
-    second = api.succeeded(api.submit(dataset, QUICK | {"backbone": {"model": job["model"]}}))
-    first_model, second_model = (body(api.get(j["links"]["model"])) for j in (job, second))
-    assert second_model["backbone"] == first_model["backbone"]
+    spec = QUICK | {"backbone": {"model": job["model"]}, "fairness": {"notion": "max_min"}}
+    second = api.succeeded(api.submit(dataset, spec))
+    before, after = (weights_of(api, each) for each in (job, second))
+    changed = {name for name in before if not np.array_equal(before[name], after[name])}
+    assert changed == {"head.weight", "head.bias"} < before.keys()
 
     assert api.delete(second["links"]["model"]).status_code == 204
     assert api.job(second["id"])["model"] is None

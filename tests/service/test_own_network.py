@@ -80,7 +80,6 @@ def job(client, faces, network, tmp_path_factory):
         sensitive=["gender"],
         split={"column": "part"},
         backbone={"model": model, "unseen": ["validation", "test"]},
-        precision="float32",
     )
     return client.wait(job)
 

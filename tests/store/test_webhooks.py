@@ -121,7 +121,7 @@ def test_it_is_signed_and_sent_until_it_is_taken_but_follows_no_redirect(
     assert headers["Host"] == f"ci.teams.example:{receiver.server_port}"
 
 
-@pytest.mark.parametrize(("status", "attempts"), [(410, 1), (500, outbox.MAX_ATTEMPTS)])
+@pytest.mark.parametrize(("status", "attempts"), [(410, 1), (500, 11)])
 def test_it_is_given_up(database, receiver, job_id, status, attempts):
     receiver.statuses += [status] * 20
     delivery = settle(database, job_id)

@@ -68,9 +68,9 @@ def test_a_damaged_or_newer_bundle_is_refused(table_job, tmp_path, members, code
     assert refusal.value.code == code
 
 
-def test_an_image_model_reproduces_its_job_in_float32(tmp_path):
+def test_an_image_model_reproduces_its_job(tmp_path):
     images = write_pictures(tmp_path / "pictures.zip")
-    spec = {**IMAGE_SPEC, "method": QUICK_FDR, "precision": "float32"}
+    spec = {**IMAGE_SPEC, "method": QUICK_FDR}
     result = fairhead.finetune(tmp_path / "pictures.zip", **spec)
     result.model.save(tmp_path / "model.zip")
     model, expected = fairhead.load(tmp_path / "model.zip"), result.predictions["score"].to_numpy()

@@ -55,7 +55,7 @@ def bring(tmp_path):
 
 
 def refit(path, model, **backbone):
-    spec = {"label": "bright", "sensitive": ["tint"], "method": QUICK_FDR, "precision": "float32"}
+    spec = {"label": "bright", "sensitive": ["tint"], "method": QUICK_FDR}
     return fairhead.finetune(path, **spec, backbone={"model": model, **backbone})
 
 

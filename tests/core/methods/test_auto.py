@@ -90,8 +90,9 @@ def test_plain_accuracy_can_be_the_objective():
 
 
 def test_a_constant_head_is_not_chosen_when_only_the_group_predicts_the_label():
-    report = fairhead.finetune(hiring().drop(columns="exam"), **LINEAR).report
-    assert "nearly_constant" not in warning_codes(report)
+    result = fairhead.finetune(hiring().drop(columns="exam"), **LINEAR)
+    assert 0.05 < result.predictions.to_pandas().prediction.eq("yes").mean() < 0.95
+    assert "nearly_constant" not in warning_codes(result.report)
 
 
 def test_the_gap_is_closed_on_unseen_rows_when_the_backbone_has_memorised_its_own():
@@ -172,6 +173,7 @@ def test_a_high_floor_that_is_met_is_not_called_out_of_reach():
     }
     fairness = {"notion": "max_min", "min_accuracy": 0.968}
     report = fairhead.finetune(data, **LINEAR, fairness=fairness).report
+    assert metric(report, "worst_group_accuracy") >= 0.968
     assert "budget_out_of_reach" not in warning_codes(report)
 
 

@@ -1,7 +1,6 @@
 import csv
 import json
 
-import numpy as np
 import pytest
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
@@ -52,14 +51,22 @@ def test_progress_goes_through_every_stage_and_never_falls(finished):
     ]
 
 
-def test_probabilities_are_calibrated_and_keep_the_order_of_scores(finished):
-    predictions = finished[0].predictions.to_pandas().assign(hired=hiring()["hired"] == "yes")
-    test = predictions[predictions["split"] == "test"].sort_values("score")
+@pytest.mark.parametrize("method", ["auto", "fdr"])
+def test_probabilities_are_calibrated_and_keep_the_order_of_scores(method):
+    # With a rare label, class weights put the raw scores far above the true rates.
+    train, later = (
+        rows[(rows.hired == "no") | (rows.index % 4 == 0)]
+        for rows in (hiring(10_000), hiring(20_000, seed=1))
+    )
+    result = fairhead.finetune(
+        train, **TABLE_SPEC, method=method, split={"test": "later"}, datasets={"later": later}
+    )
+    test = result.predictions.to_pandas()[len(train) :].assign(hired=list(later.hired == "yes"))
+    thirds = test.groupby(test.score.rank() * 3 // (len(test) + 1)).mean(numeric_only=True)
 
-    assert test["probability"].is_monotonic_increasing
-    for rows in np.array_split(np.arange(len(test)), 3):
-        third = test.iloc[rows]
-        assert third["probability"].mean() == pytest.approx(third["hired"].mean(), abs=0.08)
+    assert test.sort_values("score").probability.is_monotonic_increasing
+    assert max(abs(thirds.probability - thirds.hired)) < 0.03
+    assert max(abs(thirds.score - thirds.hired)) > 0.1
 
 
 def test_the_resolved_spec_gives_the_same_model_again(finished):
@@ -78,7 +85,7 @@ def test_a_second_job_pays_only_for_the_head(tmp_path, finished):
 
     second = fairhead.finetune(hiring(), **SPEC, cache=tmp_path)
 
-    assert {path: path.stat().st_mtime_ns for path in tmp_path.iterdir()} == cached
+    assert {path: path.stat().st_mtime_ns for path in tmp_path.iterdir()} == cached != {}
     assert second.predictions.equals(finished[0].predictions)
 
 

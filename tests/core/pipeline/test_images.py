@@ -46,14 +46,16 @@ def test_skipped_rows_are_counted_and_get_no_prediction(damaged, tmp_path):
     predicted = run_job(parse_spec({"kind": "predict", **stored}), sources, cache=tmp_path)
     audited = run_job(parse_spec({"kind": "audit", **stored, **judged}), sources, cache=tmp_path)
 
-    expected = trained.predictions.to_pandas()
+    with ZipFile(tmp_path / "whole.zip") as whole:
+        expected = trained.model.predict([whole.read(f"{row}.jpg") for row in range(120)]).score
+    expected[[3, 6]] = np.nan
     for result in (trained, predicted, audited):
         rows, made = result.report["rows"], result.predictions.to_pandas()
         assert (rows["total"], rows["skipped"]) == (120, 2)
         assert "'3.jpg', '6.jpg'" in result.report["warnings"][0]["message"]
         assert list(made.row[made.split == "skipped"]) == [3, 6]
         assert list(made.row[made.prediction.isna()]) == [3, 6]
-        np.testing.assert_allclose(made.score, expected.score, atol=1e-4)
+        np.testing.assert_allclose(made.score, expected, atol=1e-4)
     assert audited.report["test"]["rows"] == 118
 
 

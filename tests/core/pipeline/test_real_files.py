@@ -30,7 +30,7 @@ JOBS = {
 @pytest.mark.parametrize("name", JOBS)
 def test_a_public_file_trains(real_data, name):
     report = fairhead.finetune(real_data(name), **QUICK | JOBS[name]).report
-    assert metric(report, "auc", part="fit") > 0.6
+    assert metric(report, "auc") > 0.6
 
 
 def test_adults_two_files_need_a_label_map(real_data):

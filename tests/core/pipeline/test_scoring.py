@@ -179,13 +179,18 @@ def test_many_classes_are_audited_by_their_values():
 
 def test_one_persons_repeated_rows_do_not_narrow_the_intervals():
     table = scored().assign(person=range(2000))
-    spec = JUDGED | {"prediction_column": "decision"}
+    # The visits differ, or they would be found as copies even without `group_by`.
+    visits = table.loc[table.index.repeat(4)].assign(
+        **hiring(8000, seed=2)[["exam", "club"]].to_dict("list")
+    )
 
-    once = fairhead.audit(table, **spec)
-    repeated = fairhead.audit(table.loc[table.index.repeat(4)], **spec, group_by="person")
+    def width(rows, **spec):
+        report = fairhead.audit(rows, **JUDGED, prediction_column="decision", **spec)
+        accuracy = report["test"]["model"]["metrics"]["accuracy"]
+        return accuracy["high"] - accuracy["low"]
 
-    accuracies = [report["test"]["model"]["metrics"]["accuracy"] for report in (once, repeated)]
-    assert accuracies[1] == pytest.approx(accuracies[0], abs=1e-3)
+    assert width(visits, group_by="person") == pytest.approx(width(table), abs=1e-3)
+    assert width(visits) == pytest.approx(width(table) / 2, abs=1e-3)
 
 
 @pytest.mark.parametrize(

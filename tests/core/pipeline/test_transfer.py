@@ -50,6 +50,9 @@ def test_a_model_remembers_the_rows_of_the_one_it_started_from(stored, tmp_path,
 def test_epochs_train_the_stored_backbone_further(stored):
     result = transfer(hiring(seed=5), stored, backbone={"model": stored, "epochs": 1})
     assert len(result.report["training"]["pretrain"]) == 1
+    before, after = (m.backbone.state_dict() for m in (fairhead.load(stored), result.model))
+    # One epoch at the default rate moves each tensor a little. A new start would move it far.
+    assert all(0 < (after[name] - before[name]).abs().max() < 0.02 for name in before)
 
 
 def test_other_widths_than_the_stored_ones_are_refused(stored):

@@ -43,16 +43,7 @@ def test_equal_weights_change_nothing():
     assert figures[1] == pytest.approx(figures[0])
 
 
-@pytest.mark.parametrize(
-    "method",
-    [
-        "auto",
-        QUICK_FDR,
-        {"name": "last_ft_rw", "learning_rate": 0.01, "epochs": 300},
-        {"name": "fair_n", "epochs": 4, "learning_rate": 0.01},
-    ],
-    ids=["auto", "fdr", "last_ft_rw", "fair_n"],
-)
+@pytest.mark.parametrize("method", ["auto", "fdr", "last_ft_rw", "fair_n"])
 def test_training_follows_the_heavy_rows(method):
     """Two thirds of the rows have the opposite label, and hardly any weight."""
     frame = hiring(4500)

@@ -9,7 +9,6 @@ import fairhead
 from fairhead.common.population import Part
 from fairhead.data.dataset import read_dataset
 from fairhead.planning.plan import Sources, make_plan
-from fairhead.planning.splits.drawing import draw_stratified
 from fairhead.spec import JobSpec
 from tests.core.data.zips import plain_image, write_zip
 from tests.core.made_up import metric, warning_codes
@@ -142,9 +141,8 @@ def test_chance_repeats_are_split_as_any_other_rows(plan, name):
     population = planned.population
     assert not codes(planned) & ABOUT_REPEATS
     assert population.clusters is None
-    strata = (population.grouping.codes + 1) * 2 + population.labels
-    shares = np.tile([0.6, 0.2, 0.2], (6, 1))
-    np.testing.assert_array_equal(planned.parts, draw_stratified(strata, None, shares, 0))
+    all_different = people(len(table)).assign(sex=table.sex, y=table.y)
+    np.testing.assert_array_equal(planned.parts, plan(all_different, positive=table.y[0]).parts)
 
 
 def given(plan, way, train, test):
