@@ -1,8 +1,11 @@
+import inspect
 import json
 import re
 
 import pytest
 
+import fairhead
+import fairhead_client
 from fairhead.spec import ANY_SPEC, parse_spec
 from fairhead_store.settings import Settings
 from tests.support import ROOT, code_blocks
@@ -58,3 +61,29 @@ def test_links_lead_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+def public_interface():
+    for package in (fairhead, fairhead_client):
+        for name in package.__all__:
+            member = getattr(package, name)
+            yield pytest.param(member, id=f"{package.__name__}.{name}")
+            for method, value in vars(member).items():
+                if inspect.isfunction(value) and not method.startswith(("_", "model_")):
+                    yield pytest.param(value, id=f"{package.__name__}.{name}.{method}")
+
+
+@pytest.mark.parametrize("public", list(public_interface()))
+def test_the_public_interface_documents_its_arguments_results_and_errors(public):
+    assert public.__doc__
+    text = inspect.cleandoc(public.__doc__)
+    assert not text.startswith(f"{public.__name__}("), "a dataclass's generated docstring"
+    if inspect.isclass(public) and public is not fairhead_client.Client:
+        return
+    signature = inspect.signature(public)
+    arguments = "".join(re.findall(r"^Args:\n((?: .*\n?)+)", text, re.MULTILINE))
+    documented = re.findall(r"^    \**(\w+):", arguments, re.MULTILINE)
+    assert documented == [name for name in signature.parameters if name != "self"]
+    if inspect.isfunction(public):
+        assert signature.return_annotation in (None, "None") or re.search("Returns:|Yields:", text)
+        assert not re.search(r"^ +raise ", inspect.getsource(public), re.M) or "Raises:" in text

@@ -16,9 +16,9 @@ History = list[dict[str, float]]
 class Progress:
     stage: Stage
     fraction: float
-    """Of the whole job. It never falls."""
+    """How much of the whole job is done. It never decreases."""
     seconds_left: float | None = None
-    """Of this stage, at its pace so far. Early stopping may end it sooner."""
+    """The time left in this stage, at its pace so far. Early stopping may end it sooner."""
     figures: Mapping[str, float] = field(default_factory=dict)
     """Finite figures worth keeping, such as an epoch's `epoch`, `loss` and `validation_loss`."""
 

@@ -28,9 +28,10 @@ def size_groups(
     *,
     stratified: bool,
 ) -> tuple[list[Grouping], list[Notice]]:
-    """The first of `groupings` is the constrained one, and sets the minimum for all.
+    """Counts each grouping's cells, and sets the fewest rows that a rate needs to be compared.
 
-    `counted` is each row's weight in figures that need no label, and 0 for rows that enter none.
+    The first grouping is the constrained one, and decides that minimum for all. `counted` is each
+    row's weight in the figures that need no label, or 0 if the row is in none.
     """
     class_count, is_audit = len(labels.classes), isinstance(spec, AuditSpec)
     rates = {name: NOTIONS[name].rates(class_count, labels.positive) for name in spec.notions}
@@ -82,7 +83,7 @@ def size_groups(
 def _count(
     groups: Groups, labels: Labels, parts: Parts, counted: Floats, stratified: bool
 ) -> tuple[Floats, Floats]:
-    """Rows by group and label, in all and as training sees them. A last column has no label."""
+    """Rows by group and label: true counts, and those for training. Unlabelled rows come last."""
     shape = (len(groups.keys), len(labels.classes) + 1)
     codes = np.where((labels.codes == UNKNOWN) & (counted > 0), shape[1] - 1, labels.codes)
     whole = count_cells(groups.codes, codes, *shape).astype(np.float64)
@@ -106,13 +107,13 @@ def _rows_under(rate: Rate, rows: Floats) -> Floats:
 
 
 def _runner_up(rows: Floats, rate: Rate) -> int:
-    """The highest minimum at which two groups qualify."""
+    """The rows behind this rate in the second largest group, as a gap needs two groups."""
     sizes = np.sort(_rows_under(rate, rows))
     return int(sizes[-2]) if len(sizes) > 1 else 0
 
 
 def _lowered(rows: Floats, rates: Sequence[Rate]) -> int:
-    """A rate that two groups lack the rows for even at the lowest minimum lowers nothing."""
+    """The default minimum, lowered until two groups qualify for each rate where that can be."""
     reachable = [size for rate in rates if (size := _runner_up(rows, rate)) >= LOWEST_MINIMUM]
     return min([DEFAULT_MINIMUM, *reachable])
 

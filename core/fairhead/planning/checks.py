@@ -1,4 +1,4 @@
-"""Checks a spec's datasets, columns and size before any row is sorted."""
+"""Checks a spec's datasets, columns and size, before the rows are grouped and split."""
 
 from collections.abc import Mapping
 
@@ -47,7 +47,7 @@ def gather_rows(spec: Spec, datasets: Mapping[str, Dataset], limits: Limits) -> 
 
 
 def upload_warnings(rows: Rows) -> list[Notice]:
-    """What was noticed when the files were read. A user of the library sees it nowhere else."""
+    """The warnings from reading the files. The library's users see them only in the report."""
     return list(dict.fromkeys(w for dataset in rows.datasets for w in dataset.profile.warnings))
 
 

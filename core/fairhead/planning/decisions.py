@@ -108,7 +108,7 @@ def unmeasurable(spec: AuditSpec) -> dict[str, str]:
 
 
 def _pair_with(values: Sequence[LabelValue]) -> Sequence[LabelValue]:
-    """Two classes that include the first of `values`, where no column names both."""
+    """Infers the two classes from one known value, for an audit that has no label."""
     if not values:
         return (False, True)
     key = label_key(values[0])
@@ -150,7 +150,7 @@ def _one_hot(
 def _decided(
     spec: AuditSpec, labels: Labels, counted: Mask, empty: Mask
 ) -> tuple[Mask, list[Notice]]:
-    """Only a row without a label, among rows with one, may lack a decision."""
+    """The rows that have a decision. Only an unlabelled row of a labelled audit may lack one."""
     column, undecided = spec.prediction_column, counted & empty
     if (needed := undecided & (labels.codes != UNKNOWN) if spec.label else undecided).any():
         raise InputError(

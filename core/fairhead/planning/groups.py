@@ -93,7 +93,7 @@ def _binned(attribute: SensitiveColumn, edges: Sequence[float], rows: Rows, fiel
 
 
 def _present(groups: Groups, open_rows: Mask) -> Groups:
-    """Drops empty groups. Those that only test rows have go last, so as to renumber no other."""
+    """Drops empty groups. Groups that occur only in test rows go last, and so renumber nothing."""
     anywhere, in_open = (
         np.bincount(codes + 1, minlength=len(groups.keys) + 1)[1:] > 0
         for codes in (groups.codes, groups.codes[open_rows])

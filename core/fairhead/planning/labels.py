@@ -38,7 +38,7 @@ _METRIC_NEEDS = {
 
 
 def label_values(spec: JudgedSpec, rows: Rows) -> tuple[Categories, str]:
-    """With the column type that says how to hand them back: as text, numbers or truth values."""
+    """The label after `label_map` or `label_threshold`, and the type to return its values in."""
     assert spec.label is not None
     if spec.label_threshold is not None:
         values = numbers(rows.table([spec.label])[spec.label], spec.label, field="label_threshold")
@@ -126,7 +126,7 @@ def read_labels(spec: JudgedSpec, rows: Rows, open_rows: Mask) -> Labels:
 def read_labels_of_model(
     spec: JudgedSpec, rows: Rows, classes: Sequence[LabelValue], positive: int | None
 ) -> Labels:
-    """Reads the column as a stored model's classes, of which it need not hold all."""
+    """Reads the label column as a stored model's classes. Some classes may be absent."""
     if spec.positive is None and positive is not None:
         spec = spec.model_copy(update={"positive": classes[positive]})
     if spec.label is None:
@@ -156,7 +156,7 @@ def without_labels(spec: JudgedSpec, rows: Rows, classes: Sequence[LabelValue]) 
 
 
 def missing_markers(keys: Sequence[str], kept: Sequence[LabelValue | None]) -> set[str]:
-    """R writes NA for a missing label. "None", as in a scale of severity, is more often a class."""
+    """The values that mean missing, such as "NA". "None" is more often a class, so it is kept."""
     gaps = {key for key in keys if key.lower() in MARKERS and key.lower() not in ("none", "-")}
     return gaps - {label_key(value) for value in kept if value is not None}
 

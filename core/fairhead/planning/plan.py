@@ -1,4 +1,4 @@
-"""Checks a spec against its data, and settles all that the job will do with the rows."""
+"""Checks a spec against its data, and decides the labels, groups, split and features."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -41,7 +41,7 @@ from fairhead.spec import JobSpec, JudgedSpec, Spec
 
 @dataclass(frozen=True)
 class Sources:
-    """What the ids in a spec stand for."""
+    """The datasets and models that the ids in a spec refer to."""
 
     datasets: Mapping[str, Dataset]
     models: Mapping[str, Path] = field(default_factory=dict)
@@ -50,7 +50,7 @@ class Sources:
 
 @dataclass(frozen=True)
 class Planned:
-    """What jobs of every kind have."""
+    """The part of a plan that all kinds of job share."""
 
     spec: Spec
     """With its defaults filled in. Planning it again gives the same plan."""
@@ -157,7 +157,7 @@ def population_of(
 
 
 def settled_fields(spec: JudgedSpec, population: Population) -> dict[str, object]:
-    """The defaults that depend on the rows."""
+    """The spec's defaults that can be filled in only once the rows are known."""
     outcomes = {"positive": population.positive, "favourable": population.favourable}
     minimum = population.grouping.constrained.minimum
     return {

@@ -104,7 +104,7 @@ def _check_measurable(spec: AuditSpec) -> None:
 
 
 def _as_in_training(spec: AuditSpec, manifest: Manifest, rows: Rows) -> AuditSpec:
-    """Takes from the model's own job which outcome is favourable, and how the label was read."""
+    """Inherits the favourable outcome and the label's mapping from the job that made the model."""
     trained = manifest.provenance.get("spec", {})
     favourable = trained.get("favourable")
     if spec.favourable is None and favourable != trained.get("positive"):

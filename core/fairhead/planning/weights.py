@@ -15,9 +15,9 @@ from fairhead.planning.labels import Labels
 from fairhead.spec import JudgedSpec
 
 WIDEST_RATIO = 1e12
-"""Between two weights. Training squares them in float32."""
+"""The largest ratio between two weights that float32 can hold once training squares them."""
 UNEVEN_BELOW = 0.25
-"""Effective rows per row."""
+"""Weights count as uneven if the effective sample size is under this share of the rows."""
 
 
 def weigh(spec: JudgedSpec, rows: Rows, labels: Labels, skipped: Mask) -> tuple[Labels, Floats]:

@@ -19,7 +19,7 @@ MOST_BYTES = 16 * 2**30
 
 @dataclass(frozen=True)
 class Cut:
-    """Both parts share the backbone's own layers."""
+    """A backbone split into a frozen lower part and a trained upper part, sharing its layers."""
 
     below: nn.Module
     above: nn.Module
@@ -33,7 +33,7 @@ class _Tracer(fx.Tracer):
 
 
 def cut_below_moving(backbone: nn.Module, sample: Tensor) -> Cut | None:
-    """None unless frozen layers hand the rest exactly one tensor, with an entry for each row."""
+    """Splits below the first trainable layer, or returns None if no single tensor crosses there."""
     try:
         nodes = list(_Tracer().trace(backbone.eval()).nodes)
     except Exception:  # Tracing runs the network's own code, which may raise anything.
@@ -54,7 +54,7 @@ def cut_below_moving(backbone: nn.Module, sample: Tensor) -> Cut | None:
 
 
 def _weights_of(backbone: nn.Module, node: fx.Node) -> list[bool]:
-    """Whether each weight that the node uses moves."""
+    """For each weight that the node uses, whether it is trainable."""
     if node.op not in ("call_module", "get_attr"):
         return []
     target = attrgetter(str(node.target))(backbone)
@@ -77,7 +77,7 @@ class _Top(FeatureExtractor):
         self.layers, self.width = layers, width
 
     def forward(self, values: Tensor) -> Tensor:
-        """Takes them in the precision and the layout that the layers below would have given."""
+        """Converts cached activations to the dtype and layout that the lower layers would give."""
         if torch.is_autocast_enabled(values.device.type):
             values = values.bfloat16()
         if values.ndim == 4:
@@ -93,9 +93,9 @@ def above_frozen(
     name: Callable[..., Path],
     progress: ProgressReporter,
 ) -> tuple[Network, Inputs] | None:
-    """A network that shares the moving layers, and its inputs for these `rows`.
+    """The upper part as a network, and its cached inputs for `rows`. None if that is not possible.
 
-    `name` gives a cache's path for all that it is passed.
+    `name` returns a cache path that depends on all of its arguments.
     """
     if all(parameter.requires_grad for parameter in network.parameters()):
         return None

@@ -55,7 +55,7 @@ def for_inference(backbone: nn.Module) -> nn.Module:
 
 
 def _convolutions_with_norms(network: nn.Module) -> list[tuple[str, str]]:
-    """The names of those whose only reader is a batch norm, where both are called once."""
+    """The names of each convolution and the batch norm that can be folded into it."""
     calls = [node for node in fx.Tracer().trace(network).nodes if node.op == "call_module"]
     counts = Counter(node.target for node in calls)
     kinds = {n: type(network.get_submodule(str(n.target))) for n in calls if counts[n.target] == 1}

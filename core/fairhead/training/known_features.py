@@ -1,4 +1,4 @@
-"""Features that earlier jobs computed for the same images, listed by other metadata tables."""
+"""Reuses the features that earlier jobs computed for the same images under other tables."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,17 +11,17 @@ from fairhead.common.arrays import Floats, Ints
 from fairhead.common.cache import RECIPE_VERSION, Cache, digest, writing
 
 RowKeys = NDArray[np.int64]
-"""Equal for rows, of any datasets, that read the same."""
+"""Two rows have the same key if they give the same input, even in different datasets."""
 NO_KEY = -1
 
 
 @dataclass(frozen=True)
 class KnownFeatures:
-    """Beside each file of features lies a list of its rows' keys."""
+    """Finds cached features by row. Each file of features has a file of row keys beside it."""
 
     cache: Cache
     network: tuple[object, ...]
-    """All that determines a row's features, but for the row."""
+    """Everything besides the row itself that determines its features."""
 
     @property
     def _prefix(self) -> str:
@@ -34,7 +34,7 @@ class KnownFeatures:
     def before(
         self, compute: Callable[[Ints], Floats], keys: RowKeys, width: int
     ) -> Callable[[Ints], Floats]:
-        """Leaves to `compute` only the rows that no earlier file has."""
+        """Wraps `compute`, so that it runs only for the rows that no cached file has."""
         files: list[Floats] = []
         source, place = np.full((2, len(keys)), -1)
         for name in self.cache.names(self._prefix):

@@ -22,7 +22,7 @@ from fairhead.training.network import Network, weights_of
 WEIGHT_DECAY = 0.01
 WARM_UP_SHARE = 0.03
 LONGEST_GRADIENT = 1.0
-"""Penalties such as FaiR-N's 1 / distance are huge at first, and Adam would remember that."""
+"""The gradient clip. FaiR-N's 1 / distance is huge at first, and would distort Adam's moments."""
 
 BatchLoss = Callable[[Network, Tensor, Ints], Tensor]
 """Takes the network, a batch of its inputs and the numbers of their rows."""

@@ -17,7 +17,7 @@ from fairhead.training.network import Network
 class CrossEntropy:
     labels: Ints
     weights: Floats | None = None
-    """With a mean of 1. A batch is not scaled by its own, so batches average to the whole."""
+    """Row weights with a mean of 1. Batches are not renormalised, so the loss is unbiased."""
 
     def __call__(self, network: Network, batch: Tensor, rows: Ints) -> Tensor:
         logits, tensor = network(batch), network.runtime.tensor

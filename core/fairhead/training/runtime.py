@@ -91,7 +91,10 @@ def fastest_precision(device: torch.device) -> Precision:
 
 
 class _NarrowMapsInFloat32(TorchFunctionMode):
-    """A mode and not a hook, as many of timm's layers call `conv2d` themselves."""
+    """Runs convolutions on very narrow feature maps in float32.
+
+    It is a mode and not a hook, because many of timm's layers call `conv2d` directly.
+    """
 
     def __torch_function__(
         self,

@@ -63,7 +63,7 @@ def test_a_later_table_pays_only_for_images_that_are_new(tmp_path, monkeypatch):
     write_pictures(tmp_path / "pictures.zip")
     archive = read_dataset(tmp_path / "pictures.zip", tmp_path / "archive")
     table = archive.table().to_pandas()
-    spec = parse_spec(SPEC | {"backbone": SPEC["backbone"] | {"epochs": 0}, "precision": "float32"})
+    spec = parse_spec(SPEC | {"backbone": SPEC["backbone"] | {"epochs": 0}})
     embedded, embed = [], trainer.embed_batch
 
     def counting(backbone, batch, runtime):

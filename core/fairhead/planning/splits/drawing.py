@@ -1,4 +1,4 @@
-"""Draws parts for rows: by stratum, or by hash. Rows of one cluster always share a part."""
+"""Assigns rows to parts at random, stratified or by hash. A cluster is never split."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ from fairhead.data.hashing import Hashes, mix
 
 
 def draw_stratified(strata: Ints, clusters: Ints | None, shares: Floats, seed: int) -> Ints:
-    """`shares` has a row for each stratum. Without clusters, each is met to within one row."""
+    """`shares` is [stratum, part]. Without clusters, each share is met to within one row."""
     if clusters is None:
         return _draw(strata, None, shares, seed)
     # A cluster of mixed rows is drawn with its rarest stratum, whose shares vary the most.

@@ -137,7 +137,7 @@ def _hashes(ids: Categories, owners: Categories | None) -> Hashes:
 
 
 def _spend(shares: Floats, known: float) -> tuple[Floats, Floats]:
-    """Shares for rows without and with a group, which together still make `shares`."""
+    """Shares for rows without and with a known group. More of the latter are held out."""
     held_out = shares[1:].sum()
     boost = min(max(_MOST_HELD_OUT / held_out, 1), 1 / known)
     with_group = np.array([1 - held_out * boost, *(shares[1:] * boost)])

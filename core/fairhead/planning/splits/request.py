@@ -1,4 +1,4 @@
-"""Reads a spec's `split`: which rows have their part already, and in what shares to draw more."""
+"""Reads a spec's `split`: which rows already have a part, and the shares for the others."""
 
 import math
 from dataclasses import dataclass
@@ -30,7 +30,7 @@ class SplitRequest:
     """The part that the user gave each row. Rows to draw from have `TRAIN`; an empty cell in a
     split column gives `UNKNOWN`."""
     shares: tuple[float, float, float]
-    """Of the rows to draw from, by part."""
+    """Each part's share of the rows that are assigned at random."""
 
     @property
     def open_rows(self) -> Mask:
