@@ -5,9 +5,13 @@ FROM python:3.11-slim
 ENV PIP_NO_CACHE_DIR=1 PIP_ROOT_USER_ACTION=ignore PYTHONUNBUFFERED=1
 WORKDIR /src
 
+# LightGBM's wheel uses the system's OpenMP.
+RUN apt-get update -q && apt-get install -q -y --no-install-recommends libgomp1 \
+    && rm -rf /var/lib/apt/lists/*
+
 # The dependencies first: they are several gigabytes, and change less often than the code.
 COPY pyproject.toml constraints.txt ./
-RUN python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" > requirements.txt \
+RUN python -c "import tomllib; p = tomllib.load(open('pyproject.toml', 'rb'))['project']; print(*p['dependencies'], *p['optional-dependencies']['xgboost'], sep='\n')" > requirements.txt \
     && pip install -c constraints.txt -r requirements.txt
 
 COPY . .

@@ -25,13 +25,13 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) .
+	$(INSTALL) '.[xgboost]'
 	touch $@
 
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) '.[dev]'
+	$(INSTALL) '.[dev,xgboost]'
 	touch .venv/installed $@
 
 .venv/installed-benchmarks: .venv/installed-dev
-	$(INSTALL) '.[dev,benchmarks]'
+	$(INSTALL) '.[dev,xgboost,benchmarks]'
 	touch $@

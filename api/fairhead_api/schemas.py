@@ -1,11 +1,11 @@
 """Records as the API shows them."""
 
 from datetime import datetime
-from typing import Any, Literal, Self, get_args
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
-from fairhead.bundle.exports import ExportFormat
+from fairhead.backbones.family import NETWORK_FORMATS
 from fairhead.common.errors import Notice
 from fairhead.common.population import LabelValue
 from fairhead.data.dataset import DatasetProfile
@@ -131,6 +131,10 @@ class Model(View):
     label: str | None
     classes: list[LabelValue]
     backbone: dict[str, Any]
+    calibration: dict[str, Any] | None = None
+    """With two classes: probability = sigmoid(`slope` * logit(score) + `intercept`)."""
+    formats: dict[str, str] = NETWORK_FORMATS
+    """The formats that it exports to, each with the ending of its file."""
     provenance: dict[str, Any]
     size_bytes: int
     created_at: datetime
@@ -139,7 +143,8 @@ class Model(View):
     @classmethod
     def of(cls, model: ModelRecord) -> Self:
         path = f"/v1/models/{model.id}"
-        exports = {name: f"{path}/download?format={name}" for name in get_args(ExportFormat)}
+        formats = model.summary.get("formats", NETWORK_FORMATS)
+        exports = {name: f"{path}/download?format={name}" for name in formats}
         links = {"self": path, "download": f"{path}/download", **exports}
         return cls(**columns_of(model, cls), **model.summary, job=model.job_id, links=links)
 

@@ -394,11 +394,12 @@ class Client:
         idempotency_key: str | None = None,
         **fields: Any,
     ) -> Model:
-        """Uploads a Fairhead bundle, or the safetensors weights of your own network.
+        """Uploads a Fairhead bundle, or your own booster or network.
 
         Args:
-            path: The file to upload.
-            description: For weights, their `library`, `architecture`, `classes` and preprocessing.
+            path: A bundle, a LightGBM or XGBoost file, or safetensors weights.
+            description: Unless it is a bundle, its `library`, `classes` and `positive`. For
+                weights also their `architecture` and preprocessing.
             on_progress: Called with the bytes sent so far and the total.
             idempotency_key: Repeating a call with the same key returns the first call's result.
             **fields: Fields of the description. They override those in `description`.
@@ -445,7 +446,7 @@ class Client:
         Args:
             model: The model, the job that made it, or the id of either.
             path: The file to write. It is replaced only once the download is complete.
-            format: `bundle`, `onnx` or `safetensors`.
+            format: `bundle`, `onnx`, `safetensors` for a network, or `native` for a booster.
 
         Returns:
             The file's path.

@@ -178,6 +178,10 @@ class Model(Resource):
     label: str | None
     classes: list[LabelValue]
     backbone: dict[str, Any]
+    calibration: dict[str, Any] | None = None
+    """With two classes: probability = sigmoid(`slope` * logit(score) + `intercept`)."""
+    formats: dict[str, str] = {}
+    """The formats that it exports to, each with the ending of its file."""
     provenance: dict[str, Any]
     size_bytes: int
     links: dict[str, str]

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from fairhead.bundle.model import Model, load
     from fairhead.bundle.predictions import Predictions
     from fairhead.common.errors import InputError, InputWarning
-    from fairhead.library import audit, compare, finetune
+    from fairhead.library import audit, compare, finetune, import_model
     from fairhead.pipeline.result import Result
     from fairhead.report.html import report_html
     from fairhead.spec import JobSpec
@@ -25,6 +25,7 @@ __all__ = [
     "audit",
     "compare",
     "finetune",
+    "import_model",
     "load",
     "report_html",
 ]
@@ -39,6 +40,7 @@ _HOMES = {
     "audit": "library",
     "compare": "library",
     "finetune": "library",
+    "import_model": "library",
     "load": "bundle.model",
     "report_html": "report.html",
 }

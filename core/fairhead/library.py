@@ -6,6 +6,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from fairhead.bundle import importing
+from fairhead.bundle.importing.description import description_type
+from fairhead.bundle.model import Model, load
 from fairhead.common.errors import InputError
 from fairhead.common.progress import OnProgress
 from fairhead.data.dataset import Dataset, dataset_from_table, read_dataset
@@ -96,6 +99,22 @@ def compare(data: Any, *, methods: list[Any], **options: Any) -> Report:
     names = ("notions", "seeds", "search")
     comparison = {"methods": methods, **{n: options.pop(n) for n in names if n in options}}
     return finetune(data, kind="compare", compare=comparison, **options).report
+
+
+def import_model(path: str | PathLike[str], **description: Any) -> Model:
+    """Opens a team's own model. Save it as a bundle to use it in `finetune` or `audit`.
+
+    Args:
+        path: A LightGBM or XGBoost file, or an image network's safetensors weights.
+        description: The fields of an upload, such as `library`, `classes` and `positive`.
+
+    Raises:
+        InputError: The file is damaged, unsupported, or does not fit the description.
+    """
+    described = description_type(description).model_validate(description) if description else None
+    with TemporaryDirectory(prefix="fairhead-") as scratch:
+        importing.import_model(Path(path), described, Path(scratch, "model.zip"))
+        return load(Path(scratch, "model.zip"))
 
 
 def _run(

@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from fairhead.bundle.exports import ExportFormat, Outputs, export_model
-from fairhead.bundle.importing import ModelDescription, import_model
+from fairhead.bundle.importing import import_model
+from fairhead.bundle.importing.description import Description
 from fairhead.bundle.manifest import Manifest
 from fairhead.common.limits import Limits
 from fairhead_store.admission import Admission, erasing_if_refused
@@ -15,15 +16,18 @@ from fairhead_store.database.tables import Json, ModelRecord
 
 
 def summary_of(manifest: Manifest) -> Json:
-    shown = {"kind", "label", "classes", "backbone", "provenance"}
-    return manifest.model_dump(mode="json", include=shown)
+    shown = {"kind", "label", "classes", "backbone", "calibration", "provenance"}
+    return {
+        **manifest.model_dump(mode="json", include=shown),
+        "formats": dict(manifest.family.formats),
+    }
 
 
 def store_model(
     database: Database,
     blobs: Blobs,
     upload: Path,
-    description: ModelDescription | None,
+    description: Description | None,
     limits: Limits,
     admission: Admission,
 ) -> ModelRecord:

@@ -6,7 +6,11 @@ from fastapi import APIRouter, Query
 from fastapi.responses import StreamingResponse
 
 from fairhead.bundle.exports import Outputs
-from fairhead.bundle.importing import ModelDescription
+from fairhead.bundle.importing.description import (
+    BoosterDescription,
+    ModelDescription,
+    description_type,
+)
 from fairhead.common.errors import InputError
 from fairhead_api.dependencies import BlobsDep, DatabaseDep, TaskLimitsDep
 from fairhead_api.http.bodies import attachment, download_openapi
@@ -25,19 +29,25 @@ from fairhead_store.models import export_key, store_export, store_model
 router = APIRouter(prefix="/v1/models", tags=["models"])
 
 _ZIP, _BYTES = "application/zip", "application/octet-stream"
-_DESCRIPTION_FIELDS = ModelDescription.model_json_schema()["properties"]
+_DESCRIPTION_FIELDS = {
+    **ModelDescription.model_json_schema()["properties"],
+    **BoosterDescription.model_json_schema()["properties"],
+}
 
 
 @router.post("", status_code=201, openapi_extra=upload_openapi(_DESCRIPTION_FIELDS))
 async def upload_model(
     creator: CreatorDep, receiver: ReceiverDep, blobs: BlobsDep, task_limits: TaskLimitsDep
 ) -> Model:
-    """A Fairhead bundle, or safetensors weights with the form's fields that describe them.
+    """A Fairhead bundle, or a library's file with the form's fields that describe it.
 
+       That is safetensors weights from timm or torchvision, or what `save_model` writes in LightGBM
+       or XGBoost.
     A list is JSON, values between commas, or a repeated field.
     """
     upload = await receiver.receive(_DESCRIPTION_FIELDS)
-    description = validate_fields(ModelDescription, upload.fields) if upload.fields else None
+    fields = upload.fields
+    description = validate_fields(description_type(fields), fields) if fields else None
 
     def store(admission: Admission) -> ModelRecord:
         limits = creator.settings.limits
@@ -69,7 +79,7 @@ async def download_model(
     database: DatabaseDep,
     blobs: BlobsDep,
     task_limits: TaskLimitsDep,
-    format: Literal["bundle", "onnx", "safetensors"] = "bundle",
+    format: Literal["bundle", "onnx", "safetensors", "native"] = "bundle",
     outputs: Annotated[
         Outputs | None, Query(description="For safetensors: the shape of the last layer.")
     ] = None,
@@ -95,7 +105,8 @@ async def download_model(
         if not await run_sync(blobs.exists, key):
             export = partial(store_export, database, blobs, model, format, outputs)
             await run_sync(export, limiter=task_limits.models)
-    return attachment(await run_sync(open_blob, key), f"{model.id}.{format}", _BYTES)
+    ending = Model.of(model).formats.get(format, format)
+    return attachment(await run_sync(open_blob, key), f"{model.id}.{ending}", _BYTES)
 
 
 @router.delete("/{model_id}", status_code=204)

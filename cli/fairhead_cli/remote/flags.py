@@ -73,7 +73,7 @@ class JobFlags:
     description: Annotated[
         Path | None,
         _job(
-            "Describes a model's safetensors file, in JSON.",
+            "Describes a network's or a booster's file, in JSON.",
             exists=True,
             dir_okay=False,
             metavar="FILE",

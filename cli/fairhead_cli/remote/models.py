@@ -21,12 +21,12 @@ ModelId = Annotated[str, typer.Argument(metavar="ID")]
 ModelOrJobId = Annotated[str, typer.Argument(metavar="ID", help="Of a model, or of its job.")]
 
 
-_option = option_in("The network that safetensors weights came from")
+_option = option_in("The model that the file came from")
 
 
 @dataclass(frozen=True)
-class NetworkFlags:
-    library: Annotated[str | None, _option("timm or torchvision.")] = None
+class DescriptionFlags:
+    library: Annotated[str | None, _option("lightgbm, xgboost, timm or torchvision.")] = None
     architecture: Annotated[str | None, _option("Its name there, such as resnet18.")] = None
     classes: Annotated[str | None, _option("In the order of its outputs.", metavar="A,B,...")] = (
         None
@@ -40,6 +40,12 @@ class NetworkFlags:
     positive: Annotated[str | None, _option("The class that scores are for.")] = None
     last_layer: Annotated[str | None, _option("Where its last Linear is, if moved.")] = None
     transform_input: Annotated[bool | None, _option("For googlenet and inception_v3.")] = None
+    columns: Annotated[
+        str | None, _option("If a booster's file names none.", metavar="A,B,...")
+    ] = None
+    categories: Annotated[
+        str | None, _option("If a booster's file lacks them.", metavar="JSON")
+    ] = None
 
 
 @app.command("import")
@@ -51,11 +57,11 @@ def import_model(
         Path | None,
         _option("The fields below as JSON. Flags override it.", exists=True, dir_okay=False),
     ] = None,
-    network: NetworkFlags,
+    flags: DescriptionFlags,
     service: ServiceFlags,
 ) -> None:
-    """Upload a bundle, or a network's weights as safetensors."""
-    given = {name: value for name, value in asdict(network).items() if value is not None}
+    """Upload a bundle, a LightGBM or XGBoost file, or a network's weights as safetensors."""
+    given = {name: value for name, value in asdict(flags).items() if value is not None}
     fields = read_object(description) | given
     with upload_progress(file.name) as on_progress:
         model = service.client.import_model(file, fields, on_progress=on_progress)
@@ -87,7 +93,7 @@ def download(
     service: ServiceFlags,
 ) -> None:
     """Save a model."""
-    path = out or Path(f"{model}{format.suffix}")
+    path = out or Path(f"{model}{format.suffix(service.client, model)}")
     check_free(path, overwrite)
     service.confirm("saved", service.client.download(model, path, format.value))
 
@@ -110,4 +116,7 @@ def _show(model: "Model") -> None:
     if model.label:
         say(f"Label: {model.label}")
     say(f"Classes: {', '.join(map(str, model.classes))}")
+    if model.calibration:
+        line = "{slope:.10g} * logit(score) + {intercept:.10g}".format(**model.calibration)
+        say(f"Probability: sigmoid({line})")
     say(f"Job: {model.job}" if model.job else "Imported")

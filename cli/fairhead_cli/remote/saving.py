@@ -21,10 +21,17 @@ class Format(StrEnum):
     BUNDLE = "bundle"
     ONNX = "onnx"
     SAFETENSORS = "safetensors"
+    NATIVE = "native"
+
+    def suffix(self, client: "Client", model: "Job | str") -> str:
+        """The libraries of boosters go by a file's ending, so the model is asked for its own."""
+        if self is Format.NATIVE:
+            return f".{client.model(model).formats.get(self, self)}"
+        return self.possible_suffixes[0]
 
     @property
-    def suffix(self) -> str:
-        return ".zip" if self is Format.BUNDLE else f".{self}"
+    def possible_suffixes(self) -> list[str]:
+        return {"bundle": [".zip"], "native": [".txt", ".json"]}.get(self, [f".{self}"])
 
 
 def check_free(path: Path, overwrite: bool) -> None:
@@ -42,24 +49,31 @@ class Destination:
     ) -> None:
         self._folder = folder
         self._overwrite = overwrite
+        self._formats: list[Format] = []
         self._names = {"report": "report.json"}
         if kind != "predict":
             self._names["report_html"] = "report.html"
         if kind != "compare":
             self._names["predictions"] = "predictions.csv"
         if kind == "finetune":
-            self._names |= {each: f"model{each.suffix}" for each in (Format.BUNDLE, *formats)}
+            self._formats = list(dict.fromkeys([Format.BUNDLE, *formats]))
         elif formats:
             raise UsageError(f"--format is for a model, and a {kind} job makes none.")
         _check_writable(folder or _DEFAULT_FOLDER)
-        for name in self._names.values() if folder else ():
+        for name in self._possible_names if folder else ():
             check_free(Path(folder or "", name), overwrite)
+
+    @property
+    def _possible_names(self) -> list[str]:
+        models = (f"model{suffix}" for each in self._formats for suffix in each.possible_suffixes)
+        return [*self._names.values(), *models]
 
     def save(self, client: "Client", job: "Job", report: "Report") -> dict[str, str]:
         from fairhead_client.transfers import replacing
 
         folder, saved = self._choose_folder(job), {}
-        for what, name in self._names.items():
+        models = {each: f"model{each.suffix(client, job)}" for each in self._formats}
+        for what, name in [*self._names.items(), *models.items()]:
             path = folder / name
             if what == "report":
                 with replacing(path) as file:
@@ -82,7 +96,7 @@ class Destination:
         if self._folder is None:
             return _DEFAULT_FOLDER / id_of(job)
         # Another run may have finished meanwhile.
-        taken = any(os.path.lexists(self._folder / name) for name in self._names.values())
+        taken = any(os.path.lexists(self._folder / name) for name in self._possible_names)
         return self._folder / id_of(job) if taken and not self._overwrite else self._folder
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeVar
 
 T = TypeVar("T")
+Category = bool | int | float | str
 BlockName = Literal["input_layer", "block_1", "block_2", "block_3", "block_4", "last_layer"]
 Interpolation = Literal["nearest", "bilinear", "bicubic", "lanczos"]
 INNER_BLOCKS: tuple[BlockName, ...] = ("block_1", "block_2", "block_3", "block_4")
@@ -26,6 +27,15 @@ class Architecture:
     """A setting of torchvision's GoogLeNet and Inception."""
     grey_range: tuple[float, float] | None = None
     """The values that are black and white in images of over 8 bits. By default, 16-bit ones."""
+
+
+@dataclass(frozen=True)
+class TreeColumn:
+    """A column of the matrix that trees take."""
+
+    name: str
+    categories: Sequence[Category] | None = None
+    """A pandas column's categories, in the order of their codes. Otherwise it holds numbers."""
 
 
 @dataclass(frozen=True)

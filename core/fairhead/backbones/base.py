@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from fairhead.backbones.architecture import Architecture, Origin
+from fairhead.backbones.architecture import Architecture, Origin, TreeColumn
 from fairhead.common.arrays import Floats
 from fairhead.common.errors import Notice
 from fairhead.common.population import Population
@@ -37,6 +37,10 @@ class Pretraining:
     trainer: Trainer
     """Holds the rows' inputs, the device and the cache."""
     pretrained_folder: Path | None
+    columns: Sequence[TreeColumn] = ()
+    """For trees: what each of the inputs is."""
+    stored_classes: Sequence[int] | None = None
+    """Where each of a stored model's classes is among the job's, if they are the same classes."""
 
 
 @dataclass(frozen=True)
@@ -110,6 +114,11 @@ class Backbone(ABC):
     ) -> UnseenFeatures | None:
         """None if the backbone has no way to forget a row."""
         return None
+
+    @property
+    def own_outputs(self) -> Sequence[int]:
+        """Each output's class, if the backbone settles what its exported file gives."""
+        return ()
 
     def describe(self, format: str) -> dict[str, Any]:
         """What an exported file says about the backbone."""

@@ -1,7 +1,7 @@
 """What a family of models declares, so that a spec can be checked without loading torch."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +12,7 @@ from fairhead.common.limits import Limits
 if TYPE_CHECKING:
     from fairhead.backbones.base import Backbone
 
+NETWORK_FORMATS = {"onnx": "onnx", "safetensors": "safetensors"}
 TRAINING_DEFAULTS = {"patience": 3, "learning_rate": 1e-3, "balanced": False}
 
 
@@ -31,6 +32,10 @@ class Family:
     """Whether it takes most of a job's time. It then trains in bfloat16 where that is faster."""
     takes_uploads: bool = False
     """Whether a team's own model can be of this family."""
+    has_trees: bool = False
+    """Whether it takes numbers unscaled and categories as codes, and its features are margins."""
+    formats: Mapping[str, str] = field(default_factory=NETWORK_FORMATS.copy)
+    """The formats that it exports to, each with the ending of its file."""
 
     def load(self) -> type["Backbone"]:
         backbone: type[Backbone] = resolve_name(self.backbone)

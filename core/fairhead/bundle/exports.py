@@ -15,7 +15,7 @@ from fairhead.common.onnx_graph import BATCH, Graph
 from fairhead.heads.linear import Head
 from fairhead.metrics.calibration import Calibration
 
-ExportFormat = Literal["onnx", "safetensors"]
+ExportFormat = Literal["onnx", "safetensors", "native"]
 Outputs = Literal["per_class", "one_logit"]
 
 
@@ -47,7 +47,7 @@ def write_export(
         _add_head(graph, features, head, manifest)
         graph.save(target, _metadata(manifest, list(range(len(manifest.classes))), **described))
         return
-    order = _output_classes(manifest, outputs)
+    order = list(backbone.own_outputs or _output_classes(manifest, outputs))
     metadata = _metadata(manifest, order, **described)
     request = ExportRequest(format, head, order, manifest.origin, preprocessor.scaling, metadata)
     with writing(target) as draft:
@@ -61,8 +61,12 @@ def _check_options(manifest: Manifest, format: ExportFormat, outputs: Outputs | 
             raise InputError(
                 "invalid_export", f"{value!r} is not on offer.", field=field, hint=hint
             )
-    if outputs is not None and format == "onnx":
-        message = "An ONNX file always has the same outputs."
+    if format not in (formats := manifest.family.formats):
+        message = f"A model with the backbone {manifest.backbone.name!r} has no {format} file."
+        hint = f"Export it as {' or '.join(formats)}."
+        raise InputError("invalid_export", message, field="format", hint=hint)
+    if outputs is not None and format != "safetensors":
+        message = f"A file of the format {format} always has the same outputs."
     elif outputs == "one_logit" and (len(manifest.classes) > 2 or manifest.positive is None):
         message = "One logit takes a model of two classes, one of them positive."
     else:

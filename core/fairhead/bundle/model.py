@@ -1,6 +1,7 @@
 """A deployable model: preprocessing, backbone and head, and the zip that holds them."""
 
 import warnings
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from os import PathLike
@@ -57,6 +58,11 @@ class Model:
         """Turns rows into the backbone's inputs."""
         return self.manifest.preprocessor()
 
+    def for_columns(self, names: Collection[str]) -> "Model":
+        """With its columns named as a dataset names them, where its library has respelled some."""
+        encoder = self.preprocessor.for_columns(names).to_json()
+        return replace(self, manifest=self.manifest.model_copy(update={"encoder": encoder}))
+
     def predict(self, data: Any) -> Predictions:
         """Scores new rows, exactly as a `predict` job would.
 
@@ -105,7 +111,7 @@ class Model:
 
         Args:
             path: The file to write. An existing one is replaced.
-            format: `onnx` or `safetensors`.
+            format: `onnx`, `safetensors` for a network, or `native` for boosted trees.
             outputs: For safetensors, `per_class` or `one_logit`: the shape of the last layer.
 
         Raises:

@@ -15,6 +15,11 @@ from fairhead.common.errors import InputError
 _AT_ONCE = BoundedSemaphore(2)
 """Each process holds torch and a whole network."""
 _ENVIRONMENT = {"CUDA_VISIBLE_DEVICES": "", "HF_HUB_OFFLINE": "1", "OMP_WAIT_POLICY": "PASSIVE"}
+_CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE)
+
+
+class CrashError(RuntimeError):
+    """Native code has failed, as it may on a damaged file."""
 
 
 def call_isolated(
@@ -40,7 +45,8 @@ def call_isolated(
         )
     if child.returncode:
         output = child.stderr.decode(errors="replace")[-4000:]
-        raise RuntimeError(f"{function} ended with status {child.returncode}:\n{output}")
+        kind = CrashError if -child.returncode in _CRASHES else RuntimeError
+        raise kind(f"{function} ended with status {child.returncode}:\n{output}")
     result, refusal = json.loads(child.stdout.splitlines()[-1])
     if refusal:
         raise InputError(**refusal)

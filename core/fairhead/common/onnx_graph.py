@@ -56,7 +56,8 @@ class Graph:
     def save(self, target: Path, metadata: dict[str, str]) -> None:
         opsets = [helper.make_opsetid("", OPSET)]
         if any(node.domain == ML_DOMAIN for node in self.proto.node):
-            opsets.append(helper.make_opsetid(ML_DOMAIN, 2))
+            has_trees = any(node.op_type == "TreeEnsemble" for node in self.proto.node)
+            opsets.append(helper.make_opsetid(ML_DOMAIN, 5 if has_trees else 2))
         check_size(sum(len(each.raw_data) for each in self.proto.initializer))
         model = helper.make_model(
             self.proto,

@@ -6,11 +6,11 @@ It loads without torch, because the API checks specs with it.
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from fairhead.backbones.architecture import Architecture
+from fairhead.backbones.architecture import Architecture, TreeColumn
 from fairhead.backbones.family import Family
 from fairhead.common.arrays import Floats, Ints, Mask
 from fairhead.common.cache import Cache
@@ -76,6 +76,14 @@ class Preprocessor(ABC):
     def scaling(self) -> tuple[Floats, Floats] | None:
         """The shift and scale of each input, if an exported first layer should absorb them."""
         return None
+
+    @property
+    def tree_columns(self) -> Sequence[TreeColumn]:
+        return ()
+
+    def for_columns(self, names: Collection[str]) -> Self:
+        """With its columns named as these rows name them, if its library has respelled some."""
+        return self
 
     def to_json(self) -> dict[str, Any] | None:
         """The manifest's `encoder`: all that was fitted and that `architecture` does not hold."""

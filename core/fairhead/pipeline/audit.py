@@ -26,6 +26,7 @@ def audit(spec: AuditSpec, sources: Sources, cache: Cache, device: str, stages: 
         outputs, scores, predictions = plan.decisions.logits, plan.decisions.scores, None
         provenance = describe_run(plan, Runtime(pick_device("cpu")), [])
     else:
+        model = model.for_columns(plan.rows.columns)
         with stages.run("embed", until=0.9) as progress:
             scored, test = score_rows(model, plan, cache, progress), population.evaluated_rows
         outputs, scores, predictions = scored.logits[test], None, scored.table

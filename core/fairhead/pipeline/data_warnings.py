@@ -34,7 +34,7 @@ def _about_features(prepared: Prepared) -> list[Notice]:
     categorical = [feature.name for feature in features if feature.kind == "categorical"]
     extreme = [name for name in columns if name not in categorical and _has_extremes(columns[name])]
     warnings = leak_warnings(columns, categorical, plan.population)
-    if extreme:
+    if extreme and not plan.family.has_trees:
         message = (
             f"A few values dwarf all the others in {listed([repr(name) for name in extreme])}, so "
             "the model can make little use of the rest. If they are slips, or stand for a missing "

@@ -28,7 +28,7 @@ def predict(
 ) -> Result:
     with stages.run("prepare", until=0.1) as progress:
         plan = plan_predict(spec, sources, Scan(cache, progress))
-        model = load(sources.models[spec.model], device=device)
+        model = load(sources.models[spec.model], device=device).for_columns(plan.rows.columns)
     with stages.run("embed", until=0.95) as progress:
         scored = score_rows(model, plan, cache, progress)
     with stages.run("evaluate", until=1.0):

@@ -11,6 +11,7 @@ from fairhead.backbones.base import Pretraining
 from fairhead.bundle.model import load
 from fairhead.common.cache import Cache
 from fairhead.common.progress import History, OnProgress, Stages
+from fairhead.data.classes import class_places
 from fairhead.methods.context import FitContext
 from fairhead.modalities.base import Scan
 from fairhead.pipeline.audit import audit
@@ -73,6 +74,7 @@ def set_up(spec: JobSpec, sources: Sources, cache: Cache, device: str, stages: S
     with stages.run("prepare", until=0.03) as progress:
         plan = make_plan(spec, sources, Scan(cache, progress))
         stored = load(sources.models[spec.backbone.model]) if spec.backbone.model else None
+        stored = stored and stored.for_columns(plan.rows.columns)
         prepared = prepare(plan, stored, sources.datasets[spec.dataset].profile, cache)
         trainer = Trainer(prepared.inputs, _runtime(plan, device), cache)
     preprocessor, settings, is_large = (
@@ -84,7 +86,14 @@ def set_up(spec: JobSpec, sources: Sources, cache: Cache, device: str, stages: S
     with stages.run("pretrain", until=pretrained_at) as progress:
         folder = sources.limits.pretrained_folder
         job = Pretraining(
-            preprocessor.architecture, settings, plan.population, spec.seed, trainer, folder
+            preprocessor.architecture,
+            settings,
+            plan.population,
+            spec.seed,
+            trainer,
+            folder,
+            preprocessor.tree_columns,
+            class_places(stored.classes, plan.classes) if stored else None,
         )
         backbone, history = plan.family.load().pretrain(
             job, stored.backbone if stored else None, progress

@@ -38,7 +38,7 @@ def check_inputs(manifest: Manifest, rows: Rows, field: str) -> Sequence[Feature
             field="model",
             hint="Use data of the kind that the model was trained on.",
         )
-    preprocessor = manifest.preprocessor()
+    preprocessor = manifest.preprocessor().for_columns(rows.columns)
     if missing := [each.name for each in preprocessor.features if each.name not in rows.columns]:
         raise InputError(
             "missing_column",
@@ -73,6 +73,14 @@ def check_stored_model(
                 hint="If they are other spellings, set `label_map`. If the model was made to "
                 "predict something else, set `backbone.new_task`.",
             )
+    elif manifest.family.has_trees:
+        raise InputError(
+            "backbone_mismatch",
+            f"The stored model was made to predict something else than {spec.label!r}, and its "
+            "trees are of no use for a new task.",
+            field="backbone.new_task",
+            hint="If the two are one label, set `backbone.new_task` to false.",
+        )
     elif spec.backbone.new_task is None:
         message = (
             f"The stored model predicts {manifest.label!r}, not {spec.label!r}, so only its "

@@ -10,7 +10,12 @@ import safetensors.torch
 from torch import Tensor, nn
 
 from fairhead.backbones.base import WEIGHTS
-from fairhead.bundle.importing.description import ModelDescription
+from fairhead.bundle.importing.boosters import read_booster
+from fairhead.bundle.importing.description import (
+    BoosterDescription,
+    ModelDescription,
+    description_type,
+)
 from fairhead.bundle.importing.networks import read_network
 from fairhead.bundle.manifest import invalid_bundle, read_member
 from fairhead.bundle.model import load
@@ -27,6 +32,8 @@ def convert(upload: str, description: Mapping[str, Any] | None, target: str) -> 
             model = load(path)
         if model.fitted_rows.ndim != 1 or model.fitted_rows.dtype != np.uint64:
             raise invalid_bundle("its fitted rows are not a list of hashes")
+    elif description_type(description) is BoosterDescription:
+        model = read_booster(path.read_bytes(), BoosterDescription(**description))
     else:
         with _parameters_at_most(_SPARE_PARAMETERS + path.stat().st_size):
             model = read_network(safetensors.torch.load_file(path), ModelDescription(**description))

@@ -1,6 +1,7 @@
-"""What a file of weights does not say about the network that it came from."""
+"""What an uploaded file does not say about the model that it came from."""
 
 import json
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, StringConstraints, model_validator
@@ -25,18 +26,41 @@ def _as_list(value: Any) -> Any:
 
 
 _Listed = BeforeValidator(_as_list)
+_Parsed = BeforeValidator(lambda value: json.loads(value) if isinstance(value, str) else value)
 _Text = Annotated[str, StringConstraints(min_length=1, max_length=1000, pattern=r"^[^\x00]*$")]
 _Class = bool | int | float | _Text
 
 
-class ModelDescription(Schema):
-    """Nothing that decides the network's outputs has a default."""
+_Category = (
+    bool
+    | int
+    | Annotated[float, Field(allow_inf_nan=False)]
+    | Annotated[str, StringConstraints(pattern=r"^[^\x00]*$")]
+)
 
-    library: Literal["timm", "torchvision"]
+
+class Description(Schema):
+    library: Literal["timm", "torchvision", "lightgbm", "xgboost"]
+    classes: Annotated[list[_Class], Field(min_length=2), _Listed]
+    """The label's values, in the order of the model's outputs."""
+    label: _Text | None = None
+    """The name of the column that the model predicts."""
+    positive: _Class | None = None
+    """The class that `score` is for. A model with one output needs it: that output's class."""
+
+
+class BoosterDescription(Description):
+    columns: Annotated[list[_Text], _Listed] | None = None
+    """For a booster that was trained on an array: the names of its columns, in order."""
+    categories: Annotated[dict[_Text, list[_Category]], _Parsed] | None = None
+    """Where a booster's file lacks them: each column's categories in the order of their codes."""
+
+
+class ModelDescription(Description):
+    """Of an image network. Nothing that decides its outputs has a default."""
+
     architecture: _Text
     """The library's name for it, such as `resnet18`."""
-    classes: Annotated[list[_Class], Field(min_length=2), _Listed]
-    """The label's values, in the order of the network's outputs."""
     resize: Annotated[
         list[Annotated[int, Field(ge=16, le=4096)]], Field(min_length=1, max_length=2), _Listed
     ]
@@ -52,10 +76,6 @@ class ModelDescription(Schema):
     std: Annotated[
         list[Annotated[float, Field(gt=0, le=1)]], Field(min_length=3, max_length=3), _Listed
     ]
-    label: _Text | None = None
-    """The name of the column that the network predicts."""
-    positive: _Class | None = None
-    """The class that `score` is for. A network with one logit needs it: the logit's class."""
     last_layer: _Text | None = None
     """The last `Linear`, if it was moved: `fc.1` for `fc = Sequential(Dropout, Linear)`."""
     transform_input: bool | None = None
@@ -83,3 +103,8 @@ class ModelDescription(Schema):
             interpolation=self.interpolation,
             transform_input=bool(self.transform_input),
         )
+
+
+def description_type(fields: Mapping[str, Any]) -> type[Description]:
+    is_booster = fields.get("library") in ("lightgbm", "xgboost")
+    return BoosterDescription if is_booster else ModelDescription

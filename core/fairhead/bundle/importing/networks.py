@@ -12,7 +12,7 @@ from fairhead.backbones.architecture import WITH_AUXILIARY_HEADS, Origin
 from fairhead.backbones.vision.base import ImageBackbone
 from fairhead.backbones.vision.state_dicts import DTYPES
 from fairhead.bundle.importing.description import ModelDescription
-from fairhead.bundle.importing.screening import positive_index
+from fairhead.bundle.importing.screening import output_classes, positive_index
 from fairhead.bundle.manifest import Manifest
 from fairhead.bundle.model import Model
 from fairhead.common.errors import InputError
@@ -42,7 +42,8 @@ def read_network(tensors: Mapping[str, Tensor], description: ModelDescription) -
         unexpected=[key for key in tensors if key not in known],
         last_layer=(prefix, last_layer),
     )
-    outputs = _outputs(description, given[f"{name}.weight"])
+    last = given[f"{name}.weight"]
+    outputs = output_classes(description, len(last) if last.ndim else 0)
     shapes = {key: tensor.shape for key, tensor in expected.items()}
     shapes[f"{name}.weight"] = (len(outputs), *layer.get_parameter("weight").shape[1:])
     shapes[f"{name}.bias"] = (len(outputs),)
@@ -163,27 +164,6 @@ def _check_tensors(
             field="file",
             hint="Save the network as float32, float16 or bfloat16.",
         )
-
-
-def _outputs(description: ModelDescription, weight: Tensor) -> list[int]:
-    found, count = len(weight) if weight.ndim else 0, len(description.classes)
-    if found == count:
-        return list(range(count))
-    if (found, count) != (1, 2):
-        raise InputError(
-            "weights_mismatch",
-            f"The last layer has {found:,} outputs, but {count:,} classes are listed.",
-            field="classes",
-            hint="List one class for each output, or two for a single logit.",
-        )
-    if (positive := positive_index(description)) is None or description.positive is None:
-        raise InputError(
-            "positive_required",
-            "The network has a single logit, and the file does not say for which class.",
-            field="positive",
-            hint="Set `positive` to the class that a high logit stands for.",
-        )
-    return [positive]
 
 
 def _mismatch(description: ModelDescription, faults: str, hint: str) -> InputError:

@@ -7,7 +7,7 @@ from zipfile import BadZipFile, ZipFile
 from safetensors import SafetensorError, safe_open
 
 from fairhead.backbones.vision.families import TIMM, TORCHVISION
-from fairhead.bundle.importing.description import ModelDescription
+from fairhead.bundle.importing.description import BoosterDescription, Description, ModelDescription
 from fairhead.bundle.importing.manifest_checks import check_manifest
 from fairhead.bundle.manifest import invalid_bundle, read_manifest
 from fairhead.common.errors import InputError, suggest
@@ -20,6 +20,11 @@ from fairhead.modalities.registry import check_name, find_family
 CONVERSION = (
     "safetensors.torch.save_file({k: v.contiguous() for k, v in model.state_dict().items()}, "
     '"weights.safetensors")'
+)
+_PICKLE = "The file is a pickle, which can run any code, so Fairhead never opens one."
+_SAVE_BOOSTER = (
+    'Save a LightGBM model with model.booster_.save_model("model.txt"), and an XGBoost model with '
+    'model.save_model("model.json").'
 )
 # Pickle's protocols 2 to 5, which torch's old format also begins with, and zlib as joblib uses it.
 _PICKLE_STARTS = (
@@ -36,17 +41,29 @@ _MOST_DIRECTORY_ENTRIES = 100_000
 _ZIP_ENTRY = b"PK\x01\x02"
 
 
-def screen(upload: Path, description: ModelDescription | None, limits: Limits) -> None:
-    if _is_safetensors(upload):
-        if description is None:
+def screen(upload: Path, description: Description | None, limits: Limits) -> None:
+    with upload.open("rb") as file:
+        start = file.read(5)
+    if isinstance(description, BoosterDescription) and not start.startswith(b"PK"):
+        if start.startswith(_PICKLE_STARTS):
+            raise InputError("pickle_refused", _PICKLE, field="file", hint=_SAVE_BOOSTER)
+        classes = _check_classes(description)
+    elif _is_safetensors(upload):
+        if not isinstance(description, ModelDescription):
             raise InputError(
                 "description_required",
                 "Weights alone do not say which network they belong to.",
                 hint="Give library, architecture, classes, resize, interpolation, image_size, "
                 "mean and std.",
             )
-        _check_description(description)
-        classes: Sequence[LabelValue] = description.classes
+        _check_architecture(description)
+        classes = _check_classes(description)
+    elif description is None and (start.startswith((b'{"', b"{L")) or start[:4] == b"tree"):
+        raise InputError(
+            "description_required",
+            "A booster's file does not say which classes it predicts.",
+            hint="Give library (lightgbm or xgboost), classes and positive.",
+        )
     else:
         _require_bundle(upload, limits)
         if description is not None:
@@ -66,7 +83,7 @@ def screen(upload: Path, description: ModelDescription | None, limits: Limits) -
         )
 
 
-def positive_index(description: ModelDescription) -> int | None:
+def positive_index(description: Description) -> int | None:
     if description.positive is None:
         keys = class_keys(description.classes)
         return keys.index("1") if sorted(keys) == ["0", "1"] else None
@@ -81,7 +98,29 @@ def positive_index(description: ModelDescription) -> int | None:
     return keys.index(wanted)
 
 
-def _check_description(description: ModelDescription) -> None:
+def output_classes(description: Description, found: int) -> list[int]:
+    """The class of each of the `found` outputs."""
+    count = len(description.classes)
+    if found == count:
+        return list(range(count))
+    if (found, count) != (1, 2):
+        raise InputError(
+            "weights_mismatch",
+            f"The model has {found:,} outputs, but {count:,} classes are listed.",
+            field="classes",
+            hint="List one class for each output, or two for a single logit.",
+        )
+    if (positive := positive_index(description)) is None or description.positive is None:
+        raise InputError(
+            "positive_required",
+            "The model has a single logit, and the file does not say for which class.",
+            field="positive",
+            hint="Set `positive` to the class that a high logit stands for.",
+        )
+    return [positive]
+
+
+def _check_architecture(description: ModelDescription) -> None:
     name, family = description.architecture, TIMM if description.library == "timm" else TORCHVISION
     if find_family(name, "images")[1] is not TIMM:
         raise InputError(
@@ -91,9 +130,13 @@ def _check_description(description: ModelDescription) -> None:
             hint="A network from another library comes in as its embeddings.",
         )
     check_name(description.to_architecture().name, family, "architecture")
+
+
+def _check_classes(description: Description) -> Sequence[LabelValue]:
     if len(set(class_keys(description.classes))) < len(description.classes):
         raise InputError("repeated_class", "A class is listed twice.", field="classes")
     positive_index(description)
+    return description.classes
 
 
 def _is_safetensors(upload: Path) -> bool:
@@ -130,9 +173,9 @@ def _require_bundle(upload: Path, limits: Limits) -> None:
             return
     raise InputError(
         "pickle_refused" if is_pickle else "unknown_model_format",
-        "The file is a pickle, which can run any code, so Fairhead never opens one."
+        _PICKLE
         if is_pickle
-        else "The file is neither safetensors weights nor a Fairhead bundle.",
+        else "The file is neither safetensors weights, a booster nor a Fairhead bundle.",
         field="file",
         hint=f"Load the network where you trust it, and run: {CONVERSION}",
     )

@@ -42,11 +42,11 @@ FeatureKind = Literal["numeric", "categorical", "embedding"]
 class PackedRows:
     is_dense: Mask
     """For each input, whether `dense` has a column for it."""
-    dense: NDArray[np.float32]
+    dense: Floats
     hot: NDArray[np.int32]
     """[row, categorical column]: the input that is 1, or a negative number if none is."""
 
-    def unpack(self, rows: Ints | slice) -> NDArray[np.float32]:
+    def unpack(self, rows: Ints | slice) -> Floats:
         dense, hot = self.dense[rows], self.hot[rows]
         if self.is_dense.all():
             return dense
@@ -58,11 +58,29 @@ class PackedRows:
 
 
 @dataclass(frozen=True)
-class _Numeric:
-    """`(clip(value, low, high) - shift) / scale`, then a missing flag if training had gaps."""
+class NumberInput:
+    """The value as it is, or NaN."""
 
     kind: ClassVar[FeatureKind] = "numeric"
     name: str
+
+    @property
+    def width(self) -> int:
+        return 1
+
+    def write(self, column: Column, out: Floats) -> None:
+        out[:, 0] = _finite(column, self.name)
+
+    def hashes(self, column: Column) -> Hashes:
+        values = _finite(column, self.name)
+        # Adding 0 turns -0 into 0, and NaN has many bit patterns.
+        return np.where(np.isnan(values), np.inf, values + 0.0).view(np.uint64)
+
+
+@dataclass(frozen=True)
+class _ScaledInput(NumberInput):
+    """`(clip(value, low, high) - shift) / scale`, then a missing flag if training had gaps."""
+
     fill: float
     low: float
     high: float
@@ -96,14 +114,9 @@ class _Numeric:
         if self.flags_missing:
             out[:, 1] = missing
 
-    def hashes(self, column: Column) -> Hashes:
-        values = _finite(column, self.name)
-        # Adding 0 turns -0 into 0, and NaN has many bit patterns.
-        return np.where(np.isnan(values), np.inf, values + 0.0).view(np.uint64)
-
 
 @dataclass(frozen=True)
-class _Categorical:
+class CategoricalInput:
     """One input for each value, then one for missing if training had gaps. Others are all 0."""
 
     kind: ClassVar[FeatureKind] = "categorical"
@@ -145,7 +158,7 @@ class _Categorical:
         found, keys, respelled = self._read(column)
         is_known = np.asarray(pc.is_in(keys, pa.array(self.values, pa.string())))
         # With more values than inputs, a value that sets none may well have been met in training.
-        counts = found.counts() * ~is_known * (len(self.values) < MAX_CATEGORIES)
+        counts = found.counts() * ~is_known * (len(self.values) != MAX_CATEGORIES)
         order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
         unseen = zip(found.names.take(order).to_pylist(), counts[order].tolist(), strict=True)
         if not self.as_written and (codes := colliding_codes(column)):
@@ -154,7 +167,7 @@ class _Categorical:
 
     def _read(self, column: Column) -> tuple[Categories, pa.Array, dict[str, str]]:
         """The column's values, their keys as training spelled them, and the loose matches."""
-        found = _categories(column, self.name, self.as_written)
+        found = _categories(column, self.name, self.as_written, self.values)
         is_exact = self.as_written and is_text((column := simplify(column)).type)
         if self.as_written:
             refuse_lost_zeros(self.name, column, self.values)
@@ -174,7 +187,7 @@ class _Categorical:
 
 
 @dataclass(frozen=True)
-class _Embedding:
+class EmbeddingInput:
     """`(vector - shift) / scale` and no more, so that it can be folded into a linear layer."""
 
     kind: ClassVar[FeatureKind] = "embedding"
@@ -218,17 +231,17 @@ class _Embedding:
         return hashes
 
 
-_Input = _Numeric | _Categorical | _Embedding
-_INPUTS: dict[str, type[_Input]] = {
-    "numeric": _Numeric,
-    "categorical": _Categorical,
-    "embedding": _Embedding,
-}
+Input = NumberInput | CategoricalInput | EmbeddingInput
 
 
 @dataclass(frozen=True)
 class TableEncoder:
-    _inputs: tuple[_Input, ...]
+    _KINDS: ClassVar[Mapping[str, type[Input]]] = {
+        "numeric": _ScaledInput,
+        "categorical": CategoricalInput,
+        "embedding": EmbeddingInput,
+    }
+    _inputs: tuple[Input, ...]
 
     @classmethod
     def fit(
@@ -239,21 +252,21 @@ class TableEncoder:
         standardise: bool = True,
         clip: bool = True,
     ) -> Self:
-        def fit_one(name: str, kind: str) -> _Input:
+        def fit_one(name: str, kind: str) -> Input:
             if kind == "numeric":
-                return _Numeric.fit(name, table[name], standardise, clip)
+                return _ScaledInput.fit(name, table[name], standardise, clip)
             if kind == "embedding":
-                return _Embedding.fit(name, table[name], standardise)
-            return _Categorical.fit(name, table[name])
+                return EmbeddingInput.fit(name, table[name], standardise)
+            return CategoricalInput.fit(name, table[name])
 
-        _require_columns(table, [feature.name for feature in features])
+        require_columns(table, [feature.name for feature in features])
         return cls(tuple(fit_one(feature.name, feature.kind) for feature in features))
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
         return cls(
             tuple(
-                _INPUTS[entry["kind"]](**{key: entry[key] for key in entry if key != "kind"})
+                cls._KINDS[entry["kind"]](**{key: entry[key] for key in entry if key != "kind"})
                 for entry in stored["inputs"]
             )
         )
@@ -289,18 +302,18 @@ class TableEncoder:
             dtype=bool,
         )
 
-    def encode(self, table: pa.Table) -> NDArray[np.float32]:
+    def encode(self, table: pa.Table) -> Floats:
         return self.pack(table).unpack(slice(None))
 
     def pack(self, table: pa.Table) -> PackedRows:
-        _require_columns(table, self.columns)
-        is_hot = [isinstance(entry, _Categorical) for entry in self._inputs]
+        require_columns(table, self.columns)
+        is_hot = [isinstance(entry, CategoricalInput) for entry in self._inputs]
         is_dense = ~np.repeat(np.array(is_hot, dtype=bool), [e.width for e in self._inputs])
         dense = np.empty((table.num_rows, is_dense.sum()), dtype=np.float32)
         hot = np.empty((table.num_rows, sum(is_hot)), dtype=np.int32)
         start, hot_columns = 0, iter(hot.T)
         for entry in self._inputs:
-            if isinstance(entry, _Categorical):
+            if isinstance(entry, CategoricalInput):
                 slots = entry.slots(table[entry.name])
                 next(hot_columns)[:] = np.where(slots == UNKNOWN, UNKNOWN, start + slots)
             else:
@@ -311,19 +324,19 @@ class TableEncoder:
 
     def new_values(self, table: pa.Table) -> dict[str, NewValues]:
         """By column, the categories that training never met."""
-        categorical = (entry for entry in self._inputs if isinstance(entry, _Categorical))
+        categorical = (entry for entry in self._inputs if isinstance(entry, CategoricalInput))
         return {entry.name: entry.new_values(table[entry.name]) for entry in categorical}
 
     def fingerprints(self, table: pa.Table) -> Hashes:
         """A hash of each row's values in the encoder's columns."""
-        _require_columns(table, self.columns)
+        require_columns(table, self.columns)
         hashes = np.zeros(table.num_rows, dtype=np.uint64)
         for entry in sorted(self._inputs, key=lambda entry: entry.name):
             hashes = mix(hashes ^ mix(entry.hashes(table[entry.name])))
         return hashes
 
 
-def _require_columns(table: pa.Table, names: Sequence[str]) -> None:
+def require_columns(table: pa.Table, names: Sequence[str]) -> None:
     present = set(table.column_names)
     if missing := [name for name in names if name not in present]:
         spare = sorted(present.difference(names))
@@ -347,10 +360,16 @@ def _finite(column: Column, name: str) -> Floats:
     return values
 
 
-def _categories(column: Column, name: str, as_written: bool) -> Categories:
-    """`NA` and its like count as missing, since pandas and a small CSV deliver them that way."""
+def _categories(
+    column: Column, name: str, as_written: bool, known: Sequence[str] = ()
+) -> Categories:
+    """`NA` and its like count as missing, since pandas and a small CSV deliver them that way.
+
+    An uploaded booster may have them among its `known` values.
+    """
     found = categories(column, name, as_written=as_written)
-    kept = np.asarray(without_markers(found.keys).is_valid())
+    is_known = pc.is_in(found.keys, pa.array(known, pa.string()))
+    kept = np.asarray(pc.or_(is_known, without_markers(found.keys).is_valid()))
     codes = recode(found.codes, np.where(kept, kept.cumsum() - 1, UNKNOWN))
     return Categories(found.keys.filter(kept), found.names.filter(kept), codes)
 

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from fairhead.backbones.architecture import Architecture
+from fairhead.backbones.architecture import Architecture, TreeColumn
+from fairhead.backbones.boosters.families import LIGHTGBM, XGBOOST
 from fairhead.backbones.family import LINEAR, MLP
 from fairhead.common.arrays import Floats, Ints, Mask
 from fairhead.common.cache import digest
@@ -25,7 +26,8 @@ from fairhead.modalities.base import Copies, Feature, JobRows, Modality, Preproc
 from fairhead.modalities.table.copies import find_copies
 from fairhead.modalities.table.encoding import TableEncoder
 from fairhead.modalities.table.features import check_features, choose_features
-from fairhead.modalities.table.onnx_inputs import Entry, add_encoder, input_names
+from fairhead.modalities.table.onnx_inputs import Entry, add_encoder, add_tree_encoder, input_names
+from fairhead.modalities.table.tree_encoding import TreeEncoder
 from fairhead.spec import JobSpec, JudgedSpec
 from fairhead.training.inputs import BATCH_ROWS, Inputs
 
@@ -41,7 +43,7 @@ class TablePreprocessor(Preprocessor):
         return self.encoder.features
 
     @property
-    def scaling(self) -> tuple[Floats, Floats]:
+    def scaling(self) -> tuple[Floats, Floats] | None:
         shifts, scales = [], []
         for entry in self._entries:
             flags = len(entry.get("values", [])) + entry.get("flags_missing", False)
@@ -74,16 +76,17 @@ class TablePreprocessor(Preprocessor):
         new_values = self.encoder.new_values(job.rows.table(names)) if names else {}
         return respelled_warnings(new_values) if is_drawn else category_warnings(new_values)
 
-    def movable_inputs(self, without: Collection[str]) -> Mask:
+    def movable_inputs(self, without: Collection[str]) -> Mask | None:
         return self.encoder.continuous_mask(without)
 
     def batches(self, data: Any, warnings: list[Notice]) -> Iterator[Any]:
         like = {name: self.formats[name] for name in self.encoder.columns if name in self.formats}
         table = as_table(data, like)
+        encoder = self.for_columns(table.column_names).encoder
         for start in range(0, table.num_rows, BATCH_ROWS):
-            yield self.encoder.encode(table.slice(start, BATCH_ROWS))
+            yield encoder.encode(table.slice(start, BATCH_ROWS))
         if table.num_rows:
-            warnings += category_warnings(self.encoder.new_values(table))
+            warnings += category_warnings(encoder.new_values(table))
 
     def add_to_graph(self, graph: Graph) -> str:
         return add_encoder(graph, self._entries, input_names(self.encoder.columns))
@@ -101,12 +104,44 @@ class TablePreprocessor(Preprocessor):
         ]
 
 
+@dataclass
+class TreePreprocessor(TablePreprocessor):
+    encoder: TreeEncoder
+
+    @property
+    def scaling(self) -> None:
+        return None
+
+    @property
+    def tree_columns(self) -> Sequence[TreeColumn]:
+        return self.encoder.tree_columns
+
+    def for_columns(self, names: Collection[str]) -> Self:
+        return replace(self, encoder=self.encoder.for_columns(names))
+
+    def warnings(self, job: JobRows, *, is_drawn: bool) -> list[Notice]:
+        blanks = self.encoder.blank_warnings(job.rows.table)
+        return [*super().warnings(job, is_drawn=is_drawn), *blanks]
+
+    def movable_inputs(self, without: Collection[str]) -> None:
+        return None
+
+    def add_to_graph(self, graph: Graph) -> str:
+        return add_tree_encoder(graph, self._entries, input_names(self.encoder.columns))
+
+    def describe(self, format: str) -> dict[str, Any]:
+        if format == "onnx":
+            return super().describe(format)
+        kept = ("name", "kind", "missing")
+        return {"inputs": [{k: entry[k] for k in kept if entry[k]} for entry in self._entries]}
+
+
 class Tables(Modality):
     name = "table"
     dataset_kind = "table"
     noun = "a table"
     task = "tabular-classification"
-    families = (LINEAR, MLP)
+    families = (LINEAR, MLP, LIGHTGBM, XGBOOST)
     default_backbone = "mlp"
 
     def find_copies(self, spec: JudgedSpec, rows: Rows, among: Mask, strata: Ints) -> Copies | None:
@@ -119,9 +154,10 @@ class Tables(Modality):
 
     def fit(self, spec: JobSpec, features: Sequence[Feature], job: JobRows) -> Preprocessor:
         table = job.rows.table([feature.name for feature in features])
-        encoder = TableEncoder.fit(table.take(np.flatnonzero(job.parts == Part.TRAIN)), features)
         name, hidden = str(spec.backbone.name), tuple(spec.backbone.hidden or ())
-        return TablePreprocessor(Architecture(name, encoder.width, hidden), encoder)
+        encoding, preprocessor = self._classes_for(name)
+        encoder = encoding.fit(table.take(np.flatnonzero(job.parts == Part.TRAIN)), features)
+        return preprocessor(Architecture(name, encoder.width, hidden), encoder)
 
     def restore(
         self,
@@ -129,7 +165,8 @@ class Tables(Modality):
         encoder: dict[str, Any] | None,
         formats: Mapping[str, CellFormat],
     ) -> Preprocessor:
-        return TablePreprocessor(architecture, TableEncoder.from_json(encoder or {}), formats)
+        encoding, preprocessor = self._classes_for(architecture.name)
+        return preprocessor(architecture, encoding.from_json(encoder or {}), formats)
 
     def check_stored(
         self, architecture: Architecture, encoder: dict[str, Any] | None, limits: Limits
@@ -137,9 +174,14 @@ class Tables(Modality):
         yield "backbone", architecture.image_size is None and architecture.grey_range is None
         entries = (encoder or {})["inputs"]
         yield "encoder", 0 < len(entries) <= limits.max_columns and all(map(_is_sound, entries))
-        restored = TableEncoder.from_json({"inputs": entries})
+        restored = self._classes_for(architecture.name)[0].from_json({"inputs": entries})
         yield "encoder", len(set(restored.columns)) == len(entries)
         yield "encoder", restored.width == architecture.input_width
+
+    def _classes_for(self, name: str) -> tuple[type[TableEncoder], type[TablePreprocessor]]:
+        if any(family.has_trees and family.covers(name) for family in self.families):
+            return TreeEncoder, TreePreprocessor
+        return TableEncoder, TablePreprocessor
 
 
 def _is_sound(entry: dict[str, Any]) -> bool:
@@ -152,7 +194,9 @@ def _is_sound(entry: dict[str, Any]) -> bool:
         ):
             return False
         is_text = isinstance(values, list) and all(isinstance(value, str) for value in values)
-        return is_text and len(set(values)) == len(values)
+        return is_text and len(set(values)) == len(values) == len(entry.get("categories", values))
+    if entry.keys() == {"kind", "name"}:
+        return True
     if entry["kind"] == "embedding":
         shifts, scales = entry["shift"], entry["scale"]
     else:
