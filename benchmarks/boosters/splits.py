@@ -58,7 +58,7 @@ def draw_split(case: Case, seed: int) -> tuple[Split, Ints]:
     plan = case.plan()
     population = plan.population
     seen, test = population.rows_in(Part.TRAIN, Part.VALIDATION), population.rows_in(Part.TEST)
-    frame = plan.table([feature.name for feature in plan.features]).to_pandas()
+    frame = plan.rows.table([feature.name for feature in plan.features]).to_pandas()
     categorical = [at for at, feature in enumerate(plan.features) if feature.kind == "categorical"]
     for name in frame.columns[categorical]:
         known = pd.Index(frame[name].iloc[seen].dropna().unique()).sort_values()
