@@ -53,7 +53,7 @@ class _Api(FastAPI):
 
 
 def create_app(settings: Settings, is_stopping: Callable[[], bool] = lambda: False) -> FastAPI:
-    """Held answers and event streams end early once the server `is_stopping`."""
+    """Long polls and event streams end early once `is_stopping` returns True."""
 
     @asynccontextmanager
     async def lifespan(_app: FastAPI) -> AsyncIterator[dict[str, object]]:

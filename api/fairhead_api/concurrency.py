@@ -24,7 +24,7 @@ class ReadDeadline:
         self._threads = anyio.CapacityLimiter(8)
 
     async def run(self, read: Callable[[], T]) -> T:
-        """Only for reads: one that is given up on runs on in its thread."""
+        """Use this only for reads: a call that times out keeps running in its thread."""
         with anyio.move_on_after(self._seconds):
             return await anyio.to_thread.run_sync(
                 read, abandon_on_cancel=True, limiter=self._threads
@@ -40,7 +40,7 @@ class Poller:
     """Raises once the caller's key has been revoked."""
 
     async def watch(self, read: Callable[[], T], seconds: float = math.inf) -> AsyncIterator[T]:
-        """Looks at least once, and again until the time is up or the server stops."""
+        """Yields `read()` at least once, and again until the time is up or the server stops."""
         started_at = checked_at = time.monotonic()
         yield await self.read_deadline.run(read)
         while time.monotonic() - started_at < seconds and not self.is_stopping():

@@ -1,4 +1,4 @@
-"""What routes ask for by name. The application's lifespan and the gate provide it."""
+"""The routes' FastAPI dependencies. The lifespan and `AuthMiddleware` provide their values."""
 
 from typing import Annotated, Any
 
@@ -11,8 +11,7 @@ from fairhead_store.database import Database
 from fairhead_store.database.records import find_own
 from fairhead_store.database.tables import DatasetRecord, JobRecord, ModelRecord, Resource
 from fairhead_store.jobs.broker import Publisher
-from fairhead_store.settings import Settings
-from fairhead_store.settings.access import ProjectLimits
+from fairhead_store.settings import ProjectLimits, Settings
 
 _TABLES: dict[str, type[Resource]] = {
     "dataset_id": DatasetRecord,
@@ -20,7 +19,7 @@ _TABLES: dict[str, type[Resource]] = {
     "model_id": ModelRecord,
 }
 _SELF_CHECKING = {"get_job"}
-"""It is polled, so it checks in the one query that it makes."""
+"""Routes that check the project themselves, to save a query each time that they are polled."""
 
 
 def _from_state(name: str) -> Any:
@@ -42,7 +41,7 @@ LimitsDep = Annotated[ProjectLimits, _from_state("limits")]
 
 
 async def check_key_again(request: Request) -> None:
-    """For a request that has lasted: its key may be revoked by now, or the database frozen."""
+    """For a long request, whose key may have been revoked since it began."""
     await request.state.authenticator.identify(request.state.caller.secret)
 
 
@@ -61,7 +60,7 @@ PollerDep = Annotated[Poller, Depends(_poller)]
 async def check_path_ids(
     request: Request, database: DatabaseDep, read_deadline: ReadDeadlineDep
 ) -> None:
-    """A record never changes its project, so the route may then use the id freely."""
+    """Answers 404 unless each id in the path belongs to the caller's project."""
 
     def check() -> None:
         with database.read() as session:

@@ -13,7 +13,7 @@ from fairhead_api.dependencies import DatabaseDep, LimitsDep, ProjectDep, Settin
 from fairhead_store.admission import (
     Admission,
     Idempotency,
-    RepeatedError,
+    RepeatedRequestError,
     find_receipt,
     stored_bytes,
 )
@@ -36,7 +36,7 @@ class IdempotentCreator:
         ),
     ] = None
 
-    def room(self) -> float:
+    def free_bytes(self) -> float:
         """How many bytes an upload may have. The commit checks again."""
         with self.database.read() as session:
             free = self.limits.max_stored_bytes - stored_bytes(session, self.project)
@@ -51,7 +51,7 @@ class IdempotentCreator:
             with self.database.read() as session:
                 admission.stop_if_repeated(session)
             record = make(admission)
-        except RepeatedError as repeat:
+        except RepeatedRequestError as repeat:
             record = self._recall(table, repeat.record_id)
             self.response.headers["Idempotent-Replayed"] = "true"
         self.response.headers["Location"] = f"/v1/{table.noun}s/{record.id}"

@@ -1,4 +1,4 @@
-"""Records as the API shows them."""
+"""The response models of datasets, jobs, events and models."""
 
 from datetime import datetime
 from typing import Any, Literal, Self
@@ -23,7 +23,7 @@ from fairhead_store.jobs.workers import QueueDiagnosis
 VerdictStatus = Literal["met", "missed", "inconclusive"]
 
 
-class View(BaseModel):
+class ResponseModel(BaseModel):
     model_config = ConfigDict(
         use_attribute_docstrings=True, json_schema_serialization_defaults_required=True
     )
@@ -42,7 +42,7 @@ class Dataset(DatasetProfile):
         return cls(**columns_of(dataset, cls) | dataset.profile, status="ready")
 
 
-class JobProgress(View):
+class JobProgress(ResponseModel):
     stage: str | None
     fraction: float
     """Of the whole job. It starts again with each attempt."""
@@ -50,14 +50,14 @@ class JobProgress(View):
     """Of this stage."""
 
 
-class JobError(View):
+class JobError(ResponseModel):
     code: str
     detail: str
     field: str | None = None
     hint: str | None = None
 
 
-class Job(View):
+class Job(ResponseModel):
     id: str
     status: Status
     waiting: Notice | None
@@ -93,7 +93,7 @@ class Job(View):
         )
 
 
-class CheckedSpec(View):
+class CheckedSpec(ResponseModel):
     """The dry run of a job that compares no groups."""
 
     spec: dict[str, Any]
@@ -105,7 +105,7 @@ class DryRun(CheckedSpec, Preview):
     pass
 
 
-class Event(View):
+class Event(ResponseModel):
     id: int
     type: Literal["status", "stage", "figures"]
     created_at: datetime
@@ -123,7 +123,7 @@ class Event(View):
         return cls(**columns_of(event, cls), **event.details)
 
 
-class Model(View):
+class Model(ResponseModel):
     id: str
     job: str | None
     """The id of the job that made it, which may since have been deleted. None if uploaded."""

@@ -26,13 +26,13 @@ from fairhead_store.errors import (
     RefusalError,
     StorageUnavailableError,
 )
-from fairhead_store.settings.access import ProjectLimits
+from fairhead_store.settings import ProjectLimits
 
 _PROJECT_LOCKS = 0xACCE
-_MAKE_ROOM = "Delete datasets or models, or raise FAIRHEAD_MAX_STORED_BYTES."
+_STORAGE_HINT = "Delete datasets or models, or raise FAIRHEAD_MAX_STORED_BYTES."
 
 
-class RepeatedError(Exception):
+class RepeatedRequestError(Exception):
     """The same request has created a record before."""
 
     def __init__(self, record_id: str) -> None:
@@ -44,7 +44,7 @@ class RepeatedError(Exception):
 class Idempotency:
     key: str
     fingerprint: str
-    """Of all in the request that matters."""
+    """A hash of the request, which tells a retry from another request with the same key."""
     seconds: float
 
 
@@ -66,11 +66,11 @@ class Admission:
                 hint="Use a new key for each new request.",
             )
         if receipt:
-            raise RepeatedError(receipt.record_id)
+            raise RepeatedRequestError(receipt.record_id)
 
     @contextmanager
     def adding(self, database: Database, record: Resource) -> Iterator[Session]:
-        """The transaction in which the caller adds `record`. A project has one at a time."""
+        """Opens the transaction in which the caller adds `record`, under the project's lock."""
         with database.write() as session:
             lock_project(session, _PROJECT_LOCKS, self.project)
             self.stop_if_repeated(session)
@@ -105,7 +105,7 @@ def find_receipt(session: Session, project: str, key: str) -> ReceiptRecord | No
 
 @contextmanager
 def erasing_if_refused(blobs: Blobs, prefix: str) -> Iterator[None]:
-    """Takes back the blobs that were put for a record that is then not added."""
+    """Erases the blobs under `prefix` if the block fails to add their record."""
     try:
         yield
     except (StorageUnavailableError, *DATABASE_OUTAGES):
@@ -118,7 +118,7 @@ def erasing_if_refused(blobs: Blobs, prefix: str) -> Iterator[None]:
 
 
 def stored_bytes(session: Session, project: str) -> int:
-    """Of tables, archives and bundles. An archive that datasets share counts once."""
+    """The size of a project's tables, archives and bundles. A shared archive counts once."""
     archives = select(DatasetRecord.archive_key, DatasetRecord.archive_bytes)
     sums = (
         select(func.sum(DatasetRecord.table_bytes)).filter_by(project=project),
@@ -134,15 +134,15 @@ def count_jobs(session: Session, project: str, status: Status) -> int:
 
 
 def check_growth(session: Session, added: Resource, limits: ProjectLimits) -> None:
-    """Raises if the record that this transaction has added takes its project too far."""
+    """Raises if the record that this transaction has added puts its project over a limit."""
     is_over = stored_bytes(session, added.project) > limits.max_stored_bytes
     if not isinstance(added, JobRecord):
         if is_over:
             raise over_storage_limit(limits.max_stored_bytes)
     elif is_over:
-        # A job's model is never thrown away for want of room, so this is what bounds them.
+        # A finished job always keeps its model, so a full project must refuse new jobs.
         detail = f"The project is over its limit of {limits.max_stored_bytes:,} stored bytes."
-        raise ConflictError("project_full", detail, hint=_MAKE_ROOM)
+        raise ConflictError("project_full", detail, hint=_STORAGE_HINT)
     elif count_jobs(session, added.project, Status.QUEUED) > limits.max_queued_jobs:
         detail = f"The project has reached its limit of {limits.max_queued_jobs:,} queued jobs."
         hint = "Wait for a job to start, cancel one, or raise FAIRHEAD_MAX_QUEUED_JOBS."
@@ -151,4 +151,4 @@ def check_growth(session: Session, added: Resource, limits: ProjectLimits) -> No
 
 def over_storage_limit(limit: int) -> RefusalError:
     detail = f"This would take the project over its limit of {limit:,} stored bytes."
-    return RefusalError(413, "over_storage_limit", detail, _MAKE_ROOM)
+    return RefusalError(413, "over_storage_limit", detail, _STORAGE_HINT)

@@ -18,7 +18,7 @@ SIGN_IN_SECONDS = 12 * 3600
 def create_key(
     database: Database, project: str, *, name: str = "", read_only: bool = False
 ) -> tuple[KeyRecord, str]:
-    """The record, and the secret, which is stored nowhere."""
+    """Returns the record and the secret. Only a hash of the secret is stored."""
     secret = f"fairhead_{secrets.token_hex(24)}"
     key = KeyRecord(
         id=new_id("key"), digest=_digest(secret), project=project, name=name, read_only=read_only
@@ -44,7 +44,7 @@ def revoke_key(database: Database, id_or_secret: str) -> KeyRecord | None:
 
 
 def find_live_key(database: Database, secret: str) -> KeyRecord | None:
-    """By the key itself, or by the token of a sign-in."""
+    """Looks up a key that is not revoked, by its secret or by a console sign-in's token."""
     live = select(KeyRecord).filter_by(revoked_at=None)
     with database.read() as session:
         if not secret.startswith(SIGN_IN_PREFIX):

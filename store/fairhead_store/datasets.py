@@ -11,7 +11,7 @@ from fairhead_store.admission import DEFAULT_ADMISSION, Admission, erasing_if_re
 from fairhead_store.blobs import paths
 from fairhead_store.blobs.base import Blobs
 from fairhead_store.database import Database
-from fairhead_store.database.records import find, new_id, reading_files_of
+from fairhead_store.database.records import find, new_id, not_found_if_deleted
 from fairhead_store.database.tables import DatasetRecord
 
 
@@ -21,7 +21,7 @@ class StoredDataset(BaseModel):
     filename: str
     profile: DatasetProfile
     digest: str
-    """Names its caches. For images it is the archive's, which other tables may share."""
+    """The key of the dataset's caches. For images it is the archive's digest."""
     table_key: str
     archive_key: str | None
 
@@ -50,7 +50,7 @@ def store_dataset(
     """
     record = DatasetRecord(id=new_id("ds"), filename=filename, size_bytes=upload.stat().st_size)
     with erasing_if_refused(blobs, paths.dataset_prefix(record.id)), blobs.scratch() as folder:
-        with reading_files_of(database, [images] if images else []):
+        with not_found_if_deleted(database, [images] if images else []):
             source = StoredDataset.model_validate(images).fetch(blobs) if images else None
             dataset = read_dataset(
                 upload, folder, filename=filename, options=options, limits=limits, images=source
@@ -59,7 +59,7 @@ def store_dataset(
         with admission.adding(database, record) as session:
             if images:
                 # A delete now waits, and then sees that the archive is still needed.
-                find(session, DatasetRecord, images.id, lock="keep")
+                find(session, DatasetRecord, images.id, lock="shared")
             session.add(record)
     return record
 

@@ -10,7 +10,7 @@ from sqlalchemy import exc
 from fairhead.common.errors import InputError
 
 DATABASE_OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError)
-"""What an outage raises. The same call may work later."""
+"""The errors of a database outage. The same call may work later."""
 
 
 class StorageUnavailableError(Exception):
@@ -45,7 +45,7 @@ class ConflictError(RefusalError):
 
 
 def is_disk_full(error: BaseException | None) -> bool:
-    """DuckDB and safetensors pass on the system's words for it, but not its number."""
+    """Also searches the messages, since DuckDB and safetensors do not pass on the errno."""
     words = [os.strerror(number) for number in (errno.ENOSPC, errno.EDQUOT)]
     while error:
         if isinstance(error, OSError) and error.errno:

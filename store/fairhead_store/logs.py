@@ -1,4 +1,4 @@
-"""Log lines, with the ids of the request or job in hand, and without users' rows."""
+"""Logging. Lines carry the ids of the current request or job, and never users' rows."""
 
 import json
 import logging
@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from types import MappingProxyType
 
-from fairhead_store.settings.monitoring import LogFormat
+from fairhead_store.settings import LogFormat
 
 _CONTEXT: ContextVar[Mapping[str, object]] = ContextVar("log", default=MappingProxyType({}))
 

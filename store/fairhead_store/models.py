@@ -11,7 +11,7 @@ from fairhead_store.admission import Admission, erasing_if_refused
 from fairhead_store.blobs import paths
 from fairhead_store.blobs.base import Blobs
 from fairhead_store.database import Database
-from fairhead_store.database.records import new_id, reading_files_of
+from fairhead_store.database.records import new_id, not_found_if_deleted
 from fairhead_store.database.tables import Json, ModelRecord
 
 
@@ -55,7 +55,7 @@ def store_export(
     format: ExportFormat,
     outputs: Outputs | None,
 ) -> None:
-    with blobs.scratch() as folder, reading_files_of(database, [model]):
+    with blobs.scratch() as folder, not_found_if_deleted(database, [model]):
         file = folder / f"model.{format}"
         export_model(blobs.fetch(model.bundle_key), format, file, outputs=outputs)
         blobs.put(export_key(model, format, outputs), file)

@@ -14,7 +14,7 @@ logger = logging.getLogger(__name__)
 def repeating(
     name: str, seconds: float, work: Callable[[], object], grace_seconds: float | None = 1
 ) -> Iterator[None]:
-    """Works at once, then after each pause. A round in hand gets `grace_seconds` seconds to end."""
+    """Calls `work` every `seconds` in a thread. The last call gets `grace_seconds` to end."""
     stop = threading.Event()
 
     def repeat() -> None:

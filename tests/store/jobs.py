@@ -51,7 +51,7 @@ def submit(database, *inputs, project="default", **scheduling):
 
 def claim(database, job_id, seconds=600, time_limit=3600):
     with database.write() as session:
-        job = find(session, JobRecord, job_id, lock="change")
+        job = find(session, JobRecord, job_id, lock="exclusive")
         return transitions.start(session, job, "tester", seconds, time_limit)
 
 

@@ -11,7 +11,7 @@ from fairhead_store.blobs import open_blobs, paths
 from fairhead_store.blobs.source_urls import open_source
 from fairhead_store.errors import StorageUnavailableError
 from fairhead_store.maintenance.erasure import erase_dataset
-from fairhead_store.maintenance.sweeper import tidy_this_machine
+from fairhead_store.maintenance.sweeper import clean_local_disk
 from fairhead_store.settings import Settings
 from tests.processes import free_port, wait_until
 from tests.store.jobs import names, run, store_rows, submit
@@ -86,11 +86,11 @@ def test_an_erased_dataset_leaves_every_machine(database, machines):
     here, there = machines
     dataset = store_rows(database, there, "rows")
     run(database, there, dataset)
-    tidy_this_machine(Settings(), database, there)
+    clean_local_disk(Settings(), database, there)
     assert len(names(there.copies)) == 4
 
     erase_dataset(database, here, dataset.id)
-    tidy_this_machine(Settings(), database, there)
+    clean_local_disk(Settings(), database, there)
     assert names(there) == names(there.copies) == ["bundle.zip"]
 
 
@@ -102,7 +102,7 @@ def test_copies_keep_to_their_cap_but_for_those_in_use(database, machines):
     submit(database, live)
     blobs.fetch(fetched.table_key)
 
-    tidy_this_machine(Settings(max_copies_bytes=0), database, blobs)
+    clean_local_disk(Settings(max_copies_bytes=0), database, blobs)
     assert [blobs.copies.exists(d.table_key) for d in (live, old, fetched)] == [True, False, True]
     assert blobs.fetch(old.table_key).read_text() == "b"
 

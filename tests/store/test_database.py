@@ -15,7 +15,7 @@ def test_concurrent_updates_are_not_lost(database):
 
     def count_one(_):
         with database.write() as session:
-            find(session, JobRecord, job_id, lock="change").crashes += 1
+            find(session, JobRecord, job_id, lock="exclusive").crashes += 1
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(count_one, range(40)))

@@ -15,7 +15,7 @@ def take_messages(settings):
 
 
 def test_publishing_gives_up_on_a_broker_that_is_down_or_frozen(tmp_path, monkeypatch):
-    monkeypatch.setattr("fairhead_store.jobs.broker._REST_SECONDS", 0)
+    monkeypatch.setattr("fairhead_store.jobs.broker._BACKOFF_SECONDS", 0)
     with Redis.running() as redis:
         settings = Settings(data_dir=tmp_path, broker_url=redis.url)
         with closing(Publisher(settings)) as publisher:

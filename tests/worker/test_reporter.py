@@ -2,7 +2,7 @@ import io
 
 from fairhead.common.progress import Progress
 from fairhead_store.jobs.outcomes import Refused
-from fairhead_worker.protocol import MESSAGE, Reporter
+from fairhead_worker.protocol import MESSAGE, ProgressSender
 
 
 def test_plain_updates_are_thinned_and_events_are_not(monkeypatch):
@@ -17,7 +17,7 @@ def test_plain_updates_are_thinned_and_events_are_not(monkeypatch):
         Progress("pretrain", 0.5, seconds_left=3),
     ]
     pipe, outcome = io.BytesIO(), Refused(code="bad", detail="Two\nlines.")
-    reporter = Reporter(pipe)
+    reporter = ProgressSender(pipe)
     for progress in updates:
         reporter.update(progress)
     reporter.finish(outcome)

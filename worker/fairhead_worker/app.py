@@ -16,7 +16,7 @@ from fairhead_store.database.tables import WorkerRecord
 from fairhead_store.errors import DATABASE_OUTAGES
 from fairhead_store.jobs.broker import TASK, consumer_app
 from fairhead_store.jobs.workers import Device, announce, withdraw
-from fairhead_store.maintenance.sweeper import tidying_this_machine
+from fairhead_store.maintenance.sweeper import cleaning_local_disk
 from fairhead_store.periodic import repeating
 from fairhead_store.settings import Settings
 from fairhead_worker.supervisor import Supervisor
@@ -25,11 +25,11 @@ logger = logging.getLogger(__name__)
 
 
 def run_worker(settings: Settings) -> int:
-    """Works until SIGTERM or SIGINT, hands back the job in hand, and returns the exit status."""
+    """Works until SIGTERM or SIGINT, requeues the running job, and returns the exit status."""
     blobs = open_blobs(settings)
     with (
         closing(Database(settings.database_url)) as database,
-        tidying_this_machine(settings, database, blobs),
+        cleaning_local_disk(settings, database, blobs),
         closing(Supervisor(settings, database, blobs)) as supervisor,
         announced(settings, database, supervisor.id, supervisor.device),
         # For jobs whose message was lost, went to the wrong kind of worker, or came too early.

@@ -22,9 +22,9 @@ from fairhead.pipeline.run import warm_up
 from fairhead.training.runtime import pick_device
 from fairhead_store.jobs.workers import Device
 from fairhead_store.logs import log_context, start_logging
-from fairhead_store.settings.monitoring import LogFormat
+from fairhead_store.settings import LogFormat
 from fairhead_worker.assignment import run_assignment
-from fairhead_worker.protocol import Assignment, Reporter
+from fairhead_worker.protocol import Assignment, ProgressSender
 
 logger = logging.getLogger("fairhead_worker.fork_server")
 
@@ -103,7 +103,7 @@ def _train(orders: int, replies: int, unused: list[int]) -> None:
     lines = os.fdopen(orders, "rb")
     if line := lines.readline():
         threading.Thread(target=_die_with_worker, args=[lines], daemon=True).start()
-        reporter = Reporter(os.fdopen(replies, "wb"))
+        reporter = ProgressSender(os.fdopen(replies, "wb"))
         assignment = Assignment.model_validate_json(line)
         with log_context(job_id=assignment.job_id, attempt=assignment.attempt):
             reporter.finish(run_assignment(assignment, reporter.update))

@@ -1,4 +1,4 @@
-"""What a worker and its training process say to each other, as lines of JSON."""
+"""The messages between a worker and its training process, as lines of JSON."""
 
 import logging
 from dataclasses import replace
@@ -13,10 +13,10 @@ from fairhead.common.limits import Limits
 from fairhead.common.progress import Progress
 from fairhead_store.database.tables import Json
 from fairhead_store.errors import StorageUnavailableError, is_disk_full
-from fairhead_store.jobs.inputs import Inputs
+from fairhead_store.jobs.inputs import JobInputs
 from fairhead_store.jobs.outcomes import Crashed, Outcome, Postponed, Refused
 from fairhead_store.logs import describe_error
-from fairhead_store.settings.infrastructure import InfrastructureSettings
+from fairhead_store.settings import InfrastructureSettings
 
 MESSAGE: TypeAdapter[Progress | Outcome] = TypeAdapter(Progress | Outcome)
 """The lines that come back: any number of updates, then one outcome."""
@@ -25,19 +25,19 @@ logger = logging.getLogger(__name__)
 
 
 class Assignment(BaseModel):
-    """The one line that the worker sends."""
+    """The job to run. It is the only message that the worker sends."""
 
     job_id: str
     attempt: int
     spec: Json
-    inputs: Inputs
+    inputs: JobInputs
     cache_prefix: str
     limits: Limits
     settings: InfrastructureSettings
     scratch: Path
 
 
-class Reporter:
+class ProgressSender:
     def __init__(self, pipe: BinaryIO) -> None:
         self._pipe = pipe
         self._stage: str | None = None

@@ -18,7 +18,7 @@ from fairhead_store.database.records import find, new_id
 from fairhead_store.database.tables import JobRecord
 from fairhead_store.errors import DATABASE_OUTAGES
 from fairhead_store.jobs import transitions
-from fairhead_store.jobs.inputs import Inputs, find_inputs
+from fairhead_store.jobs.inputs import JobInputs, find_inputs
 from fairhead_store.jobs.outcomes import Crashed, Interrupted, Outcome, Postponed, Refused
 from fairhead_store.jobs.scheduling import claim_next
 from fairhead_store.jobs.transitions import Lease
@@ -93,7 +93,7 @@ class Supervisor:
     def _assignment(self, lease: Lease, scratch: Path) -> Assignment:
         with self._database.read() as session:
             job = find(session, JobRecord, lease.job_id)
-            inputs = Inputs.of(find_inputs(session, parse_spec(job.submitted_spec), job.project))
+            inputs = JobInputs.of(find_inputs(session, parse_spec(job.submitted_spec), job.project))
         return Assignment(
             job_id=lease.job_id,
             attempt=lease.attempt,
@@ -152,7 +152,7 @@ def _too_slow(lease: Lease) -> Refused:
 
 
 def _describe(outcome: Outcome) -> str:
-    """For the log. A refusal's own words may quote rows."""
+    """Describes an outcome for the log, without a refusal's message, which may quote rows."""
     match outcome:
         case Crashed(cause=why) | Postponed(reason=why) | Refused(code=why):
             return f"{outcome.type}: {why}"

@@ -34,7 +34,7 @@ class CannotTrainError(Exception):
 
 class ForkServer:
     def __init__(self, settings: Settings) -> None:
-        """Takes the seconds that importing torch takes."""
+        """Blocks until the server has imported torch, which takes some seconds."""
         self.socket, theirs = socket.socketpair()
         with theirs:
             self._process = subprocess.Popen(

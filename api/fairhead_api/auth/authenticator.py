@@ -1,4 +1,4 @@
-"""Who a request comes from."""
+"""Identifies the caller of a request by its API key."""
 
 from dataclasses import dataclass, field
 

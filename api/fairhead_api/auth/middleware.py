@@ -3,8 +3,10 @@
 Every path needs a project's key unless it is named here.
 """
 
+import math
 import re
 import secrets
+import time
 from ipaddress import ip_address
 from typing import Any
 
@@ -12,7 +14,6 @@ from starlette.requests import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from fairhead_api.auth.authenticator import Authenticator, unauthorized
-from fairhead_api.auth.rate_limit import RateLimit
 from fairhead_api.http.problems import as_problem
 from fairhead_store.errors import DATABASE_OUTAGES, RefusalError
 from fairhead_store.settings import Settings
@@ -51,7 +52,7 @@ class AuthMiddleware:
         elif path not in _OPEN_PATHS and not path.startswith(CONSOLE_FILES):
             await self._admit_project(authenticator, request)
         if path in (_READINESS, _METRICS):
-            # Finds a frozen database out, as looking up a key does for other routes.
+            # Detects a frozen database, as looking up a key does for other routes.
             await authenticator.has_keys()
 
     async def _admit_project(self, authenticator: Authenticator, request: Request) -> None:
@@ -77,13 +78,34 @@ class AuthMiddleware:
             raise unauthorized("metrics_token_needed", "The metrics are the operator's.", hint)
 
 
+class RateLimit:
+    """A token bucket for each project, in this process's memory. It holds a minute's requests."""
+
+    def __init__(self) -> None:
+        self._buckets: dict[str, tuple[float, float]] = {}
+
+    def count(self, project: str, per_minute: int) -> None:
+        moment = time.monotonic()
+        tokens, counted_at = self._buckets.get(project, (per_minute, moment))
+        tokens = min(per_minute, tokens + (moment - counted_at) * per_minute / 60)
+        if tokens < 1:
+            raise RefusalError(
+                429,
+                "too_many_requests",
+                f"The project is over its limit of {per_minute:,} requests a minute.",
+                hint="Use ?wait= in place of polling, or raise FAIRHEAD_MAX_REQUESTS_PER_MINUTE.",
+                headers={"Retry-After": str(math.ceil((1 - tokens) * 60 / per_minute))},
+            )
+        self._buckets[project] = (tokens - 1, moment)
+
+
 def _secret(request: Request) -> str | None:
     scheme, _, secret = request.headers.get("authorization", "").partition(" ")
     return secret.strip() if scheme.lower() == "bearer" else None
 
 
 def _cookie(request: Request) -> str:
-    """Another site can make a browser send the cookie, but no header of its own choosing."""
+    """Guards against CSRF: another site can make a browser send the cookie, but not the header."""
     if request.method not in _READING and request.headers.get("x-requested-with") != "fairhead":
         hint = "Use the console, or send 'Authorization: Bearer KEY'."
         raise RefusalError(403, "cross_site_request", "The cookie alone cannot do this.", hint=hint)
@@ -91,7 +113,7 @@ def _cookie(request: Request) -> str:
 
 
 def describe_security(document: dict[str, Any]) -> None:
-    """Tells an OpenAPI document what the gate does."""
+    """Adds the security schemes that `AuthMiddleware` enforces to an OpenAPI document."""
     bearer = {"type": "http", "scheme": "bearer"}
     document["components"]["securitySchemes"] = {
         "key": bearer | {"description": "From `fairhead keys create`. None before the first."},
@@ -104,7 +126,7 @@ def describe_security(document: dict[str, Any]) -> None:
 
 
 def check_local_request(request: Request) -> RefusalError | None:
-    """A page can send its own name here through DNS, and can post here from anywhere."""
+    """Protects a service without keys from DNS rebinding and cross-site requests."""
     host, port = _split(request.headers.get("host", ""))
     # Behind a proxy on this machine, the client is the one that X-Forwarded-For names.
     if not (_is_loopback(host) and request.client and _is_loopback(request.client.host)):

@@ -3,7 +3,6 @@ from typing import Annotated
 from anyio.to_thread import run_sync
 from fastapi import APIRouter, Query
 
-from fairhead.common.errors import InputError
 from fairhead.data.options import ReadOptions
 from fairhead_api.dependencies import BlobsDep, DatabaseDep, TaskLimitsDep
 from fairhead_api.http.bodies import check_text
@@ -99,8 +98,4 @@ def delete_dataset(dataset_id: str, database: DatabaseDep, blobs: BlobsDep) -> N
 
 def _find_images(creator: IdempotentCreator, dataset_id: str) -> DatasetRecord:
     with creator.database.read() as session:
-        dataset = find_named(session, creator.project, DatasetRecord, dataset_id, "images")
-    if dataset.archive_key is None:
-        detail, hint = f"{dataset_id} is a table.", "Name a dataset that has images."
-        raise InputError("not_images", detail, field="images", hint=hint)
-    return dataset
+        return find_named(session, creator.project, DatasetRecord, dataset_id, "images")

@@ -23,10 +23,10 @@ from fairhead_api.paging import Page, Paging
 from fairhead_api.routes.job_examples import JOB_EXAMPLES
 from fairhead_api.schemas import CheckedSpec, DryRun, Job, VerdictStatus
 from fairhead_store.admission import Admission
-from fairhead_store.database.records import ID_PATTERN, find_own, reading_files_of
+from fairhead_store.database.records import ID_PATTERN, find_own, not_found_if_deleted
 from fairhead_store.database.tables import LIVE, JobInput, JobRecord, Resource, Status
 from fairhead_store.jobs import transitions
-from fairhead_store.jobs.inputs import Inputs, find_inputs
+from fairhead_store.jobs.inputs import JobInputs, find_inputs
 from fairhead_store.jobs.scheduling import submit
 from fairhead_store.jobs.workers import QueueDiagnosis
 from fairhead_store.maintenance.erasure import erase_job
@@ -65,8 +65,8 @@ def create_job(
         _check_time_limit(spec.time_limit_seconds, settings.max_time_limit_seconds)
         with database.read() as session:
             inputs = find_inputs(session, spec, creator.project)
-        with reading_files_of(database, inputs):
-            sources = Inputs.of(inputs).fetch(blobs, settings.limits)
+        with not_found_if_deleted(database, inputs):
+            sources = JobInputs.of(inputs).fetch(blobs, settings.limits)
             return check_job(spec, sources, with_preview=dry_run), inputs
 
     def enqueue(admission: Admission) -> JobRecord:

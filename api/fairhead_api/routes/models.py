@@ -21,7 +21,7 @@ from fairhead_api.schemas import Model
 from fairhead_api.uploads.receiver import ReceiverDep, upload_openapi
 from fairhead_store.admission import Admission
 from fairhead_store.blobs.base import Download
-from fairhead_store.database.records import load, reading_files_of
+from fairhead_store.database.records import load, not_found_if_deleted
 from fairhead_store.database.tables import ModelRecord
 from fairhead_store.maintenance.erasure import erase_model
 from fairhead_store.models import export_key, store_export, store_model
@@ -90,7 +90,7 @@ async def download_model(
     """
 
     def open_blob(key: str) -> Download:
-        with reading_files_of(database, [model]):
+        with not_found_if_deleted(database, [model]):
             return blobs.stream(key)
 
     model = await run_sync(load, database, ModelRecord, model_id)

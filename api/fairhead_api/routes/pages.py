@@ -22,7 +22,7 @@ _POLICY = "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancest
 _router = APIRouter(include_in_schema=False)
 
 
-class _FreshFiles(StaticFiles):
+class _UncachedFiles(StaticFiles):
     async def get_response(self, path: str, scope: Scope) -> Response:
         """A browser must not mix scripts from before and after an upgrade."""
         response = await super().get_response(path, scope)
@@ -33,7 +33,7 @@ class _FreshFiles(StaticFiles):
 def add_pages(app: FastAPI) -> None:
     app.include_router(_router)
     app.mount(_SWAGGER, StaticFiles(directory=str(files("fastapi_offline") / "static")))
-    app.mount(CONSOLE_FILES.rstrip("/"), _FreshFiles(directory=_FOLDER))
+    app.mount(CONSOLE_FILES.rstrip("/"), _UncachedFiles(directory=_FOLDER))
 
 
 @_router.get("/")

@@ -10,23 +10,23 @@ from fairhead_api.auth.authenticator import unauthorized
 from fairhead_api.auth.middleware import COOKIE, SIGN_IN
 from fairhead_api.dependencies import CallerDep, DatabaseDep, LimitsDep, ProjectDep
 from fairhead_api.paging import Page, Paging
-from fairhead_api.schemas import View, columns_of
+from fairhead_api.schemas import ResponseModel, columns_of
 from fairhead_store.admission import count_jobs, stored_bytes
 from fairhead_store.api_keys import SIGN_IN_PREFIX, SIGN_IN_SECONDS, sign_in, sign_out
 from fairhead_store.database.tables import JobRecord, Status, WorkerRecord
 from fairhead_store.jobs.workers import Device, live_workers
-from fairhead_store.settings.access import ProjectLimits
+from fairhead_store.settings import ProjectLimits
 
 router = APIRouter()
 
 
-class Usage(View):
+class Usage(ResponseModel):
     stored_bytes: int
     queued_jobs: int
     running_jobs: int
 
 
-class Project(View):
+class Project(ResponseModel):
     name: str
     read_only: bool
     """Whether the caller's key is."""
@@ -67,7 +67,7 @@ def end_sign_in(caller: CallerDep, database: DatabaseDep, response: Response) ->
     response.delete_cookie(COOKIE)
 
 
-class Worker(View):
+class Worker(ResponseModel):
     id: str
     host: str
     version: str

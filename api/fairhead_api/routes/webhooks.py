@@ -4,7 +4,7 @@ from typing import Literal
 from fastapi import APIRouter, Response
 
 from fairhead_api.dependencies import CallerDep, DatabaseDep, ProjectDep
-from fairhead_api.schemas import View
+from fairhead_api.schemas import ResponseModel
 from fairhead_store.database.records import find
 from fairhead_store.database.tables import DeliveryRecord, JobRecord
 from fairhead_store.errors import RefusalError
@@ -13,11 +13,11 @@ from fairhead_store.webhooks.outbox import discard_secret, secret_of
 router = APIRouter(prefix="/v1", tags=["webhooks"])
 
 
-class WebhookSecret(View):
+class WebhookSecret(ResponseModel):
     secret: str
 
 
-class Delivery(View):
+class Delivery(ResponseModel):
     status: Literal["pending", "delivered", "failed"] = "pending"
     attempts: int = 0
     last_error: str | None = None

@@ -17,7 +17,7 @@ MAX_FIELD_BYTES = 2**20
 _MAX_PARTS = 2000
 
 
-class Form:
+class StreamingForm:
     def __init__(self, content_type: str, write_file: Callable[[bytes], None]) -> None:
         self.filename: str | None = None
         self.has_file = False

@@ -16,13 +16,13 @@ from fairhead.common.errors import InputError, suggest
 from fairhead_api.dependencies import BlobsDep, ReadDeadlineDep, check_key_again
 from fairhead_api.http.bodies import check_text, check_upload_size
 from fairhead_api.idempotency import CreatorDep
-from fairhead_api.uploads.multipart import FILE, MAX_FIELD_BYTES, Form
+from fairhead_api.uploads.multipart import FILE, MAX_FIELD_BYTES, StreamingForm
 from fairhead_store.admission import over_storage_limit
 from fairhead_store.blobs.source_urls import open_source
 from fairhead_store.errors import RefusalError
 from fairhead_store.settings import Settings
 
-_HOW = "Send a multipart form with a `file`, or the bare file with ?filename=data.csv."
+_UPLOAD_HINT = "Send a multipart form with a `file`, or the bare file with ?filename=data.csv."
 _MAX_NAME_LENGTH = 255
 
 Fields = dict[str, str | list[str]]
@@ -69,7 +69,7 @@ class UploadReceiver:
         return content_type.lower().startswith("multipart/form-data")
 
     async def receive(self, field_names: Collection[str]) -> Upload:
-        room = await self.read_deadline.run(self.creator.room)
+        room = await self.read_deadline.run(self.creator.free_bytes)
         self._check_room(self._declared_bytes - (MAX_FIELD_BYTES if self.is_form else 0), room)
         digest = hashlib.sha256()
         with self.path.open("wb") as file:
@@ -79,7 +79,9 @@ class UploadReceiver:
                 file.write(data)
                 digest.update(data)
 
-            form = Form(self.request.headers["content-type"], write) if self.is_form else None
+            form = (
+                StreamingForm(self.request.headers["content-type"], write) if self.is_form else None
+            )
             await self._stream_into(form.feed if form else write)
         await check_key_again(self.request)
         if form is None:
@@ -88,8 +90,8 @@ class UploadReceiver:
 
     def copy_from(self, url: str) -> str:
         """Copies a file from a storage URL under the limits of an upload, and returns its name."""
-        limits, room = self.creator.limits, self.creator.room()
-        forbidden = _own_places(self.creator.settings)
+        limits, room = self.creator.limits, self.creator.free_bytes()
+        forbidden = _service_storage_urls(self.creator.settings)
         name, source = open_source(url, allowed=limits.source_prefixes, forbidden=forbidden)
         with self.path.open("wb") as file:
             # The empty chunk checks the stated size first. The file may grow while it is read.
@@ -130,10 +132,10 @@ class UploadReceiver:
 ReceiverDep = Annotated[UploadReceiver, Depends()]
 
 
-def _fields(form: Form, known: Collection[str]) -> Fields:
+def _fields(form: StreamingForm, known: Collection[str]) -> Fields:
     parts = form.finish()
     if not form.has_file:
-        raise InputError("missing_field", "The form has no file.", field=FILE, hint=_HOW)
+        raise InputError("missing_field", "The form has no file.", field=FILE, hint=_UPLOAD_HINT)
     fields: dict[str, list[str]] = {}
     for name, value in parts:
         if name not in known:
@@ -148,7 +150,9 @@ def _fields(form: Form, known: Collection[str]) -> Fields:
 
 def checked_filename(name: str | None) -> str:
     if not name:
-        raise InputError("missing_field", "The file has no name.", field="filename", hint=_HOW)
+        raise InputError(
+            "missing_field", "The file has no name.", field="filename", hint=_UPLOAD_HINT
+        )
     if len(name) > _MAX_NAME_LENGTH:
         hint = f"Use at most {_MAX_NAME_LENGTH} characters."
         raise InputError("invalid_value", "The name is too long.", field="filename", hint=hint)
@@ -156,8 +160,8 @@ def checked_filename(name: str | None) -> str:
     return name
 
 
-def _own_places(settings: Settings) -> list[str]:
-    """They hold every project's data, and may lie inside a prefix that is allowed."""
+def _service_storage_urls(settings: Settings) -> list[str]:
+    """These are never allowed as a source, since they hold every project's data."""
     places = [settings.data_dir.as_uri()]
     in_bucket = settings.storage_url.startswith("s3://")
     places.append(settings.storage_url if in_bucket else settings.storage_folder.as_uri())

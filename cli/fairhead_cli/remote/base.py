@@ -1,4 +1,4 @@
-"""What the user's commands share: groups of options, the way to the service, and how they fail."""
+"""What the remote commands share: option groups, the client and error handling."""
 
 import inspect
 from collections.abc import Callable
@@ -24,7 +24,7 @@ Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace files that
 
 
 class UsageError(Exception):
-    """The command line asks for something that cannot be."""
+    """The command's arguments are wrong or contradict each other."""
 
 
 def option_in(panel: str) -> Callable[..., Any]:
@@ -73,7 +73,7 @@ class ServiceFlags:
 
 
 def command(function: Callable[..., None]) -> Callable[..., None]:
-    """Gives Typer the fields of each dataclass parameter as options, and errors one line each."""
+    """Turns dataclass parameters' fields into Typer options, and prints errors as one line."""
     groups: dict[str, Any] = {}
     parameters: list[inspect.Parameter] = []
     for name, parameter in inspect.signature(function).parameters.items():

@@ -90,7 +90,7 @@ class JobFlags:
     ] = None
 
     def build(self, dataset: str | None) -> Spec:
-        """Where the spec wants an id, it may still hold a file's path."""
+        """Builds the spec. Its dataset and model fields may still hold paths in place of ids."""
         spec = read_object(self.spec)
         _rename(spec, "method", self.method)
         _rename(spec, "backbone", self.backbone)

@@ -10,7 +10,7 @@ from fairhead_cli.remote.base import Limit, Overwrite, ServiceFlags, command
 from fairhead_cli.remote.flags import JobFlags, ReadFlags
 from fairhead_cli.remote.report_display import show_dry_run, show_report, show_warnings
 from fairhead_cli.remote.run import Data, DryRunFlag, Gate, exit_status, require_verdict
-from fairhead_cli.remote.saving import check_free
+from fairhead_cli.remote.saving import check_can_save
 from fairhead_cli.remote.terminal import follow, local_time, say, show_json, show_table
 
 if TYPE_CHECKING:
@@ -113,7 +113,7 @@ def report(
 ) -> None:
     """Print a job's report."""
     if html:
-        check_free(html, overwrite)
+        check_can_save(html, overwrite)
     if gate:
         require_verdict(service.client.job(job).spec)
     found = service.client.report(job)
@@ -134,7 +134,7 @@ def predictions(
 ) -> None:
     """Save a job's predictions as CSV."""
     path = out or Path(f"{job}.csv")
-    check_free(path, overwrite)
+    check_can_save(path, overwrite)
     service.confirm("saved", service.client.download_predictions(job, path))
 
 

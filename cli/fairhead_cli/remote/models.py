@@ -9,7 +9,7 @@ import typer
 
 from fairhead_cli.remote.base import Limit, Overwrite, ServiceFlags, command, option_in
 from fairhead_cli.remote.flags import read_object
-from fairhead_cli.remote.saving import Format, check_free
+from fairhead_cli.remote.saving import ModelFormat, check_can_save
 from fairhead_cli.remote.terminal import local_time, say, show_table, upload_progress
 
 if TYPE_CHECKING:
@@ -87,14 +87,14 @@ def get(model: ModelOrJobId, service: ServiceFlags) -> None:
 def download(
     *,
     model: ModelOrJobId,
-    format: Annotated[Format, typer.Option()] = Format.BUNDLE,
+    format: Annotated[ModelFormat, typer.Option()] = ModelFormat.BUNDLE,
     out: Annotated[Path | None, typer.Option(help="A file. By default named by the ID.")] = None,
     overwrite: Overwrite = False,
     service: ServiceFlags,
 ) -> None:
     """Save a model."""
     path = out or Path(f"{model}{format.suffix(service.client, model)}")
-    check_free(path, overwrite)
+    check_can_save(path, overwrite)
     service.confirm("saved", service.client.download(model, path, format.value))
 
 

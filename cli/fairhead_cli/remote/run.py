@@ -1,25 +1,21 @@
 """`fairhead run`: upload a file, run a job, and save the model and its report."""
 
-from collections.abc import Mapping
+import signal
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from fairhead_cli.remote.base import ERROR, UsageError
+from fairhead_cli.remote.base import ERROR, Overwrite, ServiceFlags, UsageError, command
+from fairhead_cli.remote.flags import JobFlags, ReadFlags
+from fairhead_cli.remote.report_display import show_dry_run, show_report
+from fairhead_cli.remote.saving import ModelFormat, ResultFolder
+from fairhead_cli.remote.terminal import follow, show_json
 
 if TYPE_CHECKING:
     from fairhead_client import Report
-
-import signal
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
-
-from fairhead_cli.remote.base import Overwrite, ServiceFlags, command
-from fairhead_cli.remote.flags import JobFlags, ReadFlags
-from fairhead_cli.remote.report_display import show_dry_run, show_report
-from fairhead_cli.remote.saving import Destination, Format
-from fairhead_cli.remote.terminal import follow, show_json
 
 Gate = Annotated[
     bool,
@@ -60,7 +56,7 @@ def run(
         typer.Option(file_okay=False, help="A folder. By default fairhead-results/<job id>."),
     ] = None,
     formats: Annotated[
-        list[Format] | None, typer.Option("--format", help="Save the model in this form too.")
+        list[ModelFormat] | None, typer.Option("--format", help="Save the model in this form too.")
     ] = None,
     overwrite: Overwrite = False,
     gate: Gate = False,
@@ -83,7 +79,7 @@ def run(
         require_verdict(submission.spec)
     if submission.ids and not service.url:
         raise UsageError(f"Give the --url of the service that holds {submission.ids[0]}.")
-    destination = None if dry_run else Destination(out, submission.kind, formats or [], overwrite)
+    destination = None if dry_run else ResultFolder(out, submission.kind, formats or [], overwrite)
 
     with _interruptible(), service.client if service.url else temporary_service() as client:
         if destination is None:

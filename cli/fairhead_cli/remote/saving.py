@@ -1,4 +1,4 @@
-"""Where a job's results go on this machine. Nothing is replaced unasked."""
+"""Saving a job's results on this machine. Files are replaced only with `--overwrite`."""
 
 import json
 import os
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _DEFAULT_FOLDER = Path("fairhead-results")
 
 
-class Format(StrEnum):
+class ModelFormat(StrEnum):
     BUNDLE = "bundle"
     ONNX = "onnx"
     SAFETENSORS = "safetensors"
@@ -25,7 +25,7 @@ class Format(StrEnum):
 
     def suffix(self, client: "Client", model: "Job | str") -> str:
         """The libraries of boosters go by a file's ending, so the model is asked for its own."""
-        if self is Format.NATIVE:
+        if self is ModelFormat.NATIVE:
             return f".{client.model(model).formats.get(self, self)}"
         return self.possible_suffixes[0]
 
@@ -34,34 +34,34 @@ class Format(StrEnum):
         return {"bundle": [".zip"], "native": [".txt", ".json"]}.get(self, [f".{self}"])
 
 
-def check_free(path: Path, overwrite: bool) -> None:
+def check_can_save(path: Path, overwrite: bool) -> None:
     if path.is_dir():
         raise UsageError(f"{path} is a folder. Name a file.")
     if os.path.lexists(path) and not overwrite:
         raise UsageError(f"{path} exists. Give --overwrite, or another --out.")
 
 
-class Destination:
-    """Making one checks it, so that no training is lost to a folder that cannot take it."""
+class ResultFolder:
+    """The constructor checks that the results can be saved, before any time goes into training."""
 
     def __init__(
-        self, folder: Path | None, kind: str, formats: Iterable[Format], overwrite: bool
+        self, folder: Path | None, kind: str, formats: Iterable[ModelFormat], overwrite: bool
     ) -> None:
         self._folder = folder
         self._overwrite = overwrite
-        self._formats: list[Format] = []
+        self._formats: list[ModelFormat] = []
         self._names = {"report": "report.json"}
         if kind != "predict":
             self._names["report_html"] = "report.html"
         if kind != "compare":
             self._names["predictions"] = "predictions.csv"
         if kind == "finetune":
-            self._formats = list(dict.fromkeys([Format.BUNDLE, *formats]))
+            self._formats = list(dict.fromkeys([ModelFormat.BUNDLE, *formats]))
         elif formats:
             raise UsageError(f"--format is for a model, and a {kind} job makes none.")
         _check_writable(folder or _DEFAULT_FOLDER)
         for name in self._possible_names if folder else ():
-            check_free(Path(folder or "", name), overwrite)
+            check_can_save(Path(folder or "", name), overwrite)
 
     @property
     def _possible_names(self) -> list[str]:

@@ -22,7 +22,7 @@ _FLAGS = {"dataset": "DATA", "label": "--label", "sensitive": "--sensitive", "mo
 
 
 class Submission:
-    """Making one finds all that is wrong with the call, before anything is started or sent."""
+    """The constructor validates the call, before anything is started or sent."""
 
     def __init__(self, data: str | None, flags: JobFlags, read: ReadFlags) -> None:
         self.spec = flags.build(data)
@@ -59,7 +59,7 @@ class Submission:
 
     @contextmanager
     def _uploaded(self, client: Client, *, keep: bool) -> Iterator[Spec]:
-        """Gives the spec with ids for its files. Uploads that no job came of are erased."""
+        """Uploads the files and yields the spec with their ids. Erases them if no job results."""
         spec = copy.deepcopy(self.spec)
         undo: list[tuple[Callable[[str], None], str]] = []
         try:

@@ -1,4 +1,4 @@
-"""Writing to the terminal. Users' text stays text: no markup in it is read, no control obeyed."""
+"""Writing to the terminal. Markup and control characters in users' text are shown, not run."""
 
 import json
 import re

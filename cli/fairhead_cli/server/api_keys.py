@@ -30,7 +30,7 @@ def create(
 ) -> None:
     """Print a new key. From the first one on, every request needs a key."""
     from fairhead_store.api_keys import create_key
-    from fairhead_store.settings.access import PROJECT_PATTERN
+    from fairhead_store.settings import PROJECT_PATTERN
 
     if not re.fullmatch(PROJECT_PATTERN, project):
         rule = "use at most 63 of a-z, 0-9, - and _, starting with a letter or a digit"

@@ -83,7 +83,7 @@ def serve_embedded(settings: Settings, host: str, port: int) -> None:
 
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
-    """A second service would delete the broker's file under the first."""
+    """Allows one service for each folder, since a second would delete the first one's broker."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock = (folder / "serve.lock").open("w")

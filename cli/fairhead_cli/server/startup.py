@@ -1,4 +1,4 @@
-"""What every command does first, and how it says that it cannot start."""
+"""Start-up of the server commands: settings, logging and the check of the schema."""
 
 import os
 import signal

@@ -18,7 +18,7 @@ _RETRY_SECONDS = 5
 
 @contextmanager
 def temporary_service() -> Iterator[Client]:
-    """Its processes and files go when the block ends, or this process does."""
+    """Starts a service. Its processes and files are removed when the block or this process ends."""
     variables = {
         name: value
         for name, value in os.environ.items()

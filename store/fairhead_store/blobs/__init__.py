@@ -3,7 +3,7 @@
 from fairhead_store.blobs.base import Blobs
 from fairhead_store.blobs.bucket import BucketBlobs
 from fairhead_store.blobs.folder import FolderBlobs
-from fairhead_store.settings.infrastructure import InfrastructureSettings
+from fairhead_store.settings import InfrastructureSettings
 
 
 def open_blobs(settings: InfrastructureSettings) -> Blobs:

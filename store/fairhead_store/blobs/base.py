@@ -1,4 +1,4 @@
-"""Files too large for the database, under keys that Fairhead makes up."""
+"""The interface to blob storage, which holds datasets, models, predictions and caches."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator

@@ -1,4 +1,4 @@
-"""Blobs in a bucket, with a copy on this machine of each that it has needed lately."""
+"""Blobs in an S3 bucket. Recently used ones are also kept on the local disk."""
 
 import os
 import threading
@@ -17,7 +17,7 @@ from fairhead_store.errors import StorageUnavailableError
 from fairhead_store.periodic import repeating
 
 _SHARE_SECONDS = 0.5
-_REWRITTEN = "checkpoint"
+_CHECKPOINT = "checkpoint"
 _NOT_SHARED = ("pixels", "activations")  # They are larger than the archive that they come from.
 _Version = tuple[int, int]
 
@@ -95,7 +95,7 @@ class SharedCache(Cache):
         key, path = f"{self._prefix}/{name}", self.folder / name
         with suppress(FileNotFoundError):
             # Another machine may have trained on since this one's checkpoint.
-            if name.startswith(_REWRITTEN) or not path.exists():
+            if name.startswith(_CHECKPOINT) or not path.exists():
                 self._copies.write(key, self._bucket.download(key).chunks)
             elif not self._bucket.exists(key):
                 return None

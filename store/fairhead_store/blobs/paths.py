@@ -1,4 +1,4 @@
-"""Where each blob goes. A job's carry its attempt, so a stale attempt overwrites nothing."""
+"""The keys of blobs. A job's keys include its attempt, so a stale attempt overwrites nothing."""
 
 from collections.abc import Iterable
 
@@ -53,7 +53,7 @@ def caches_prefix(project: str) -> str:
 
 
 def cache_prefix(project: str, digests: Iterable[str]) -> str:
-    """It names each dataset that its jobs read, so that it goes with any of them."""
+    """The prefix names each dataset that a job reads, so that deleting one finds the cache."""
     return f"{caches_prefix(project)}/{'-'.join(digests)}"
 
 

@@ -64,7 +64,7 @@ def _chunks(stream: Iterable[bytes]) -> Iterator[bytes]:
 
 @contextmanager
 def _outages(*others: type[Exception]) -> Iterator[None]:
-    """Refused credentials and a missing bucket count too: the operator can mend them."""
+    """Treats refused credentials and a missing bucket as outages too, since they can be fixed."""
     failures: tuple[type[Exception], ...] = (BaseError, *others)
     try:
         yield

@@ -1,6 +1,6 @@
 """Temporary folders that are removed even when their process is killed.
 
-Each has a lock file beside it, which the system lets go of however the process ends.
+Each has a lock file beside it. The system releases the lock when the process ends.
 """
 
 import fcntl

@@ -32,8 +32,8 @@ from sqlalchemy.orm import Session, sessionmaker
 
 from fairhead_store.database.tables import Base, UtcDateTime
 
-SILENCE_SECONDS = 35
-"""Longer than the server lets a statement run."""
+_RESPONSE_TIMEOUT_SECONDS = 35
+"""A little longer than the server's own statement timeout."""
 
 T = TypeVar("T")
 
@@ -79,7 +79,7 @@ class Database:
             else:
                 cast(
                     _TimeoutConnection, connection.connection.dbapi_connection
-                ).silence_seconds = None
+                ).timeout_seconds = None
             connection.detach()
             with connection.begin():
                 if not self._is_sqlite:
@@ -146,7 +146,7 @@ def _postgres_engine(url: URL, **options: Any) -> Engine:
         return _TimeoutConnection.connect(*args, **options)
 
     @event.listens_for(engine, "handle_error")
-    def call_it_an_outage(context: ExceptionContext) -> None:
+    def raise_as_outage(context: ExceptionContext) -> None:
         # psycopg files the end of an idle transaction under internal errors.
         if isinstance(context.original_exception, IdleInTransactionSessionTimeout):
             raise exc.OperationalError(None, None, context.original_exception)
@@ -157,11 +157,11 @@ def _postgres_engine(url: URL, **options: Any) -> Engine:
 class _TimeoutConnection(psycopg.Connection[Any]):
     """Gives up on a frozen server, which enforces no timeout and whose kernel still answers."""
 
-    silence_seconds: float | None = SILENCE_SECONDS
+    timeout_seconds: float | None = _RESPONSE_TIMEOUT_SECONDS
 
     def wait(self, gen: PQGen[T], interval: float = 0.1, timeout: float | None = None) -> T:
         try:
-            return super().wait(gen, interval, self.silence_seconds if timeout is None else timeout)
+            return super().wait(gen, interval, self.timeout_seconds if timeout is None else timeout)
         except psycopg.OperationalError:
             if self.pgconn.transaction_status == TransactionStatus.ACTIVE:
                 self.pgconn.finish()

@@ -27,10 +27,13 @@ def is_id(text: str) -> bool:
 
 
 def find(
-    session: Session, table: type[R], record_id: str, lock: Literal["keep", "change"] | None = None
+    session: Session,
+    table: type[R],
+    record_id: str,
+    lock: Literal["shared", "exclusive"] | None = None,
 ) -> R:
-    """Any number of transactions can `keep` a record, and none can `change` it meanwhile."""
-    locking = {"read": lock == "keep"} if lock else None
+    """Raises `NotFoundError`. A shared lock stops others from changing or deleting the record."""
+    locking = {"read": lock == "shared"} if lock else None
     # Other text is not worth a query, and may hold a NUL, which Postgres refuses.
     record = session.get(table, record_id, with_for_update=locking) if is_id(record_id) else None
     if record is None:
@@ -45,7 +48,7 @@ def load(database: Database, table: type[R], record_id: str) -> R:
 
 
 def find_own(session: Session, project: str, table: type[R], record_id: str) -> R:
-    """To a project, another's record is one that does not exist."""
+    """Like `find`, but treats another project's record as not found."""
     record = find(session, table, record_id)
     if record.project != project:
         raise NotFoundError(table.noun, record_id)
@@ -53,8 +56,8 @@ def find_own(session: Session, project: str, table: type[R], record_id: str) -> 
 
 
 @contextmanager
-def reading_files_of(database: Database, records: Sequence[Resource]) -> Iterator[None]:
-    """If the block fails because one of these was deleted under it, says that instead."""
+def not_found_if_deleted(database: Database, records: Sequence[Resource]) -> Iterator[None]:
+    """Raises `NotFoundError` if the block fails and one of `records` has been deleted meanwhile."""
     try:
         yield
     except Exception:
@@ -64,7 +67,7 @@ def reading_files_of(database: Database, records: Sequence[Resource]) -> Iterato
 
 
 def find_named(session: Session, project: str, table: type[R], record_id: str, field: str) -> R:
-    """The record whose id a request gives in `field`."""
+    """Like `find_own`, but reports a missing record as a fault of the request's `field`."""
     try:
         return find_own(session, project, table, record_id)
     except NotFoundError as error:
@@ -72,7 +75,7 @@ def find_named(session: Session, project: str, table: type[R], record_id: str, f
 
 
 def schedule_erasures(session: Session, *prefixes: str) -> list[Erasure]:
-    """Once the transaction commits, whatever lies there and no record names will be erased."""
+    """After the commit, the blobs under `prefixes` that no record refers to will be erased."""
     erasures = [Erasure(prefix=prefix) for prefix in prefixes]
     session.add_all(erasures)
     return erasures

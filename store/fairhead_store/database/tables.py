@@ -20,7 +20,7 @@ from sqlalchemy import (
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 DEFAULT_PROJECT = "default"
-"""Owns all that is made while the service has no keys."""
+"""The project of everything that is created while the service has no API keys."""
 
 Json = dict[str, Any]
 OwningJob = Annotated[str, mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"))]
@@ -111,7 +111,7 @@ class ModelRecord(Resource):
 
 
 class JobRecord(Resource):
-    """Only `fairhead_store.transitions` writes `status`."""
+    """Only `fairhead_store.jobs.transitions` writes `status`."""
 
     __tablename__ = "jobs"
     noun = "job"
@@ -124,7 +124,7 @@ class JobRecord(Resource):
     priority: Mapped[int] = mapped_column(default=0)
     queue: Mapped[str] = mapped_column(default="any")
     time_limit_seconds: Mapped[float | None]
-    """As the spec asks. The operator's limit holds too."""
+    """The spec's limit. The operator's maximum also applies."""
     started_at: Mapped[datetime | None]
     finished_at: Mapped[datetime | None]
 
@@ -133,7 +133,7 @@ class JobRecord(Resource):
     requeue_reason: Mapped[str | None]
     postponements: Mapped[int] = mapped_column(default=0)
     seconds_run: Mapped[float] = mapped_column(default=0.0)
-    """Of all attempts together."""
+    """The running time of all attempts together."""
     attempt: Mapped[int] = mapped_column(default=0)
     crashes: Mapped[int] = mapped_column(default=0)
     worker: Mapped[str | None]
@@ -181,7 +181,7 @@ class EventRecord(Base):
 
 
 class KeyRecord(Base):
-    """Never deleted: that one has ever existed keeps the service closed."""
+    """Keys are revoked but never deleted, so a service that once had a key always requires one."""
 
     __tablename__ = "api_keys"
 
@@ -207,7 +207,7 @@ class ReceiptRecord(Base):
 
 
 class SignInRecord(Base):
-    """A browser that has shown a key. Its cookie holds a token of its own, never the key."""
+    """A console session. Its cookie holds a separate token, never the API key."""
 
     __tablename__ = "sign_ins"
 
@@ -217,7 +217,7 @@ class SignInRecord(Base):
 
 
 class DeliveryRecord(Base):
-    """Added by the transaction that ends its job."""
+    """A webhook message. The transaction that ends its job adds it."""
 
     __tablename__ = "deliveries"
 
@@ -256,7 +256,7 @@ class WorkerRecord(Base):
 
 
 class Erasure(Base):
-    """A prefix with blobs that no record names any more."""
+    """A prefix whose blobs are waiting to be erased."""
 
     __tablename__ = "erasures"
     # SQLite would otherwise use an id again, while a slow process is about to delete it.
@@ -267,7 +267,7 @@ class Erasure(Base):
 
 
 class Installation(Base):
-    """One row, whose id the storage holds too."""
+    """One row. The storage holds the same id, which shows that the two belong together."""
 
     __tablename__ = "installation"
 

@@ -13,10 +13,10 @@ from fairhead_store.settings import Settings, sqlite_url
 TASK = "fairhead.run_job"
 QUEUE = "fairhead"
 logger = logging.getLogger(__name__)
-_REST_SECONDS = 5
+_BACKOFF_SECONDS = 5
 
 
-def publisher_app(settings: Settings) -> Celery:
+def _publisher_app(settings: Settings) -> Celery:
     """Gives up within seconds, because workers find the job without the message too."""
     app = _app(settings, timeout_seconds=1, max_retries=0)
     app.conf.task_publish_retry = False
@@ -44,7 +44,7 @@ def recreate_embedded_broker(settings: Settings, path: Path) -> None:
     """kombu never deletes consumed messages, and two processes that declare a new queue race."""
     for file in (path, path.with_name(f"{path.name}-journal")):
         file.unlink(missing_ok=True)
-    with publisher_app(settings) as app, app.connection_for_write() as connection:
+    with _publisher_app(settings) as app, app.connection_for_write() as connection:
         app.amqp.queues[QUEUE](connection.default_channel).declare()
 
 
@@ -74,18 +74,18 @@ def _app(settings: Settings, timeout_seconds: float, **options: Any) -> Celery:
 
 class Publisher:
     def __init__(self, settings: Settings) -> None:
-        self._app = publisher_app(settings)
+        self._app = _publisher_app(settings)
         self._next_try = 0.0
 
     def publish(self, job_id: str) -> bool:
-        """False if the broker is down. It is then left alone a while, as each try takes seconds."""
+        """Returns False if the broker is down, and then backs off, as each try takes seconds."""
         if monotonic() < self._next_try:
             return False
         try:
             self._app.send_task(TASK, args=[job_id], ignore_result=True)
         except Exception as error:  # Each transport raises errors of its own.
             logger.warning("The broker is down, so jobs start a little later: %s", error)
-            self._next_try = monotonic() + _REST_SECONDS
+            self._next_try = monotonic() + _BACKOFF_SECONDS
             return False
         return True
 

@@ -1,4 +1,4 @@
-"""From the ids in a spec to the files that the library reads."""
+"""Resolves the dataset and model ids in a spec to the files that the library reads."""
 
 from typing import Self
 
@@ -27,7 +27,7 @@ def find_inputs(session: Session, spec: Spec, project: str) -> list[Resource]:
     ]
 
 
-class Inputs(BaseModel):
+class JobInputs(BaseModel):
     """All that a process without the database needs to fetch a job's inputs."""
 
     datasets: dict[str, StoredDataset]

@@ -49,7 +49,7 @@ class Postponed(BaseModel):
 
 
 class Interrupted(BaseModel):
-    """The worker stopped it: to cancel, to shut down, or for want of a lease."""
+    """The worker stopped it, because of a cancellation, a shutdown or a lost lease."""
 
     type: Literal["interrupted"] = "interrupted"
 

@@ -35,7 +35,7 @@ def submit(
     )
     with admission.adding(database, job) as session:
         for record in inputs:
-            find(session, type(record), record.id, lock="keep")
+            find(session, type(record), record.id, lock="shared")
         transitions.enqueue(session, job)
         for input_id in {record.id for record in inputs}:
             session.add(JobInput(job_id=job.id, input_id=input_id))
@@ -63,7 +63,7 @@ def claim_next(database: Database, settings: Settings, *, worker: str, queue: st
 
 
 def full_projects(session: Session, settings: Settings) -> set[str]:
-    """Those that run as many jobs as they may."""
+    """The projects that are at their limit of running jobs."""
     counts = session.execute(
         select(JobRecord.project, func.count())
         .where(JobRecord.status == Status.RUNNING)

@@ -94,7 +94,7 @@ def finish(database: Database, lease: Lease, outcome: Outcome) -> bool:
 def cancel(database: Database, job_id: str) -> None:
     """Ends a queued job. A running one ends when its worker has stopped the training."""
     with database.write() as session:
-        job = find(session, JobRecord, job_id, lock="change")
+        job = find(session, JobRecord, job_id, lock="exclusive")
         if job.status in (Status.SUCCEEDED, Status.FAILED):
             raise ConflictError(
                 "job_finished",

@@ -26,7 +26,7 @@ class Device(BaseModel):
 
 
 def announce(database: Database, worker: WorkerRecord, seconds: float) -> None:
-    """Says that the worker is alive for so much longer."""
+    """Records that the worker counts as alive for another `seconds`."""
     with database.write() as session:
         moment = now(session)
         worker.started_at = worker.started_at or moment

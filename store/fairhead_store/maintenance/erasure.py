@@ -32,12 +32,12 @@ _BATCH = 200
 
 
 def erase_dataset(database: Database, blobs: Blobs, dataset_id: str) -> None:
-    """Takes all that was derived row by row with it. Reports and models stay.
+    """Also erases its cached features and predictions. Reports and models stay.
 
     An archive or a cache that another of the project's datasets shares goes with the last of them.
     """
     with database.write() as session:
-        dataset = find(session, DatasetRecord, dataset_id, lock="change")
+        dataset = find(session, DatasetRecord, dataset_id, lock="exclusive")
         _delete_unused(session, dataset)
         readers = select(JobInput.job_id).where(JobInput.input_id == dataset_id)
         job_ids = session.scalars(
@@ -56,18 +56,18 @@ def erase_dataset(database: Database, blobs: Blobs, dataset_id: str) -> None:
 
 
 def erase_model(database: Database, blobs: Blobs, model_id: str) -> None:
-    """Takes its exports with it."""
+    """Also erases its exports."""
     with database.write() as session:
-        model = find(session, ModelRecord, model_id, lock="change")
+        model = find(session, ModelRecord, model_id, lock="exclusive")
         _delete_unused(session, model)
         erasures = schedule_erasures(session, paths.prefix_of(model.bundle_key))
     _try_now(database, blobs, erasures)
 
 
 def erase_job(database: Database, blobs: Blobs, job_id: str) -> None:
-    """Takes its events, report and predictions with it. Its model stays."""
+    """Also erases its events, report and predictions. Its model stays."""
     with database.write() as session:
-        job = find(session, JobRecord, job_id, lock="change")
+        job = find(session, JobRecord, job_id, lock="exclusive")
         if job.status in LIVE:
             raise ConflictError(
                 "job_not_finished", f"The job is {job.status}.", hint="Cancel it first."

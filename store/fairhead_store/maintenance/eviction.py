@@ -12,12 +12,12 @@ from fairhead_store.database import Database
 from fairhead_store.database.tables import DatasetRecord, ModelRecord
 from fairhead_store.maintenance.erasure import live_reader
 
-READING_SECONDS = 300
+COPY_IN_USE_SECONDS = 300
 """A request may still be reading a copy that it fetched this recently."""
 
 
 def evict_caches(database: Database, blobs: Blobs, max_bytes: int) -> None:
-    """The cap is each project's own, so that none can push out, or sense, another's work."""
+    """The cap applies to each project, so that none can evict or detect another's caches."""
     projects = defaultdict(list)
     for blob in blobs.under(paths.CACHES):
         projects[paths.cache_sources(blob.key)[0]].append(blob)
@@ -32,7 +32,7 @@ def evict(
     max_bytes: int,
     spare_seconds: float = 0,
 ) -> None:
-    """Takes whole folders, but none that a live job uses or that was used just now."""
+    """Deletes whole folders, except those used by a live job or within `spare_seconds`."""
     folders, excess = defaultdict(list), -max_bytes
     for blob in found:
         folders[paths.prefix_of(blob.key)].append(blob)

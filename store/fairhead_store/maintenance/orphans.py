@@ -1,4 +1,4 @@
-"""Erasing the blobs that no record names."""
+"""Erasing orphans: the blobs that no record refers to."""
 
 import logging
 import time
@@ -22,7 +22,7 @@ from fairhead_store.database.tables import (
 logger = logging.getLogger(__name__)
 
 GRACE_SECONDS = 24 * 3600
-"""An upload's blobs come before its record, and no upload takes this long to store them."""
+"""An upload stores its blobs before its record, so blobs younger than this are kept."""
 
 _BATCH = 500
 
@@ -92,11 +92,11 @@ def _referenced(session: Session, batch: list[str]) -> set[str]:
     return {
         *(key for key in batch if key in files),
         *(key for key in models if paths.bundle_beside(key) in bundles),
-        *_with_all_datasets(session, caches),
+        *_caches_of_stored_datasets(session, caches),
     }
 
 
-def _with_all_datasets(session: Session, cached: list[str]) -> Iterator[str]:
+def _caches_of_stored_datasets(session: Session, cached: list[str]) -> Iterator[str]:
     sources = {key: paths.cache_sources(key) for key in cached}
     wanted = {digest for _, digests in sources.values() for digest in digests}
     query = select(DatasetRecord.project, DatasetRecord.digest)

@@ -1,4 +1,4 @@
-"""What every API process does in the background. Any number may do it at once."""
+"""The background tasks of an API process. Several processes may run them at once."""
 
 import logging
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from fairhead_store.jobs.transitions import expire_leases
 from fairhead_store.jobs.workers import forget_dead_workers
 from fairhead_store.logs import log_context
 from fairhead_store.maintenance.erasure import finish_erasures
-from fairhead_store.maintenance.eviction import READING_SECONDS, evict, evict_caches
+from fairhead_store.maintenance.eviction import COPY_IN_USE_SECONDS, evict, evict_caches
 from fairhead_store.maintenance.orphans import collect_orphans, erase_unreferenced
 from fairhead_store.periodic import repeating
 from fairhead_store.settings import Settings
@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 
 class LeaseSweeper:
-    """Takes back the jobs of silent workers, but does not blame them for the database's silence."""
+    """Requeues jobs whose lease has expired. After a database outage, it first waits one lease."""
 
     def __init__(self, database: Database, lease_seconds: float) -> None:
         self._database = database
@@ -62,23 +62,23 @@ def housekeeping(settings: Settings, database: Database, blobs: Blobs) -> Iterat
         repeating("Erasing", 2, partial(finish_erasures, database, blobs)),
         repeating("Trimming caches", 60, trim_caches),
         repeating("Collecting orphans", 3600, collect),
-        tidying_this_machine(settings, database, blobs),
+        cleaning_local_disk(settings, database, blobs),
     ):
         yield
 
 
-def tidying_this_machine(
+def cleaning_local_disk(
     settings: Settings, database: Database, blobs: Blobs
 ) -> AbstractContextManager[None]:
-    """Workers do this too, since nobody else can reach their disks."""
-    return repeating("Tidying", 5, partial(tidy_this_machine, settings, database, blobs))
+    """Removes stale scratch folders and local copies. Workers run this too, for their own disks."""
+    return repeating("Tidying", 5, partial(clean_local_disk, settings, database, blobs))
 
 
-def tidy_this_machine(settings: Settings, database: Database, blobs: Blobs) -> None:
+def clean_local_disk(settings: Settings, database: Database, blobs: Blobs) -> None:
     remove_abandoned_scratch(blobs.scratch_root)
     if isinstance(blobs, BucketBlobs):
         copies = blobs.copies
         found = [blob for root in paths.ROOTS for blob in copies.under(root)]
         erase_unreferenced(database, copies, iter(found))
         kept = (blob for blob in found if copies.exists(blob.key))
-        evict(database, copies, kept, settings.max_copies_bytes, READING_SECONDS)
+        evict(database, copies, kept, settings.max_copies_bytes, COPY_IN_USE_SECONDS)

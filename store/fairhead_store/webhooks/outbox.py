@@ -37,7 +37,7 @@ def add_message(session: Session, job: JobRecord, moment: datetime) -> None:
 
 
 def take_due(database: Database) -> list[DeliveryRecord]:
-    """They fall due again unless `record_attempt` follows, as when this process is killed."""
+    """Claims the due messages. If `record_attempt` does not follow, they become due again."""
     with database.read() as session:
         due = select(DeliveryRecord).where(DeliveryRecord.next_attempt_at <= now(session))
         if not session.scalar(due.limit(1)):
@@ -67,7 +67,7 @@ def record_attempt(
 
 
 def secret_of(database: Database, project: str) -> str:
-    """Made when it is first needed."""
+    """The project's signing secret, which is created when it is first needed."""
     fresh = f"whsec_{base64.b64encode(secrets.token_bytes(32)).decode()}"
     with database.write() as session:
         insert = upsert(session, SecretRecord).values(project=project, secret=fresh)

@@ -1,4 +1,4 @@
-"""Where a webhook may go: to the operator's hosts, at addresses that they may have."""
+"""Checks a webhook's URL and IP addresses against the hosts that the operator allows."""
 
 import socket
 from collections.abc import Callable, Sequence

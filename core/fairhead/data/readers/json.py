@@ -32,11 +32,11 @@ def read_json(source: Path, context: ReadContext) -> Iterator[pa.RecordBatch]:
     options = context.options
     options.refuse_for("JSON", "encoding")
     body = context.scratch / "rows.json"
-    layout, row_bytes = _copy(source, body, context)
+    is_array, row_bytes = _copy(source, body, context)
     columns = TextColumns(context, ",")
     kinds: dict[str, set[str]] = defaultdict(set)
     rows = 0
-    for batch in _records(body, layout, f"{_FIELDS}, json_type(json, '$.*')", row_bytes, options):
+    for batch in _records(body, is_array, f"{_FIELDS}, json_type(json, '$.*')", row_bytes, options):
         values, types = simplify(batch[2].flatten()), batch[3].flatten()
         for key, places, _ in _by_key(batch[1], rows):
             cells = values.take(places)
@@ -47,7 +47,7 @@ def read_json(source: Path, context: ReadContext) -> Iterator[pa.RecordBatch]:
             context.limits.check("max_columns", len(kinds))
         rows += len(batch)
     _settle(columns, kinds, rows, context)
-    for batch in _records(body, layout, _FIELDS, row_bytes + 8 * len(kinds), options):
+    for batch in _records(body, is_array, _FIELDS, row_bytes + 8 * len(kinds), options):
         values = simplify(batch[2].flatten())
         found = dict.fromkeys(kinds, pa.nulls(len(batch), pa.string()))
         for key, places, owners in _by_key(batch[1], 0):
@@ -57,27 +57,28 @@ def read_json(source: Path, context: ReadContext) -> Iterator[pa.RecordBatch]:
         yield columns.convert(found)
 
 
-def _copy(source: Path, body: Path, context: ReadContext) -> tuple[str, float]:
-    """Copies the file to `body`. Returns DuckDB's name for its format, and a record's size."""
+def _copy(source: Path, body: Path, context: ReadContext) -> tuple[bool, float]:
+    """Copies the file to `body`. Returns whether it is one array, and a record's size."""
     with transcoding(source, body, context.options.encoding) as (text, copy):
         chunk = text.read(_CHUNK).removeprefix("\ufeff").lstrip()
-        layout, row_bytes = "array" if chunk.startswith("[") else "newline_delimited", 0.0
+        is_array, row_bytes = chunk.startswith("["), 0.0
         while chunk:
-            ends = chunk.count("}" if layout == "array" else "\n")
+            ends = chunk.count("}" if is_array else "\n")
             row_bytes = max(row_bytes, copy.write(chunk) / (ends + 1))
             chunk = text.read(_CHUNK)
-    return layout, row_bytes
+    return is_array, row_bytes
 
 
 def _records(
-    body: Path, layout: str, fields: str, row_bytes: float, options: ReadOptions
+    body: Path, is_array: bool, fields: str, row_bytes: float, options: ReadOptions
 ) -> Iterator[pa.RecordBatch]:
     query = (
-        f"SELECT {fields} FROM read_json_objects($path, format = $layout, ignore_errors = $lines,"
+        f"SELECT {fields} FROM read_json_objects($path, format = $format, ignore_errors = $lines,"
         " compression = 'uncompressed', hive_partitioning = false)"
     )
     # A line that is not JSON then arrives as null, which tells its place exactly.
-    given = {"path": glob.escape(str(body)), "layout": layout, "lines": layout != "array"}
+    file_format = "array" if is_array else "newline_delimited"
+    given = {"path": glob.escape(str(body)), "format": file_format, "lines": not is_array}
     with connect() as connection:
         try:
             rows = 0
