@@ -40,9 +40,10 @@ class _EdgeRow:
 
     def see_number(self, cell: float, stats: ColumnStats) -> None:
         self.numbers += 1
-        if stats.counts.sum() > _MANY and math.isclose(2 * cell, stats.sum, rel_tol=1e-6):
-            largest = np.abs(np.asarray(stats.values, dtype=np.float64)).max()
-            self.is_total |= len(stats.values) > 2 and abs(cell) >= largest
+        if math.isfinite(cell) and math.isclose(2 * cell, stats.sum, rel_tol=1e-6):
+            sizes = np.abs(np.asarray(stats.values, dtype=np.float64))
+            # In a sparse column of counts, a 2 beside two 1s is chance and no total.
+            self.is_total |= stats.counts[sizes > 0].sum() > _MANY and abs(cell) >= sizes.max()
 
     def see_text(self, cell: str, stats: ColumnStats, among_numbers: bool) -> None:
         is_word = among_numbers and not matches(pa.array([cell]), _NUMERAL)[0]

@@ -94,6 +94,12 @@ def test_a_sparse_or_rare_last_row_is_data(read, last):
     assert read(CSV + last).profile.rows == 25
 
 
+@pytest.mark.parametrize("counts", [[2, 1, 1] + [0] * 21, [np.inf, *range(23)]])
+@pytest.mark.parametrize("step", [1, -1], ids=["first", "last"])
+def test_a_cell_that_equals_the_others_sum_by_chance_is_data(read, counts, step):
+    assert read(FRAME.assign(pay=counts[::step]).to_csv(index=False)).profile.rows == 24
+
+
 def test_a_category_called_total_is_data(read):
     assert read(CSV.replace("m,", "Total,")).profile.rows == 24
 
