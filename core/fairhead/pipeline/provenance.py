@@ -19,7 +19,7 @@ from fairhead.report.schema import ModelIdentity, Provenance
 from fairhead.spec import AnySpec, JobSpec
 from fairhead.training.runtime import Runtime
 
-_PACKAGES = ("fairhead", "torch", "timm", "numpy")
+_PACKAGES = ("fairhead", "torch", "timm", "lightgbm", "numpy")
 
 
 @dataclass(frozen=True)

@@ -200,6 +200,7 @@ def test_xgboost_asks_for_the_categories_that_its_file_lacks(tmp_path):
     assert "beyond ASCII" in refusal(model.columns).message
     assert model.columns(None, {"job": jobs})[2].categories == jobs
     assert refusal(model.columns, None, {"jobs": jobs}).code == "unknown_column"
+    assert "more categories" in refusal(model.columns, None, {"job": jobs[:2]}).message
 
     old = json.loads(save(trained("xgboost"), tmp_path).read_text())
     del old["learner"]["gradient_booster"]["model"]["cats"]
@@ -269,3 +270,8 @@ def test_a_damaged_file_is_refused(library, tmp_path):
     for damaged in (b"", other, content[: len(content) // 2], content.replace(*loop, 1)):
         error = refusal(lambda c: MODELS[library].from_bytes(c).check_trees(), damaged)
         assert error.code == "invalid_model"
+
+
+def test_a_lightgbm_file_that_has_lost_its_last_line_asks_for_the_categories(tmp_path):
+    text = save(trained("lightgbm"), tmp_path).read_text().partition("pandas_categorical")[0]
+    assert refusal(LightGbmModel(text).columns).code == "categories_required"

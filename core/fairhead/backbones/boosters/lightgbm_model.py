@@ -59,8 +59,9 @@ class LightGbmModel(TreeModel):
 
     @cached_property
     def _booster(self) -> lightgbm.Booster:
+        # Without the settings: no prediction needs them, and their parser checks no bounds.
         with self._reading(lightgbm.basic.LightGBMError):
-            return lightgbm.Booster(model_str=self.to_bytes().decode())
+            return lightgbm.Booster(model_str=_join(self._header, self._blocks, f"{_PANDAS}null\n"))
 
     @classmethod
     def from_bytes(cls, content: bytes) -> Self:
@@ -112,7 +113,11 @@ class LightGbmModel(TreeModel):
         Ordered categories count as numbers in LightGBM, and plain integers may count as
         categories. So the lists are laid over the columns in the one way that fits best.
         """
-        lists = self._booster.pandas_categorical or []
+        _, is_from_python, listed = self._tail.rpartition(_PANDAS)
+        if not is_from_python and (unknown := set(self.categorical).difference(given)):
+            name = names[min(unknown)]
+            raise categories_required(f"The file does not hold the categories of column {name!r}.")
+        lists = (json.loads(listed) if is_from_python else None) or []
         if given and len(given) >= len(lists):
             return given
         # For the first so many lists: the best fit, and up to two ways to reach it.

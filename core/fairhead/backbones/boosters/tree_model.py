@@ -96,7 +96,13 @@ class TreeModel(ABC):
                 hint = suggest(name, names)
                 raise InputError("unknown_column", message, field="categories", hint=hint)
             given[alike[0]] = values
-        found = self._categories(names, given)
+        with self._reading():
+            found = self._categories(names, given)
+        for split in (split for tree in self.trees() for split in tree.splits) if given else ():
+            listed = given.get(split.feature)
+            if listed is not None and max(split.categories or [0]) >= len(listed):
+                name = names[split.feature]
+                raise categories_required(f"Column {name!r} has more categories than are given.")
         return [TreeColumn(name, found.get(index)) for index, name in enumerate(names)]
 
     def check_trees(self) -> None:
