@@ -106,7 +106,10 @@ def import_model(path: str | PathLike[str], **description: Any) -> Model:
 
     Args:
         path: A LightGBM or XGBoost file, or an image network's safetensors weights.
-        description: The fields of an upload, such as `library`, `classes` and `positive`.
+        **description: The fields of an upload, such as `library`, `classes` and `positive`.
+
+    Returns:
+        The model, ready to `predict` and to `save`.
 
     Raises:
         InputError: The file is damaged, unsupported, or does not fit the description.

@@ -11,6 +11,8 @@ const STAGES = {
   evaluate: "Evaluating",
 };
 
+const LIBRARIES = { lightgbm: "LightGBM file", xgboost: "XGBoost file" };
+
 export async function jobPage(context, id) {
   const { show, signal, terms } = context;
   let job = await get(`/v1/jobs/${id}`, signal);
@@ -20,7 +22,8 @@ export async function jobPage(context, id) {
   const facts = [job.spec.kind, demand(job.spec, terms), moment(job.created_at)].filter(Boolean).join(" · ");
   show(h("h1", {}, task(job.spec)), h("p", {}, status, ` ${facts} · `, dataset, " · ", h("code", {}, id)), body);
   if (!job.finished_at) job = await follow(context, job, status, body);
-  fill(body, job.status === "succeeded" ? results(job, context) : ending(job));
+  const model = job.links.model && await get(job.links.model, signal);
+  fill(body, job.status === "succeeded" ? results(job, model, context) : ending(job));
 }
 
 async function follow({ signal, mayWrite }, job, status, body) {
@@ -54,7 +57,7 @@ function ending(job) {
   return job.error ? problem({ message: job.error.detail, hint: job.error.hint }) : h("p", {}, "The job was cancelled.");
 }
 
-function results(job, { terms, mayWrite }) {
+function results(job, model, { terms, mayWrite }) {
   const { links } = job;
   const files = [
     ["Report", links.report_html, "html"],
@@ -62,8 +65,9 @@ function results(job, { terms, mayWrite }) {
     ["Selection table", links.report_csv],
     ["Predictions", links.predictions],
     ["Model bundle", links.download],
-    ["ONNX", links.download && `${links.download}?format=onnx`],
-    ["Safetensors", links.download && `${links.download}?format=safetensors`],
+    ["ONNX", model?.links.onnx],
+    ["Safetensors", model?.links.safetensors],
+    [LIBRARIES[model?.backbone.name] ?? "Native file", model?.links.native],
   ];
   const downloads = files.filter(([, href]) => href).map(([title, href, ending]) =>
     h("a", { class: "button", href, download: ending ? `${job.id}.${ending}` : true }, title));

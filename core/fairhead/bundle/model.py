@@ -58,11 +58,6 @@ class Model:
         """Turns rows into the backbone's inputs."""
         return self.manifest.preprocessor()
 
-    def for_columns(self, names: Collection[str]) -> "Model":
-        """With its columns named as a dataset names them, where its library has respelled some."""
-        encoder = self.preprocessor.for_columns(names).to_json()
-        return replace(self, manifest=self.manifest.model_copy(update={"encoder": encoder}))
-
     def predict(self, data: Any) -> Predictions:
         """Scores new rows, exactly as a `predict` job would.
 
@@ -149,6 +144,12 @@ def load(path: str | PathLike[str], *, device: str = "cpu") -> Model:
     with ZipFile(path) as bundle:
         card = read(CARD).decode(errors="replace") if CARD in bundle.namelist() else ""
     return Model(manifest, backbone.on_device(chosen), head, fitted_rows, chosen, card)
+
+
+def for_columns(model: Model, names: Collection[str]) -> Model:
+    """With its columns named as a dataset names them, where its library has respelled some."""
+    encoder = model.preprocessor.for_columns(names).to_json()
+    return replace(model, manifest=model.manifest.model_copy(update={"encoder": encoder}))
 
 
 def export_bundle(bundle: str, format: ExportFormat, target: str, outputs: Outputs | None) -> None:

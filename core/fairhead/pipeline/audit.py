@@ -1,6 +1,6 @@
 """An `audit` job: the report on a stored model, or on a column of decisions."""
 
-from fairhead.bundle.model import load
+from fairhead.bundle.model import for_columns, load
 from fairhead.common.cache import Cache
 from fairhead.common.progress import Stages
 from fairhead.modalities.base import Scan
@@ -26,7 +26,7 @@ def audit(spec: AuditSpec, sources: Sources, cache: Cache, device: str, stages: 
         outputs, scores, predictions = plan.decisions.logits, plan.decisions.scores, None
         provenance = describe_run(plan, Runtime(pick_device("cpu")), [])
     else:
-        model = model.for_columns(plan.rows.columns)
+        model = for_columns(model, plan.rows.columns)
         with stages.run("embed", until=0.9) as progress:
             scored, test = score_rows(model, plan, cache, progress), population.evaluated_rows
         outputs, scores, predictions = scored.logits[test], None, scored.table

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from fairhead.bundle.model import Model, load
+from fairhead.bundle.model import Model, for_columns, load
 from fairhead.bundle.predictions import Predictions
 from fairhead.common.arrays import Floats
 from fairhead.common.cache import Cache
@@ -28,7 +28,7 @@ def predict(
 ) -> Result:
     with stages.run("prepare", until=0.1) as progress:
         plan = plan_predict(spec, sources, Scan(cache, progress))
-        model = load(sources.models[spec.model], device=device).for_columns(plan.rows.columns)
+        model = for_columns(load(sources.models[spec.model], device=device), plan.rows.columns)
     with stages.run("embed", until=0.95) as progress:
         scored = score_rows(model, plan, cache, progress)
     with stages.run("evaluate", until=1.0):

@@ -8,7 +8,7 @@ import pyarrow as pa
 import torch
 
 from fairhead.backbones.base import Pretraining
-from fairhead.bundle.model import load
+from fairhead.bundle.model import for_columns, load
 from fairhead.common.cache import Cache
 from fairhead.common.progress import History, OnProgress, Stages
 from fairhead.data.classes import class_places
@@ -74,7 +74,7 @@ def set_up(spec: JobSpec, sources: Sources, cache: Cache, device: str, stages: S
     with stages.run("prepare", until=0.03) as progress:
         plan = make_plan(spec, sources, Scan(cache, progress))
         stored = load(sources.models[spec.backbone.model]) if spec.backbone.model else None
-        stored = stored and stored.for_columns(plan.rows.columns)
+        stored = stored and for_columns(stored, plan.rows.columns)
         prepared = prepare(plan, stored, sources.datasets[spec.dataset].profile, cache)
         trainer = Trainer(prepared.inputs, _runtime(plan, device), cache)
     preprocessor, settings, is_large = (

@@ -22,19 +22,19 @@ def seen_rows_warnings(stored: Model, test_fingerprints: Ints) -> list[Notice]:
 
 
 def unknown_rows_warnings(stored: Model, unseen: Collection[str]) -> list[Notice]:
-    """`unseen` are the parts that the user has declared new to an uploaded network."""
+    """`unseen` are the parts that the user has declared new to an uploaded model."""
     if stored.manifest.origin is None:
         return []
     if "test" not in unseen:
         message = (
-            "The network was trained outside Fairhead, perhaps on these test rows. If so, every "
+            "The model was trained outside Fairhead, perhaps on these test rows. If so, every "
             "test figure is too hopeful, and gaps look smaller than they are. Test on rows that it "
             'never saw, and say so with `backbone.unseen`, such as ["test"].'
         )
         return [Notice("test_rows_maybe_seen", message)]
     if not {"train", "validation"}.intersection(unseen):
         message = (
-            "The network may have been trained on every row that the head is fitted on. It makes "
+            "The model may have been trained on every row that the head is fitted on. It makes "
             "few errors there, which hides the gaps that the head should close. The test figures "
             "still hold. Give it validation rows that it never saw, and list them in "
             "`backbone.unseen`."

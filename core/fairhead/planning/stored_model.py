@@ -99,7 +99,7 @@ def _check_unseen(spec: JobSpec) -> None:
     if declared and declared != drawn:
         raise InputError(
             "contradictory_split",
-            f"The parts {show_some(drawn)} are drawn at random from the same rows, so the network "
+            f"The parts {show_some(drawn)} are drawn at random from the same rows, so the model "
             f"cannot be new to {show_some(declared)} alone.",
             field="backbone.unseen",
             hint="List them all, or mark the unseen rows with `split.column` or a dataset of "

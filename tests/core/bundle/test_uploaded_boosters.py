@@ -2,12 +2,14 @@
 
 import json
 import pickle
+from dataclasses import replace
 from zipfile import ZipFile
 
 import numpy as np
 import onnxruntime
 import pyarrow as pa
 import pytest
+from scipy.special import expit, logit
 
 import fairhead
 from fairhead.backbones.boosters.trees import Tree
@@ -110,20 +112,14 @@ def test_xgboost_scores_as_at_home_once_it_is_given_the_categories_that_it_lost(
 @pytest.mark.parametrize("library", LIBRARIES)
 def test_the_native_file_runs_without_fairhead(library, frame, tmp_path):
     model = imported(library, trained(library), tmp_path)
-    shifted = model.backbone.with_trees(
-        [Tree.constant(0.5, output=0), Tree.constant(0.1, output=1)]
-    )
-    longer = type(model)(model.manifest, shifted, model.head, model.fitted_rows, model.device)
+    booster = model.backbone.with_trees([Tree.constant(0.5, output=0)])
+    longer = replace(model, backbone=booster, head=replace(model.head, bias=[0.1, 0.2]))
     path = tmp_path / f"fair.{model.manifest.family.formats['native']}"
     longer.export(path, "native")
     scores, notes = scores_at_home(path, frame[COLUMNS])
+    before = trained(library).predict_proba(frame[COLUMNS])[:, 1]
+    np.testing.assert_allclose(scores, expit(logit(before) - 0.4), atol=1e-6)
     np.testing.assert_allclose(scores, longer.predict(frame).score, atol=1e-6)
-    odds = (
-        scores
-        / (1 - scores)
-        / np.exp(model.backbone.embed(next(model.preprocessor.batches(frame, [])))[:, 1])
-    )
-    np.testing.assert_allclose(np.log(odds), -0.4, atol=1e-3)
     assert notes["outputs"] == [1]
     with pytest.raises(fairhead.InputError, match="Export it as onnx or native"):
         model.export(path, "safetensors")
@@ -176,7 +172,7 @@ def test_files_that_do_not_describe_a_classifier_are_refused(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("old", "new"), [(b"split_feature=0", b"split_feature=60"), (b" debt ", b" debt more ")]
+    ("old", "new"), [(b"split_feature=0", b"split_feature=9"), (b" debt ", b" de t ")]
 )
 def test_an_uploaded_bundle_has_its_trees_checked(old, new, tmp_path):
     imported("lightgbm", trained("lightgbm"), tmp_path)

@@ -25,16 +25,12 @@ if TYPE_CHECKING:
     from fairhead.common.onnx_graph import Graph
     from fairhead.training.trainer import Trainer
 
-_LIBRARIES = {
-    "lightgbm": ("lightgbm_model:LightGbmModel", "lightgbm.txt"),
-    "xgboost": ("xgboost_model:XgBoostModel", "xgboost.json"),
-}
-"""Each library's `TreeModel`, and its file in a bundle."""
+_LIBRARIES = {"lightgbm": "lightgbm_model:LightGbmModel", "xgboost": "xgboost_model:XgBoostModel"}
 _SAMPLE_ROWS = 5000
 
 
 def read_model(library: str, content: bytes) -> TreeModel:
-    reader: type[TreeModel] = resolve_name(f"{__package__}.{_LIBRARIES[library][0]}")
+    reader: type[TreeModel] = resolve_name(f"{__package__}.{_LIBRARIES[library]}")
     return reader.from_bytes(content)
 
 
@@ -114,24 +110,25 @@ class Booster(Backbone):
         return np.concatenate(pieces)
 
     def to_files(self, head: Head) -> Mapping[str, bytes]:
-        arrays = {"head.weight": head.weight, "head.bias": head.bias}
-        return {
-            WEIGHTS: safetensors.numpy.save({**arrays, "outputs": np.array(self.outputs)}),
-            _LIBRARIES[self.model.library][1]: self.model.to_bytes(),
+        """The trees go into the one file whose hash the report names."""
+        arrays = {
+            "trees": np.frombuffer(self.model.to_bytes(), np.uint8),
+            "outputs": np.array(self.outputs),
+            "head.weight": head.weight,
+            "head.bias": head.bias,
         }
+        return {WEIGHTS: safetensors.numpy.save(arrays)}
 
     @classmethod
     def from_files(
         cls, architecture: Architecture, read: Callable[[str], bytes]
     ) -> tuple[Self, Head]:
         arrays = safetensors.numpy.load(read(WEIGHTS))
-        model = read_model(architecture.name, read(_LIBRARIES[architecture.name][1]))
+        model = read_model(architecture.name, arrays["trees"].tobytes())
         outputs = [int(index) for index in arrays["outputs"].tolist()]
         is_whole = outputs == [1] or sorted(outputs) == list(range(len(outputs)))
-        if not is_whole or (model.width, model.output_count) != (
-            architecture.input_width,
-            len(outputs),
-        ):
+        shape = (architecture.input_width, len(outputs))
+        if not is_whole or (model.width, model.output_count) != shape:
             raise ValueError("the trees do not fit the architecture")
         return cls(architecture, model, outputs), Head(arrays["head.weight"], arrays["head.bias"])
 

@@ -30,7 +30,6 @@ _OTHER_CLASSIFIERS = ("multiclassova", "cross_entropy_lambda", "custom")
 class LightGbmModel(TreeModel):
     """LightGBM saves only the trees up to the best iteration, so early stopping needs no care."""
 
-    library = "lightgbm"
     title = "LightGBM"
 
     def __init__(self, text: str) -> None:

@@ -18,7 +18,6 @@ class TreeModel(ABC):
     Margins, contributions and leaves are all in log odds, whatever scale the file keeps.
     """
 
-    library: ClassVar[str]
     title: ClassVar[str]
 
     width: int

@@ -38,7 +38,6 @@ _LARGEST = float(np.finfo(np.float32).max)
 class XgBoostModel(TreeModel):
     """After early stopping it keeps the trees up to `best_iteration`, as `XGBClassifier` does."""
 
-    library = "xgboost"
     title = "XGBoost"
 
     def __init__(self, document: dict[str, Any]) -> None:
