@@ -34,3 +34,15 @@ class BackboneSpec(Schema):
     batch_size: int | None = Field(None, ge=2, le=65_536)
     balanced: bool | None = None
     """Pretrain on equally many rows from each group and label."""
+    num_iterations: int | None = Field(None, ge=1, le=10_000)
+    """The most rounds of boosting. This setting and those below are for `lightgbm`, and have
+    LightGBM's names. `patience` and `learning_rate` apply to it too."""
+    num_leaves: int | None = Field(None, ge=2, le=4096)
+    max_depth: int | None = Field(None, ge=1, le=64)
+    min_data_in_leaf: int | None = Field(None, ge=1, le=1_000_000)
+    feature_fraction: float | None = Field(None, gt=0, le=1)
+    bagging_fraction: float | None = Field(None, gt=0, le=1)
+    lambda_l1: float | None = Field(None, ge=0, le=1e9)
+    lambda_l2: float | None = Field(None, ge=0, le=1e9)
+    monotone: dict[str, Literal["increasing", "decreasing"]] | None = None
+    """Numeric columns, and how the positive class's score may move as each one rises."""

@@ -82,7 +82,9 @@ def set_up(spec: JobSpec, sources: Sources, cache: Cache, device: str, stages: S
         plan.spec.backbone,
         plan.family.is_large,
     )
-    pretrained_at = (0.75 if is_large else 0.4) if settings.epochs else 0.05
+    pretrained_at = (
+        (0.75 if is_large else 0.4) if settings.epochs or settings.num_iterations else 0.05
+    )
     with stages.run("pretrain", until=pretrained_at) as progress:
         folder = sources.limits.pretrained_folder
         job = Pretraining(

@@ -1,15 +1,15 @@
 """Fills in a spec's backbone, and finds the modality and the family that it belongs to."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fairhead.backbones.family import Family
 from fairhead.backbones.settings import BackboneSpec
 from fairhead.bundle.manifest import Manifest
-from fairhead.common.errors import InputError
+from fairhead.common.errors import InputError, suggest
 from fairhead.common.limits import DEFAULT_LIMITS, Limits
 from fairhead.data.profile import DatasetKind
-from fairhead.modalities.base import Modality
+from fairhead.modalities.base import Feature, Modality
 from fairhead.modalities.registry import check_name, default_modality, find_family
 
 
@@ -32,14 +32,16 @@ def resolve_backbone(
             hint=f"Leave the backbone out to get {default.default_backbone!r}.",
         )
     general = {"name", "model", "new_task", "unseen"} if stored else {"name"}
-    for setting in sorted(given.keys() - family.defaults.keys() - general):
+    # A stored booster is never trained further, so its training settings would be ignored.
+    defaults = {} if stored and family.has_trees else family.defaults
+    for setting in sorted(given.keys() - defaults.keys() - general):
         raise InputError(
             "backbone_mismatch",
-            f"The backbone {name!r} has no setting {setting!r}.",
+            f"The {'stored ' if stored else ''}backbone {name!r} has no setting {setting!r}.",
             field=f"backbone.{setting}",
             hint="It goes with `model`." if setting in ("new_task", "unseen") else "Leave it out.",
         )
-    settings = {**family.defaults, **given}
+    settings = {**defaults, **given}
     if "epochs" not in given and "epochs" in settings and (stored or settings.get("pretrained")):
         settings["epochs"] = 0
     resolved = BackboneSpec(**settings)
@@ -61,3 +63,16 @@ def _stored_settings(manifest: Manifest, given: Mapping[str, Any]) -> dict[str, 
                 hint="Leave it out.",
             )
     return settings
+
+
+def check_monotone(backbone: BackboneSpec, features: Sequence[Feature], class_count: int) -> None:
+    numeric = [feature.name for feature in features if feature.kind == "numeric"]
+    for column in backbone.monotone or {}:
+        if class_count > 2:
+            message, hint = "Only a score of two classes can be monotone.", "Leave `monotone` out."
+        elif column not in numeric:
+            message = f"{column!r} is not among the numeric columns that the model reads."
+            hint = suggest(column, numeric) if numeric else "Leave `monotone` out."
+        else:
+            continue
+        raise InputError("invalid_monotone", message, field="backbone.monotone", hint=hint)

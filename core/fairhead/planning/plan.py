@@ -16,7 +16,7 @@ from fairhead.data.dataset import Dataset
 from fairhead.data.rows import Rows
 from fairhead.methods.base import MethodRequest
 from fairhead.modalities.base import Feature, Modality, Scan
-from fairhead.planning.backbone import resolve_backbone
+from fairhead.planning.backbone import check_monotone, resolve_backbone
 from fairhead.planning.cells import size_groups
 from fairhead.planning.checks import (
     check_effort,
@@ -117,6 +117,7 @@ def make_plan(spec: JobSpec, sources: Sources, scan: Scan | None = None) -> Plan
     else:
         features = check_inputs(stored, rows, "backbone.model")
         about_features = check_stored_model(spec, stored, features, labels.classes)
+    check_monotone(backbone, features, len(labels.classes))
     warnings += [*about_features, *about_spellings, *upload_warnings(rows)]
     for method in spec.methods:
         method.check(MethodRequest(family, backbone, population, spec.seed))

@@ -12,7 +12,9 @@ import numpy as np
 import safetensors.numpy
 
 from fairhead.backbones.architecture import Architecture, Origin
-from fairhead.backbones.base import WEIGHTS, Backbone, ExportRequest, Pretraining
+from fairhead.backbones.base import WEIGHTS, Backbone, ExportRequest, Pretraining, UnseenFeatures
+from fairhead.backbones.boosters.memorisation import forget_rows
+from fairhead.backbones.boosters.training import train_booster
 from fairhead.backbones.boosters.tree_model import TreeModel, damaged_model
 from fairhead.backbones.boosters.trees import Tree, add_trees
 from fairhead.common.arrays import Floats
@@ -40,6 +42,8 @@ class Booster(Backbone):
     model: TreeModel
     outputs: Sequence[int]
     """The class of each of the model's margins. With a single one, the other class has 0."""
+    out_of_fold: UnseenFeatures | None = None
+    """Set on a booster that this job has trained."""
 
     @property
     def width(self) -> int:  # type: ignore[override]
@@ -58,7 +62,8 @@ class Booster(Backbone):
         cls, job: Pretraining, stored: Self | None, progress: ProgressReporter
     ) -> tuple[Self, History]:
         if stored is None:
-            raise NotImplementedError
+            model, outputs, unseen, history = train_booster(job, progress)
+            return cls(job.architecture, model, outputs, unseen), history
         return stored.for_job(job), []
 
     def for_job(self, job: Pretraining) -> Self:
@@ -108,6 +113,13 @@ class Booster(Backbone):
             pieces.append(self.embed(inputs.read(rows)))
             progress((int(rows[-1]) + 1) / inputs.count)
         return np.concatenate(pieces)
+
+    def unseen_features(
+        self, job: Pretraining, features: Floats, progress: ProgressReporter
+    ) -> UnseenFeatures:
+        if (own := self.out_of_fold) is None:
+            return forget_rows(self.model, self.outputs, job, features, progress)
+        return replace(own, features=np.where(own.trust[:, None] > 0, own.features, features))
 
     def to_files(self, head: Head) -> Mapping[str, bytes]:
         """The trees go into the one file whose hash the report names."""

@@ -6,11 +6,13 @@ from dataclasses import asdict
 import numpy as np
 from torch import Tensor
 
+from fairhead.backbones.boosters.booster import Booster
 from fairhead.common.arrays import Mask
 from fairhead.common.errors import Notice
 from fairhead.common.population import Part
 from fairhead.heads.logistic import with_first_class
-from fairhead.methods.auto.blend import Aim, Blender
+from fairhead.methods.auto.added_trees import grow_trees
+from fairhead.methods.auto.blend import Aim, Blender, Mixture
 from fairhead.methods.auto.evidence import Evidence
 from fairhead.methods.auto.families import fit_families
 from fairhead.methods.auto.goals import attainable, excesses
@@ -33,7 +35,11 @@ def fit_auto(
     context = trial.context
     fitting, blending, scoring = trial.progress.split(4, 1, 3 * trial.needs_held_out)
     evidence = Evidence.gather(context, fold_count, trial.seed)
-    mixture = fit_families(evidence, trial.notion, strengths, fitting, infer_group=infer_group)
+    mixture: Mixture
+    if isinstance(context.backbone, Booster):
+        mixture = grow_trees(evidence, context.backbone, trial, fitting)
+    else:
+        mixture = fit_families(evidence, trial.notion, strengths, fitting, infer_group=infer_group)
     aims = TRADE_OFFS if trial.budget is None else TRADE_OFFS + WITHIN_BUDGET
     settings = [asdict(aim) for aim in aims]
 
