@@ -128,7 +128,7 @@ def test_other_classes_are_refused_unless_the_task_is_new(pictures, bring):
         ({}, {"architecture": "resnet10t"}, "do not fit timm's resnet10t"),
         ({}, {"classes": [0, 1, 2]}, "2 outputs, but 3 classes"),
         ({"extra.weight": torch.ones(1)}, {}, "no place for 'extra.weight'"),
-        ({"fc.bias": torch.tensor([0, torch.nan])}, {}, "NaN or infinite, in 'fc.bias'"),
+        ({"fc.bias": torch.tensor([0, torch.nan])}, {}, "NaN or infinite, first in 'fc.bias'"),
     ],
 )
 def test_weights_that_do_not_fit_are_refused_with_the_cause(bring, change, fields, words):

@@ -98,7 +98,7 @@ def test_other_datasets_follow_the_main_one_with_their_types_reconciled(plan):
     assert planned.population.parts.tolist() == [0] * 1000 + [1] * 200 + [2] * 300
     assert planned.population.classes == (0, 1)
     assert planned.population.labels.tolist() == [0, 1] * 600 + [1, 0] * 150
-    table = planned.table(["age", "job"])
+    table = planned.rows.table(["age", "job"])
     assert table.slice(1199, 1).to_pylist() == [{"age": 30.5, "job": None}]
     assert table["job"][-1].as_py() == "7"
 
