@@ -348,14 +348,14 @@ class Client:
 
         with TemporaryDirectory() as folder:
             path = self.download_predictions(job, Path(folder, "predictions.csv"))
-            spec, id_type = self.job(job).spec, None
+            spec, id_column = self.job(job).spec, None
             if name := spec.get("id_column"):
                 types = {c.name: c.type for c in self.dataset(spec["dataset"]).columns}
                 split = spec.get("split", {})
                 # Several datasets need not agree on it.
                 joined = any(isinstance(split.get(part), str) for part in ("validation", "test"))
-                id_type = "text" if joined else types.get(name, "text")
-            return read_predictions(path, self.report(job).classes, id_type)
+                id_column = name, "text" if joined else types.get(name, "text")
+            return read_predictions(path, self.report(job).classes, id_column)
 
     def download_predictions(self, job: Job | str, path: AnyPath) -> Path:
         """Saves a job's predictions as CSV.

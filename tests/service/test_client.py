@@ -10,8 +10,9 @@ import pytest
 from fairhead.data import options
 from fairhead_client import Client, FairheadError, JobFailedError, WaitTimeoutError
 from fairhead_client.arguments import ReadOptions
-from tests.core.made_up import hiring
+from tests.core.made_up import hiring, write_pictures
 from tests.services import ENDLESS, QUICK, QUICK_METHOD
+from tests.support import ROOT
 
 SPEC = {
     "label": "hired",
@@ -66,6 +67,32 @@ def test_a_stored_model_scores_and_is_audited_on_new_rows(client):
     assert metrics["impact_ratio"].value == pytest.approx(rates.min() / rates.max())
     assert metrics["accuracy"].value is None
     assert "label" in metrics["accuracy"].reason
+
+
+def test_reasons_and_ids_keep_their_names_and_types(client):
+    frame = hiring(1000).rename(columns={"exam": "=exam"}).assign(reason_1=range(1000))
+    frame.loc[:99, "hired"] = None
+    dataset = client.upload(frame)
+    job = client.wait(client.create_job(dataset, **SPEC, id_column="reason_1"))
+    spec = {"kind": "predict", "model": job.model, "reasons": 4, "id_column": "reason_1"}
+    scored = client.wait(client.create_job(dataset, **spec))
+
+    fitted, explained = client.predictions(job), client.predictions(scored)
+    assert fitted.column_names[-2:] == ["reason_1", "evaluated"]
+    assert fitted["reason_1"].to_pylist() == explained["id_reason_1"].to_pylist() == [*range(1000)]
+    assert set(explained["reason_1"].to_pylist()) == {"=exam", "club", "city", None}
+    assert explained["reason_1_contribution"].type == explained["reason_4_contribution"].type
+    assert explained["reason_1_contribution"].to_pandas().min() > 0
+    assert scored.spec["favourable"] == "yes"
+
+
+def test_an_image_model_is_refused_reasons_at_submission(client, tmp_path):
+    model = client.import_model(ROOT / "tests" / "contract" / "format-1" / "images.zip")
+    write_pictures(tmp_path / "pictures.zip", 8)
+    dataset = client.upload(tmp_path / "pictures.zip")
+    with pytest.raises(FairheadError, match="Reasons name a table's columns") as refusal:
+        client.create_job(dataset, kind="predict", model=model.id, reasons=4)
+    assert (refusal.value.status, refusal.value.field) == (422, "reasons")
 
 
 def test_refusals_timeouts_and_cancels_are_typed(client, small_adult_path):

@@ -32,6 +32,8 @@ def test_the_clients_examples(folder, capsys):
 def test_the_commands_examples(api, folder):
     assert "Verdict: met" in shell(api, "\n".join(code_blocks("docs/cli.md", "sh")))
     assert (folder / "results" / "model.onnx").exists()
+    shell(api, *code_blocks("docs/reasons.md", "sh"))
+    assert "reason_4_contribution" in (folder / "scored" / "predictions.csv").read_text()
 
 
 def test_the_readmes_job_in_curl(api, folder):

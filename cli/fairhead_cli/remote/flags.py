@@ -48,6 +48,7 @@ class JobFlags:
     kind: Annotated[str | None, _job("finetune, compare, audit or predict.")] = None
     label: Annotated[str | None, _job("The true outcome. An audit can do without.")] = None
     positive: Annotated[str | None, _job("The label value that counts as positive.")] = None
+    favourable: Annotated[str | None, _job("The outcome that people want.")] = None
     label_map: Annotated[
         str | None, _job("Label values to read as others, as a JSON object.", metavar="JSON")
     ] = None
@@ -79,6 +80,7 @@ class JobFlags:
             metavar="FILE",
         ),
     ] = None
+    reasons: Annotated[int | None, _job("How many reasons a predict job gives a row.")] = None
     prediction_column: Annotated[str | None, _job("The decisions or scores to audit.")] = None
     threshold: Annotated[float | None, _job("Turns those scores into decisions.")] = None
     validation: Annotated[str | None, _job("Validation rows.", metavar="FILE|ID|SHARE")] = None
@@ -110,6 +112,7 @@ class JobFlags:
             "kind": self.kind,
             "label": self.label,
             "positive": self.positive,
+            "favourable": self.favourable,
             "label_map": self.label_map and _parse(self.label_map, "--label-map"),
             "label_threshold": self.label_threshold,
             "sensitive": _names(self.sensitive),
@@ -121,6 +124,7 @@ class JobFlags:
             "fairness.max_gap": self.max_gap,
             "fairness.min_accuracy": self.min_accuracy,
             **dict(map(_requirement, self.require or ())),
+            "reasons": self.reasons,
             "prediction_column": self.prediction_column,
             "threshold": self.threshold,
             "split.validation": _part(self.validation),

@@ -120,6 +120,10 @@ class Backbone(ABC):
         """Each output's class, if the backbone settles what its exported file gives."""
         return ()
 
+    def explain(self, batch: Any, weights: Floats, reference: Floats | None) -> Floats:
+        """[row, input]: each input's share in `embed(batch) @ weights`, if its family can tell."""
+        raise NotImplementedError
+
     def describe(self, format: str) -> dict[str, Any]:
         """What an exported file says about the backbone."""
         return {}

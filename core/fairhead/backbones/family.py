@@ -32,6 +32,8 @@ class Family:
     """Whether it takes most of a job's time. It then trains in bfloat16 where that is faster."""
     takes_uploads: bool = False
     """Whether a team's own model can be of this family."""
+    gives_reasons: bool = False
+    """Whether its backbone can `explain` a row's score by its inputs."""
     has_trees: bool = False
     """Whether it takes numbers unscaled and categories as codes, and its features are margins."""
     formats: Mapping[str, str] = field(default_factory=NETWORK_FORMATS.copy)
@@ -60,10 +62,13 @@ class Family:
         return None if self.is_large else list(name_blocks(settings.hidden or []))
 
 
-LINEAR = Family("none", "fairhead.backbones.mlp:Mlp", {}, has_numeric_inputs=True)
+LINEAR = Family(
+    "none", "fairhead.backbones.mlp:Mlp", {}, has_numeric_inputs=True, gives_reasons=True
+)
 MLP = Family(
     "mlp",
     "fairhead.backbones.mlp:Mlp",
     {**TRAINING_DEFAULTS, "hidden": [128, 64], "epochs": 30, "batch_size": 256},
     has_numeric_inputs=True,
+    gives_reasons=True,
 )

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import warnings
+from copy import deepcopy
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
@@ -44,6 +46,20 @@ class Mlp(NetworkBackbone):
 
     def sample_inputs(self, count: int) -> Tensor:
         return torch.ones(count, self.architecture.input_width or 0)
+
+    def explain(self, batch: Floats, weights: Floats, reference: Floats | None) -> Floats:
+        """By DeepLIFT, whose shares sum to the change from `reference` with no sampling error."""
+        from captum.attr import DeepLift
+
+        # DeepLIFT hooks into ReLU modules. In float64, a row's result does not depend on its batch.
+        hidden = [each for layer in deepcopy(self.layers) for each in (layer, nn.ReLU())]
+        last = nn.Linear(self.width, 1, bias=False, device="meta")
+        last.weight = nn.Parameter(torch.tensor(weights[None]))
+        network = nn.Sequential(*hidden, last).to("cpu", torch.float64)
+        rows = torch.tensor(batch, dtype=torch.float64, requires_grad=True)
+        with warnings.catch_warnings(action="ignore"):
+            shares = DeepLift(network).attribute(rows, torch.tensor(reference).expand_as(rows), 0)
+        return np.asarray(shares.detach())
 
     def add_to_graph(self, graph: Graph, inputs: str) -> str:
         """By hand, since tracing takes seconds."""

@@ -54,6 +54,14 @@ class Manifest(BaseModel):
     def family(self) -> Family:
         return find_family(self.backbone.name, self.modality.dataset_kind)[1]
 
+    @property
+    def favourable(self) -> LabelValue | None:
+        """As the model's own job had it. An uploaded bundle may hold any JSON there."""
+        match self.provenance:
+            case {"spec": {"favourable": str() | int() | float() as value}}:
+                return value
+        return None
+
     def preprocessor(self) -> Preprocessor:
         return self.modality.restore(self.backbone, self.encoder, self.formats)
 

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 from zipfile import ZipFile, ZipInfo
 
-import numpy as np
 import safetensors.numpy
 import torch
 from safetensors import SafetensorError
@@ -25,11 +24,13 @@ from fairhead.bundle.manifest import (
     read_manifest,
     read_member,
 )
-from fairhead.bundle.predictions import Predictions
+from fairhead.bundle.predictions import Predictions, predict_batches
+from fairhead.bundle.reasons import Explainer
 from fairhead.common.arrays import Ints
 from fairhead.common.cache import writing
-from fairhead.common.errors import InputError, InputWarning, Notice
+from fairhead.common.errors import InputError, InputWarning
 from fairhead.common.population import LabelValue
+from fairhead.common.progress import ProgressReporter
 from fairhead.heads.linear import Head
 from fairhead.modalities.base import Preprocessor
 from fairhead.training.runtime import pick_device
@@ -58,29 +59,35 @@ class Model:
         """Turns rows into the backbone's inputs."""
         return self.manifest.preprocessor()
 
-    def predict(self, data: Any) -> Predictions:
+    def predict(
+        self, data: Any, *, reasons: int | None = None, favourable: LabelValue | None = None
+    ) -> Predictions:
         """Scores new rows, exactly as a `predict` job would.
 
         Args:
             data: For a table model, a DataFrame, an Arrow table, a list of dicts, a dict of
                 columns or a file's path. For an image model, paths, bytes, PIL images or arrays.
+            reasons: How many columns to name for each row: those that push it furthest toward
+                the unfavourable outcome. Only a table model gives reasons.
+            favourable: For reasons, the outcome that people want. By default, as in its own job.
 
         Returns:
             A prediction and scores for each row. Categories that training never met, and images
             on another scale, are listed in its `warnings` and also give an `InputWarning`.
 
         Raises:
-            InputError: A column is missing, or a value or an image cannot be read.
+            InputError: A column is missing, or a value or an image cannot be read, or the model
+                cannot give reasons.
         """
-        notices: list[Notice] = []
-        pieces = [
-            self.head.logits(self.backbone.embed(batch))
-            for batch in self.preprocessor.batches(data, notices)
-        ]
-        logits = np.concatenate([np.empty((0, len(self.classes))), *pieces])
+        explainer = None
+        if reasons is not None:
+            explainer = Explainer.of(self.manifest, self.preprocessor, reasons, favourable)
+        notices = list(explainer.warnings) if explainer else []
+        batches = ((each, ProgressReporter()) for each in self.preprocessor.batches(data, notices))
+        _, made = predict_batches(self.manifest, self.backbone, self.head, batches, explainer)
         for notice in notices:
             warnings.warn(notice.message, InputWarning, stacklevel=2)
-        return replace(Predictions.of_model(logits, self.manifest), warnings=tuple(notices))
+        return replace(made, warnings=tuple(notices))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Writes the bundle, a zip that `fairhead.load` opens.

@@ -81,6 +81,15 @@ class Preprocessor(ABC):
     def tree_columns(self) -> Sequence[TreeColumn]:
         return ()
 
+    @property
+    def input_features(self) -> Ints:
+        """For each input, the index of the one of `features` that it comes from."""
+        return np.arange(len(self.features))
+
+    def reference_row(self, warnings: list[Notice]) -> Floats | None:
+        """The inputs with which reasons compare a row's, if the backbone needs any."""
+        return None
+
     def for_columns(self, names: Collection[str]) -> Self:
         """With its columns named as these rows name them, if its library has respelled some."""
         return self

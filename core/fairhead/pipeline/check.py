@@ -21,7 +21,8 @@ class Checked:
 def check_job(spec: AnySpec, sources: Sources, *, with_preview: bool = False) -> Checked:
     """Raises `InputError` for a spec that cannot work on its data."""
     if isinstance(spec, PredictSpec):
-        return Checked(spec, plan_predict(spec, sources).warnings, None)
+        scoring = plan_predict(spec, sources)
+        return Checked(scoring.spec, scoring.warnings, None)
     plan = plan_audit(spec, sources) if isinstance(spec, AuditSpec) else make_plan(spec, sources)
     counts = preview(plan.spec, plan.population) if with_preview else None
     return Checked(plan.spec, plan.warnings, counts)

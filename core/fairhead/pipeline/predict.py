@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from fairhead.bundle.model import Model, for_columns, load
-from fairhead.bundle.predictions import Predictions
+from fairhead.bundle.predictions import predict_batches
+from fairhead.bundle.reasons import Explainer
 from fairhead.common.arrays import Floats
 from fairhead.common.cache import Cache
 from fairhead.common.errors import Notice
@@ -30,7 +31,7 @@ def predict(
         plan = plan_predict(spec, sources, Scan(cache, progress))
         model = for_columns(load(sources.models[spec.model], device=device), plan.rows.columns)
     with stages.run("embed", until=0.95) as progress:
-        scored = score_rows(model, plan, cache, progress)
+        scored = score_rows(model, plan, cache, progress, plan.explainer)
     with stages.run("evaluate", until=1.0):
         report: Report = {
             "version": VERSION,
@@ -51,17 +52,22 @@ class ScoredRows:
     provenance: Provenance
 
 
-def score_rows(model: Model, plan: Planned, cache: Cache, progress: ProgressReporter) -> ScoredRows:
+def score_rows(
+    model: Model,
+    plan: Planned,
+    cache: Cache,
+    progress: ProgressReporter,
+    explainer: Explainer | None = None,
+) -> ScoredRows:
     """Runs a stored model on a job's rows, as `Model.predict` would."""
     preprocessor, job = model.preprocessor, JobRows(plan.rows, plan.parts, cache)
-    inputs, pieces = preprocessor.inputs(job), []
-    for rows in inputs.batches(np.arange(inputs.count)):
-        pieces.append(model.head.logits(model.backbone.embed(inputs.read(rows))))
-        progress((int(rows[-1]) + 1) / inputs.count)
-    logits = np.concatenate(pieces)
+    inputs = preprocessor.inputs(job)
+    rows = inputs.batches(np.arange(inputs.count))
+    batches = zip(map(inputs.read, rows), progress.split(*map(len, rows)), strict=True)
+    logits, made = predict_batches(model.manifest, model.backbone, model.head, batches, explainer)
     return ScoredRows(
         logits,
-        predictions_table(plan, Predictions.of_model(logits, model.manifest)),
+        predictions_table(plan, made),
         preprocessor.warnings(job, is_drawn=False),
         describe_run(plan, Runtime(model.device), [each.name for each in preprocessor.features]),
     )

@@ -76,8 +76,13 @@ def predictions_table(
         for value, scores in zip(plan.classes, predictions.class_scores.T, strict=True):
             outputs[f"score_{value}"] = scores
     columns |= {name: pa.array(values, mask=plan.skipped) for name, values in outputs.items()}
-    if name := plan.spec.id_column:
-        columns[f"id_{name}" if name in columns else name] = plan.ids()
+    if (reasons := predictions.reasons) is not None and predictions.contributions is not None:
+        for place, pushes in enumerate(predictions.contributions.T):
+            columns[f"reason_{place + 1}"] = pa.array(reasons[:, place], pa.string())
+            columns[f"reason_{place + 1}_contribution"] = pa.array(pushes, mask=np.isnan(pushes))
+    last = {}
     if population is not None and len(population.unlabelled_test):
-        columns["evaluated"] = np.isin(np.arange(len(plan.parts)), population.evaluated_rows)
-    return pa.table(columns)
+        last["evaluated"] = np.isin(np.arange(len(plan.parts)), population.evaluated_rows)
+    if name := plan.spec.id_column:
+        columns[f"id_{name}" if name in columns | last else name] = plan.ids()
+    return pa.table(columns | last)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairhead.bundle.manifest import Manifest
+from fairhead.bundle.reasons import Explainer
 from fairhead.common.errors import InputError, Notice
 from fairhead.common.population import UNKNOWN, Part, Population
 from fairhead.data.classes import label_key
@@ -38,7 +39,13 @@ class AuditPlan(Planned):
     """Set if they come from a column and not from a model."""
 
 
-def plan_predict(spec: PredictSpec, sources: Sources, scan: Scan | None = None) -> Planned:
+@dataclass(frozen=True)
+class PredictPlan(Planned):
+    spec: PredictSpec
+    explainer: Explainer | None
+
+
+def plan_predict(spec: PredictSpec, sources: Sources, scan: Scan | None = None) -> PredictPlan:
     rows = gather_rows(spec, sources.datasets, sources.limits)
     manifest = stored_manifest(spec, sources.models)
     rows = read_as_in_training(rows, manifest)
@@ -48,7 +55,13 @@ def plan_predict(spec: PredictSpec, sources: Sources, scan: Scan | None = None) 
     check_inputs(manifest, rows, "dataset")
     skipped, warnings = manifest.modality.unusable_rows(spec, rows, scan)
     parts = np.where(skipped, Part.SKIPPED, Part.UNLABELLED)
-    return Planned(spec, (*warnings, *upload_warnings(rows)), tuple(manifest.classes), parts, rows)
+    warnings, explainer = [*warnings, *upload_warnings(rows)], None
+    if spec.reasons is not None:
+        inputs = manifest.preprocessor().for_columns(rows.columns)
+        explainer = Explainer.of(manifest, inputs, spec.reasons, spec.favourable)
+        spec = spec.model_copy(update={"favourable": manifest.classes[explainer.favourable]})
+        warnings += explainer.warnings
+    return PredictPlan(spec, tuple(warnings), tuple(manifest.classes), parts, rows, explainer)
 
 
 def plan_audit(spec: AuditSpec, sources: Sources, scan: Scan | None = None) -> AuditPlan:

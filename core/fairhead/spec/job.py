@@ -12,13 +12,14 @@ from pydantic import (
 )
 
 from fairhead.backbones.settings import BackboneSpec
-from fairhead.common.population import Objective
+from fairhead.common.population import LabelValue, Objective
 from fairhead.common.schema import Schema
 from fairhead.methods import DEFAULT_METHOD, MethodSpec
 from fairhead.spec.common import JudgedSpec, Spec
 from fairhead.spec.fairness import NotionName
 from fairhead.spec.rows import Split
 
+MAX_REASONS = 100
 Seed = Annotated[int, Field(ge=0, lt=2**31)]
 
 
@@ -109,10 +110,21 @@ class PredictSpec(Spec):
     kind: Literal["predict"]
     model: str
     """The stored model that scores the rows."""
+    reasons: int | None = Field(None, ge=1, le=MAX_REASONS)
+    """How many columns to name for each row: those that push it furthest toward the unfavourable
+    outcome. Only a table model gives reasons."""
+    favourable: LabelValue | None = None
+    """For `reasons`, the outcome that people want. By default, as in the model's own job."""
 
     @property
     def stored_models(self) -> dict[str, str]:
         return {"model": self.model}
+
+    @model_validator(mode="after")
+    def _check_reasons(self) -> Self:
+        if self.favourable is not None and self.reasons is None:
+            raise ValueError("in a predict job, favourable is only for reasons")
+        return self
 
 
 class AuditSpec(JudgedSpec):

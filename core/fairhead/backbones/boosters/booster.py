@@ -103,9 +103,9 @@ class Booster(Backbone):
     def embed(self, batch: Floats) -> Floats:
         return self.model.margins(batch) @ self._to_classes
 
-    def contributions(self, batch: Floats) -> Floats:
-        """[row, class, input] by TreeSHAP, and the mean as one more input. They sum to `embed`."""
-        return self._to_classes.T @ self.model.contributions(batch)
+    def explain(self, batch: Floats, weights: Floats, reference: Floats | None) -> Floats:
+        """By TreeSHAP, which compares a row with the rows that the trees were grown on."""
+        return self._to_classes @ weights @ self.model.contributions(batch)[..., :-1]
 
     def embed_all(self, trainer: Trainer, progress: ProgressReporter) -> Floats:
         inputs, pieces = trainer.inputs, []

@@ -37,6 +37,7 @@ LIGHTGBM = Family(
     has_gradients=False,
     has_trees=True,
     takes_uploads=True,
+    gives_reasons=True,
     formats={"onnx": "onnx", "native": "txt"},
 )
 XGBOOST = _OnlyUploaded(
@@ -46,5 +47,6 @@ XGBOOST = _OnlyUploaded(
     has_gradients=False,
     has_trees=True,
     takes_uploads=True,
+    gives_reasons=True,
     formats={"onnx": "onnx", "native": "json"},
 )

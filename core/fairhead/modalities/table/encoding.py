@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, Literal, Self
 
@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fairhead.common.arrays import Floats, Ints, Mask
-from fairhead.common.errors import InputError, suggest
+from fairhead.common.errors import InputError, Notice, suggest
 from fairhead.common.population import UNKNOWN
 from fairhead.data.hashing import Hashes, hash_text, mix
 from fairhead.data.spellings import NewValues, colliding_codes, match_spellings, refuse_lost_zeros
@@ -87,6 +87,8 @@ class _ScaledInput(NumberInput):
     shift: float
     scale: float
     flags_missing: bool
+    shares: Sequence[float] = ()
+    """If it has the flag, the share of the training rows that set it."""
 
     @classmethod
     def fit(cls, name: str, column: Column, standardise: bool, clip: bool) -> Self:
@@ -100,7 +102,8 @@ class _ScaledInput(NumberInput):
         # training range, widened by its own width on each side.
         least, most = (float(known.min()), float(known.max())) if len(known) else (mean, mean)
         low, high = (2 * least - most, 2 * most - least) if clip else (-_LARGEST, _LARGEST)
-        return cls(name, mean, low, high, shift, scale, flags_missing=len(known) < len(values))
+        shares = [1 - len(known) / len(values)] if len(known) < len(values) else []
+        return cls(name, mean, low, high, shift, scale, bool(shares), shares)
 
     @property
     def width(self) -> int:
@@ -127,6 +130,8 @@ class CategoricalInput:
     """Whether the values are codes, among which `410.1` and `410.10` differ."""
     matches_spellings: bool = False
     """Whether `MALE.` counts as `Male`. Models from before this setting take it for unseen."""
+    shares: Sequence[float] = field(default=(), kw_only=True)
+    """The share of the training rows that set each input. Older models lack them."""
 
     @classmethod
     def fit(cls, name: str, column: Column) -> Self:
@@ -136,8 +141,10 @@ class CategoricalInput:
         ranked = counts.filter(pc.field("count") > 0).sort_by(
             [("count", "descending"), ("key", "ascending")]
         )
-        values = sorted(ranked["key"][:MAX_CATEGORIES].to_pylist())
-        return cls(name, values, bool((found.codes == UNKNOWN).any()), as_written, True)
+        kept = dict(zip(*ranked[:MAX_CATEGORIES].to_pydict().values(), strict=True))
+        values, gaps = sorted(kept), int(np.count_nonzero(found.codes == UNKNOWN))
+        shares = [count / len(column) for count in (*map(kept.__getitem__, values), gaps) if count]
+        return cls(name, values, gaps > 0, as_written, True, shares=shares)
 
     @property
     def width(self) -> int:
@@ -289,6 +296,29 @@ class TableEncoder:
     @property
     def width(self) -> int:
         return sum(entry.width for entry in self._inputs)
+
+    @property
+    def input_features(self) -> Ints:
+        return np.repeat(np.arange(len(self._inputs)), [entry.width for entry in self._inputs])
+
+    def mean_row(self, warnings: list[Notice]) -> Floats:
+        """The mean of the encoded training rows, whose quantities were standardised to 0."""
+        means: list[float] = []
+        guessed = []
+        for entry in self._inputs:
+            if isinstance(entry, CategoricalInput) and len(entry.shares) != entry.width:
+                guessed.append(entry.name)
+                means += [1 / entry.width for _ in range(entry.width)]
+            else:
+                flags = getattr(entry, "shares", ())[: entry.width]
+                means += [*[0.0] * (entry.width - len(flags)), *flags]
+        if guessed:
+            message = (
+                f"The model is too old to know how common the values of {show_some(guessed)} are, "
+                "so its reasons take them to be equally common. Train it again for better reasons."
+            )
+            warnings.append(Notice("reference_guessed", message))
+        return np.array(means)
 
     def continuous_mask(self, without: Collection[str] = ()) -> Mask:
         """The inputs that are quantities, less those of the columns `without`."""

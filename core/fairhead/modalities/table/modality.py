@@ -51,6 +51,13 @@ class TablePreprocessor(Preprocessor):
             scales += [*np.atleast_1d(entry.get("scale", [])), *[1.0] * flags]
         return np.array(shifts), np.array(scales)
 
+    @property
+    def input_features(self) -> Ints:
+        return self.encoder.input_features
+
+    def reference_row(self, warnings: list[Notice]) -> Floats | None:
+        return self.encoder.mean_row(warnings)
+
     def to_json(self) -> dict[str, Any]:
         return self.encoder.to_json()
 
@@ -115,6 +122,9 @@ class TreePreprocessor(TablePreprocessor):
     @property
     def tree_columns(self) -> Sequence[TreeColumn]:
         return self.encoder.tree_columns
+
+    def reference_row(self, warnings: list[Notice]) -> None:
+        return None
 
     def for_columns(self, names: Collection[str]) -> Self:
         return replace(self, encoder=self.encoder.for_columns(names))
@@ -186,6 +196,8 @@ class Tables(Modality):
 
 def _is_sound(entry: dict[str, Any]) -> bool:
     if not (isinstance(entry["name"], str) and isinstance(entry.get("flags_missing", True), bool)):
+        return False
+    if not all(0 <= share <= 1 for share in entry.get("shares", ())):
         return False
     if entry["kind"] == "categorical":
         values = entry["values"]

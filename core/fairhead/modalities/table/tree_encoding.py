@@ -34,7 +34,7 @@ class CodeInput(CategoricalInput):
 
     @classmethod
     def fit(cls, name: str, column: pa.ChunkedArray) -> Self:
-        fitted = replace(super().fit(name, column), flags_missing=False)
+        fitted = replace(super().fit(name, column), flags_missing=False, shares=())
         codes, first_rows = np.unique(fitted.slots(column), return_index=True)
         written = simplify(column.take(first_rows[codes != UNKNOWN])).to_pylist()
         plain = [value if isinstance(value, Category) else str(value) for value in written]
