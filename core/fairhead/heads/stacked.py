@@ -7,6 +7,7 @@ of them. Settings that differ only in their number of epochs are snapshots of on
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -47,15 +48,18 @@ class Stack:
         self.weights = start[:, 1:] - start[:, :1]
         self._features, self._loss, self._rates = features, loss, rates[:, None, None]
         self._velocity = torch.zeros_like(self.weights)
+        self.offsets: Tensor | None = None
+        """[class - 1, row], added to every run's logits."""
 
     @torch.no_grad()
     def step(self) -> None:
         features, weights, velocity = self._features, self.weights, self._velocity
         weight, bias = weights[..., :-1], weights[..., -1:]
         products = weight.flatten(0, 1).to(features) @ features.T
-        gradient = self._loss.gradient_of_differences(
-            products.view(len(weights), -1, len(features)) + bias
-        )
+        logits = products.view(len(weights), -1, len(features)) + bias
+        if self.offsets is not None:
+            logits += self.offsets
+        gradient = self._loss.gradient_of_differences(logits)
         velocity.mul_(MOMENTUM).add_(weights, alpha=WEIGHT_DECAY)
         velocity[..., :-1] += (gradient.flatten(0, 1).to(features) @ features).view_as(weight)
         velocity[..., -1] += gradient.sum(2)
@@ -69,11 +73,13 @@ def fit_stacked(
     class_weights: Tensor,
     grid: Sequence[HeadSettings],
     on_step: Callable[[float], None] = lambda done: None,
+    margins: Tensor | None = None,
 ) -> list[Head]:
     """Trains one head for each of the grid's settings.
 
     With bfloat16 features, only the two matrix products run in bfloat16. The weights and the loss
-    keep the precision of `class_weights`.
+    keep the precision of `class_weights`. With `margins` [row, class], each head starts at zero and
+    is added to them, and it takes them as its first features.
     """
     runs = {
         run: index for index, run in enumerate(dict.fromkeys(replace(s, epochs=0) for s in grid))
@@ -83,6 +89,9 @@ def fit_stacked(
     start = torch.stack([initial_weights(*shape, run.seed) for run in runs]).to(class_weights)
     loss = FairLoss.build(cells, notion, alpha.contiguous(), class_weights)
     stack = Stack(features, loss, rates, start)
+    if margins is not None:
+        stack.weights.zero_()
+        stack.offsets = (margins[:, 1:] - margins[:, :1]).T
     step, wanted_epochs = CudaGraphStep(stack.step, features.device), {s.epochs for s in grid}
     last_epoch, snapshots = max(wanted_epochs), {}
     for epoch in range(1, last_epoch + 1):
@@ -91,7 +100,10 @@ def fit_stacked(
             snapshots[epoch] = stack.weights.clone()
         on_step(epoch / last_epoch)
     on_host = {epoch: weights.cpu() for epoch, weights in snapshots.items()}
-    return [head_from_differences(on_host[s.epochs][runs[replace(s, epochs=0)]]) for s in grid]
+    heads = [head_from_differences(on_host[s.epochs][runs[replace(s, epochs=0)]]) for s in grid]
+    if margins is None:
+        return heads
+    return [Head(np.hstack([np.eye(shape[0]), head.weight]), head.bias) for head in heads]
 
 
 def head_from_differences(differences: Tensor) -> Head:

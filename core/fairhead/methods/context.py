@@ -44,6 +44,8 @@ class FitContext:
     movable_inputs: Mask | None = None
     """Which of a table's encoded inputs are quantities, and not sensitive."""
     unseen: UnseenFeatures | None = None
+    margin_count: int = 0
+    """How many of the first features are a booster's margins, which a new head only adds to."""
 
     @property
     def fit_features(self) -> Floats:

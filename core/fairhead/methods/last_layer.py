@@ -17,7 +17,7 @@ from fairhead.methods.grid import (
 )
 
 if TYPE_CHECKING:
-    from fairhead.methods.context import Classifier, Trial
+    from fairhead.methods.context import Classifier, Fitted, Trial
 
 
 class LastLayer(GridMethod):
@@ -28,21 +28,30 @@ class LastLayer(GridMethod):
 
     axes: ClassVar[tuple[str, ...]] = ("learning_rate", "epochs")
 
+    def fit(self, trial: Trial) -> Fitted:
+        from fairhead.backbones.boosters.booster import Booster
+        from fairhead.methods.leaves import fit_on_leaves
+
+        if isinstance(backbone := trial.context.backbone, Booster):
+            return fit_on_leaves(trial, backbone, super().fit)
+        return super().fit(trial)
+
     def train(
         self, trial: Trial, rows: Ints, grid: list[Settings], progress: ProgressReporter
     ) -> list[Classifier]:
         from fairhead.heads.stacked import HeadSettings, fit_stacked
         from fairhead.methods.context import Classifier
 
-        context = trial.context
+        context, fixed = trial.context, trial.context.margin_count
         features, weights = context.features_of(rows), self.weights(context.population, rows)[rows]
         heads = fit_stacked(
-            features.to(context.runtime.dtype),
+            features[:, fixed:].to(context.runtime.dtype),
             context.cells_of(rows, weights),
             trial.notion if "alpha" in self.axes else None,
             features.new_tensor(context.class_weights(rows, weights)),
             [HeadSettings(**settings, seed=trial.seed) for settings in grid],
             progress,
+            margins=features[:, :fixed] if fixed else None,
         )
         return [Classifier(head) for head in heads]
 
