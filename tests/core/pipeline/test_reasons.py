@@ -243,3 +243,23 @@ def test_a_booster_of_several_classes(library, predict, tmp_path):
     low, middle, high = own_contributions(library, exported(model, library, tmp_path), frame)
     made = result.predictions.to_pandas()
     assert_reasons(result, low.where(made.score_0 >= made.score_1, middle, axis=0) - high, 4)
+
+
+@pytest.mark.parametrize("source", [*boosters.LIBRARIES, "trained here"])
+def test_a_fairer_boosters_reasons_cover_its_added_trees(source, predict, tmp_path):
+    frame, library, backbone = boosters.applicants(2000, seed=1), "lightgbm", {"name": "lightgbm"}
+    if source in boosters.LIBRARIES:
+        library, backbone = source, {"model": str(tmp_path / "own.zip")}
+        uploaded(library, tmp_path, classes=[0, 1], positive=1).save(backbone["model"])
+    spec = {"label": "repaid", "positive": 0, "favourable": 1, "sensitive": ["sex"]}
+    spec |= {"backbone": backbone, "categorical": ["branch"] * (source == "trained here")}
+    model = fairhead.finetune(frame.drop(columns="grade"), **spec).model
+
+    result = predict(model, frame := frame[:600], reasons=6)
+
+    (pushes,) = own_contributions(library, exported(model, library, tmp_path), frame)
+    # An uploaded booster's margin stays that of its own class, whatever the job's `positive`.
+    against = pushes if source == "trained here" else -pushes
+    assert_reasons(result, against, 6)
+    unexplained = logit(result.predictions["score"].to_numpy()) - against.sum(axis=1)
+    assert np.ptp(unexplained) < 1e-4
