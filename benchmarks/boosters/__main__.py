@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from benchmarks import cases
-from benchmarks.boosters.settings import CONTENDERS, OURS, PEERS, Settings
+from benchmarks.boosters.settings import CHOSEN, CONTENDERS, OURS, PEERS, TUNING_SEEDS, Settings
 from benchmarks.boosters.splits import ACS_ROWS, CASES, draw_split, load_case, recount
 from benchmarks.tables import print_table
 
@@ -51,17 +51,17 @@ def search_trials(names: Sequence[str]) -> list[Trial]:
     return [
         (seed, name, settings)
         for name in names
-        for seed in CONTENDERS[name].tuning_seeds
+        for seed in TUNING_SEEDS
         for settings in CONTENDERS[name].searched
     ]
 
 
 def chosen_trials(case_name: str, seeds: Sequence[int]) -> list[Trial]:
     return [
-        (seed, name, contender.chosen[case_name] if name in PEERS else {})
-        for name, contender in CONTENDERS.items()
+        (seed, name, CHOSEN[name][case_name] if name in PEERS else {})
+        for name in CONTENDERS
         for seed in seeds
-        if name in OURS or case_name in contender.chosen
+        if name in OURS or case_name in CHOSEN[name]
     ]
 
 
