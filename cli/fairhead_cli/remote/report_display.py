@@ -39,6 +39,8 @@ def show_report(report: "Report") -> None:
         show_table(["On test rows, with 95% intervals", *sides], rows)
         if report.kind == "audit" and report.selection:
             _show_selection(report.selection)
+        if report.proxies:
+            _show_disclosure(report)
         if weight := report.provenance.get("spec", {}).get("sample_weight"):
             say(f"All rates are weighted by the column {weight}.")
     elif report.comparison:
@@ -122,6 +124,38 @@ def _show_selection(selection: dict[str, Any]) -> None:
         if group["rows"]
     )
     show_table(["Group", *map(_title, names), ""], rows)
+
+
+def _show_disclosure(report: "Report") -> None:
+    """How well the inputs reveal each group, and each group's calibration."""
+    from fairhead.report.html.view import strongest_change, worst_calibrated
+
+    def text(figure: Any) -> str | None:
+        return None if figure["value"] is None else f"{figure['value']:.3f}"
+
+    rows = [
+        [
+            _group_name(group["key"]),
+            text(group["auc"]),
+            text(strongest_change(group)["correlation"]),
+            ", ".join(column["name"] for column in group["columns"][:3]),
+        ]
+        for group in report.proxies["groups"]
+    ]
+    if rows:
+        titles = ["Group guessed from inputs", "AUC", "Correlation with score change", "Columns"]
+        show_table(titles, rows)
+    rows = [
+        [
+            _group_name(group["key"]),
+            str(group["label"]),
+            text(group["true_rate"]),
+            *(f"{side['mean']:.3f}" for side in (group["baseline"], group["model"])),
+        ]
+        for group in worst_calibrated(report.calibration)
+    ]
+    mean = f"Mean {report.calibration['source']}"
+    show_table(["Calibration", "Label", "True rate", f"{mean}, baseline", "Model"], rows)
 
 
 def _group_name(key: dict[str, str] | None) -> str:

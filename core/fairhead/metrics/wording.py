@@ -16,6 +16,10 @@ BOUND = "one-sided bound"
 """The bound that decides a check. It is tighter than the interval, so it has its own name."""
 FOUR_FIFTHS = 0.8
 """An impact ratio below this is flagged."""
+UNEQUAL_BASE_RATES = (
+    "When groups have different true rates, equal error rates or selection rates can force a model "
+    "to overstate the chance for one group and understate it for another."
+)
 
 _METRICS: dict[str, tuple[str, Unit]] = {
     "equalized_odds_gap": ("Equalized-odds gap", "points"),

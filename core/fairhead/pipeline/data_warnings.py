@@ -4,12 +4,9 @@ import numpy as np
 
 from fairhead.common.arrays import Floats
 from fairhead.common.errors import Notice
-from fairhead.common.population import UNKNOWN
-from fairhead.data.spellings import colliding_codes
-from fairhead.data.values import categories, numbers
 from fairhead.metrics.wording import listed
 from fairhead.pipeline.prepare import Prepared
-from fairhead.report.leaks import leak_warnings
+from fairhead.report.leaks import column_values, leak_warnings
 
 
 def data_warnings(prepared: Prepared) -> list[Notice]:
@@ -23,14 +20,8 @@ def _about_features(prepared: Prepared) -> list[Notice]:
     features = [f for f in plan.features if f.name not in sensitive and f.kind in plain]
     if not features:
         return []
-    table, columns = plan.rows.table([feature.name for feature in features]), {}
-    for feature in features:
-        if feature.kind == "numeric":
-            columns[feature.name] = numbers(table[feature.name], feature.name)
-        else:
-            cells = table[feature.name]
-            codes = categories(cells, feature.name, as_written=bool(colliding_codes(cells))).codes
-            columns[feature.name] = np.where(codes == UNKNOWN, np.nan, codes)
+    table = plan.rows.table([feature.name for feature in features])
+    columns = {feature.name: column_values(table[feature.name], feature) for feature in features}
     categorical = [feature.name for feature in features if feature.kind == "categorical"]
     extreme = [name for name in columns if name not in categorical and _has_extremes(columns[name])]
     warnings = leak_warnings(columns, categorical, plan.population)

@@ -22,6 +22,7 @@ from fairhead.pipeline.prepare import Prepared
 from fairhead.pipeline.result import Result, predictions_table
 from fairhead.planning.stored_model import is_new_task
 from fairhead.report.build import Scored, build_report
+from fairhead.report.disclosure import add_disclosure
 from fairhead.report.schema import Provenance, Report
 
 _SAMPLE_ROWS = 20_000
@@ -46,13 +47,15 @@ def finetune(
         def scored(rows: Ints, original: Floats | None = None) -> Scored:
             return Scored(rows, context.logits(baseline, rows), logits[rows], original)
 
+        test = scored(test_rows, _original_logits(prepared, context, test_rows))
         report = build_report(
             spec,
             population,
-            test=scored(test_rows, _original_logits(prepared, context, test_rows)),
+            test=test,
             fit=scored(fitted.rows),
             warnings=[*data_warnings(prepared), *fitted.warnings],
         )
+        add_disclosure(report, prepared.plan, context, test, model.manifest)
         report["method"] = {"name": spec.method.name, "settings": fitted.settings}
         report["frontier"] = fitted.frontier
         report["training"] = {"fit": fitted.classifier.history}

@@ -8,11 +8,15 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
 from fairhead.common.arrays import Floats, Ints
 from fairhead.common.errors import Notice
 from fairhead.common.population import UNKNOWN, Part, Population
+from fairhead.data.spellings import colliding_codes
+from fairhead.data.values import categories, numbers
 from fairhead.metrics.wording import attribute_name
+from fairhead.modalities.base import Feature
 
 # The share of the way from guessing to a perfect balanced accuracy that raises a warning. Good
 # features do predict the label, so only a near-perfect one is suspect.
@@ -34,6 +38,14 @@ class Drawn:
     rows: Ints
     codes: Ints
     sizes: Ints
+
+
+def column_values(cells: pa.ChunkedArray, feature: Feature) -> Floats:
+    """A numeric column's numbers, or a categorical one's codes, with NaN for missing."""
+    if feature.kind == "numeric":
+        return numbers(cells, feature.name)
+    codes = categories(cells, feature.name, as_written=bool(colliding_codes(cells))).codes
+    return np.where(codes == UNKNOWN, np.nan, codes)
 
 
 def leak_warnings(

@@ -158,6 +158,57 @@ class Scores(JsonObject):
     groups: list[Histogram]
 
 
+class RevealingColumn(JsonObject):
+    name: str
+    share: float
+    """The column's share of all that the guess gained from its inputs."""
+
+
+class ScoreChange(JsonObject):
+    label: Label
+    correlation: Metric
+    """Between the guess and the model's score for this class minus the baseline's."""
+
+
+class RevealedGroup(JsonObject):
+    key: GroupKey
+    rows: int
+    """The group's rows among the test rows on which the guess was judged."""
+    auc: Metric
+    columns: list[RevealingColumn]
+    score_change: list[ScoreChange]
+
+
+class Proxies(JsonObject):
+    """How well a separate classifier guesses each group, and how closely the model follows it."""
+
+    source: Literal["columns", "features"]
+    groups: list[RevealedGroup]
+
+
+class MeanPrediction(JsonObject):
+    mean: float
+    error: Metric
+    """The mean minus the true rate."""
+
+
+class GroupCalibration(JsonObject):
+    key: GroupKey
+    label: Label
+    rows: int
+    left_out: bool
+    true_rate: Metric
+    baseline: MeanPrediction
+    model: MeanPrediction
+
+
+class CalibrationSection(JsonObject):
+    """Each group's mean prediction on the test rows, against its true rate."""
+
+    source: Literal["probability", "score"]
+    groups: list[GroupCalibration]
+
+
 class FittedMethod(JsonObject):
     name: str
     settings: dict[str, Any]
@@ -283,6 +334,8 @@ class Report(_EveryReport, total=False):
     selection: Selection
     """Who gets the favourable outcome, as a bias audit tabulates it."""
     scores: Scores | None
+    proxies: Proxies
+    calibration: CalibrationSection
     method: FittedMethod
     frontier: list[dict[str, Any]]
     """The best candidates. Each has `settings`, `chosen`, and two metrics under their names."""

@@ -17,13 +17,30 @@ from fairhead.report.html.glossary import METRICS
 from fairhead.report.html.selection import flag
 from fairhead.report.html.subject import counting, subject
 from fairhead.report.html.summary import attributes, opening
-from fairhead.report.html.view import Json, ReportView, budget_mark, group_name, notes_on, printable
+from fairhead.report.html.view import (
+    Json,
+    ReportView,
+    budget_mark,
+    group_name,
+    notes_on,
+    printable,
+    strongest_change,
+    worst_calibrated,
+)
 from fairhead.report.schema import (
     Report,
 )
 
 _WORDING = (
-    *("BOUND", "FOUR_FIFTHS", "INTERVAL", "heading_of", "name_of", "unit_of_change"),
+    *(
+        "BOUND",
+        "FOUR_FIFTHS",
+        "INTERVAL",
+        "UNEQUAL_BASE_RATES",
+        "heading_of",
+        "name_of",
+        "unit_of_change",
+    ),
     *("amount", "interval", "limit", "number", "round_outward"),
 )
 
@@ -94,7 +111,16 @@ def _templates() -> Environment:
         lstrip_blocks=True,
         finalize=lambda value: value if isinstance(value, Markup) else printable(value),
     )
-    helpers = (attributes, budget_mark, extremes, flag, group_name, notes_on)
+    helpers = (
+        attributes,
+        budget_mark,
+        extremes,
+        flag,
+        group_name,
+        notes_on,
+        strongest_change,
+        worst_calibrated,
+    )
     templates.globals.update({helper.__name__: helper for helper in helpers})
     templates.globals.update({name: getattr(wording, name) for name in _WORDING})
     templates.globals.update(METRICS=METRICS, NEED_NO_LABEL=NEED_NO_LABEL, POLICY=POLICY)

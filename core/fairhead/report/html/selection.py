@@ -34,10 +34,10 @@ def selection_csv(report: Report) -> bytes:
 
 
 def _row(report: Report, grouping: SelectionTable, group: SelectionGroup) -> Json:
-    def figures(*names: _Ratio | Literal["selection_rate", "scoring_rate"]) -> Json:
+    def figures(*names: str) -> Json:
         ends = (("", "value"), ("_low", "low"), ("_high", "high"))
-        found = {name: group[name] for name in names}
-        return {f"{name}{suffix}": found[name].get(end) for name in found for suffix, end in ends}
+        found: Json = dict(group)
+        return {f"{name}{suffix}": found[name].get(end) for name in names for suffix, end in ends}
 
     row = {
         "attributes": ", ".join(grouping["attributes"]),

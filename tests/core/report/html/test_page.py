@@ -2,7 +2,7 @@
 
 import base64
 import re
-from itertools import combinations, product
+from itertools import combinations, groupby, product
 
 import numpy as np
 import pytest
@@ -127,6 +127,36 @@ def test_every_figure_is_the_jsons(shown):
                 assert_shows(row[3], group[rate], "percent")
                 assert_shows(row[4], group[ratio_name], "plain")
                 assert bool(row[5][0]) == bool(group["key"] and ratio is not None and ratio < 0.8)
+
+
+def test_the_tables_on_how_the_gap_was_closed_are_the_jsons(shown):
+    report, page = shown
+    if report["kind"] != "finetune":
+        assert not page.locator("#proxies, #calibration").count()
+        return
+    rows = rows_of(page.locator("#proxies"))[1:]
+    for group, row in zip(report["proxies"]["groups"], rows, strict=True):
+        assert_shows(row[1], group["auc"], "plain")
+        assert all(column["name"] in row[2][0] for column in group["columns"])
+        correlations = [change["correlation"] for change in group["score_change"]]
+        assert_shows(row[3], max(correlations, key=lambda c: abs(c["value"] or 0)), "plain")
+
+    entries = [entry for entry in report["calibration"]["groups"] if not entry["left_out"]]
+    by_group = [list(each) for _, each in groupby(sorted(entries, key=name_of), key=name_of)]
+    rows = rows_of(page.locator("#calibration"))[1:]
+    expected = []
+    for classes in by_group:
+        worst = max(classes, key=lambda entry: abs(entry["model"]["error"]["value"]))
+        figures = list(worst["true_rate"].values())
+        for side in (worst["baseline"], worst["model"]):
+            figures += [side["mean"], *side["error"].values()]
+        expected.append([worst["rows"], *(round(100 * figure, 1) for figure in figures)])
+    shown = [[number for cell in row[1:] for number in numbers(cell)] for row in rows]
+    assert sorted(shown) == sorted(expected)
+
+
+def name_of(entry):
+    return repr(entry["key"])
 
 
 def test_it_opens_with_sentences_then_warnings_and_claims_nothing(shown):
