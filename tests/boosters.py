@@ -79,23 +79,25 @@ path, frame = sys.argv[1], pd.read_parquet(sys.argv[2])
 frame = frame.astype(dict.fromkeys(sys.argv[3:], "category"))
 if path.endswith(".txt"):
     import lightgbm
-    scores = lightgbm.Booster(model_file=path).predict(frame)
+    booster = lightgbm.Booster(model_file=path)
+    scores, margins = booster.predict(frame), booster.predict(frame, raw_score=True)
     notes = next(line for line in open(path) if line.startswith("fairhead="))[9:]
 else:
     import xgboost
     booster, wrapper = xgboost.Booster(), xgboost.XGBClassifier()
     booster.load_model(path), wrapper.load_model(path)
     scores = booster.predict(xgboost.DMatrix(frame, enable_categorical=True))
+    margins = wrapper.predict(frame, output_margin=True)
     assert (wrapper.predict_proba(frame)[:, -1] == scores.reshape(len(frame), -1)[:, -1]).all()
     notes = booster.attr("fairhead")
-print(json.dumps([scores.tolist(), json.loads(notes)]))
+print(json.dumps([scores.tolist(), margins.tolist(), json.loads(notes)]))
 """
 
 
 def scores_at_home(path, frame):
-    """A native file's predictions and Fairhead's notes in it, from a process without Fairhead."""
+    """A native file's scores, margins and notes, from a process without Fairhead."""
     frame.to_parquet(rows := path.with_suffix(".rows"))
     command = [sys.executable, "-c", _AT_HOME, path, rows, *frame.select_dtypes("category")]
     output = subprocess.check_output(command)
-    scores, notes = json.loads(output)
-    return np.array(scores), notes
+    scores, margins, notes = json.loads(output)
+    return np.array(scores), np.array(margins), notes

@@ -116,13 +116,51 @@ def test_the_native_file_runs_without_fairhead(library, frame, tmp_path):
     longer = replace(model, backbone=booster, head=replace(model.head, bias=[0.1, 0.2]))
     path = tmp_path / f"fair.{model.manifest.family.formats['native']}"
     longer.export(path, "native")
-    scores, notes = scores_at_home(path, frame[COLUMNS])
+    scores, _, notes = scores_at_home(path, frame[COLUMNS])
     before = trained(library).predict_proba(frame[COLUMNS])[:, 1]
     np.testing.assert_allclose(scores, expit(logit(before) - 0.4), atol=1e-6)
     np.testing.assert_allclose(scores, longer.predict(frame).score, atol=1e-6)
     assert notes["outputs"] == [1]
     with pytest.raises(fairhead.InputError, match="Export it as onnx or native"):
         model.export(path, "safetensors")
+
+
+@pytest.mark.parametrize(
+    ("library", "label", "names", "positive"),
+    [
+        (None, "repaid", ["no", "yes"], "no"),
+        (None, "grade", ["c", "a", "b"], None),
+        ("xgboost", "grade", ["c", "a", "b"], None),
+        ("lightgbm", "repaid", ["no", "yes"], "no"),
+    ],
+)
+def test_every_format_gives_a_jobs_scores(library, label, names, positive, frame, tmp_path):
+    """For a new booster and an uploaded one, also where the job orders the classes otherwise."""
+    rows, backbone = frame[[*COLUMNS, "sex"]], {"name": "lightgbm"}
+    rows = rows.assign(outcome=np.array(names)[frame[label]])
+    rows.to_csv(tmp_path / "rows.csv", index=False)
+    if library:
+        imported(library, trained(library, label), tmp_path, classes=names, positive=names[1])
+        backbone = {"model": str(tmp_path / "model.zip")}
+    spec = {"label": "outcome", "positive": positive, "backbone": backbone}
+    categorical = [] if library else ["branch"]
+    result = fairhead.finetune(
+        tmp_path / "rows.csv", sensitive=["sex"], categorical=categorical, **spec
+    )
+    result.model.save(tmp_path / "fair.zip")
+    model = fairhead.load(tmp_path / "fair.zip")
+    found = model.predict(rows)
+    np.testing.assert_allclose(found.score, result.predictions["score"], atol=1e-6)
+    assert (found.prediction == rows["outcome"]).mean() > 0.55
+    np.testing.assert_allclose(onnx_scores(model, rows, tmp_path), found.class_scores, atol=1e-5)
+
+    path = tmp_path / f"fair.{model.manifest.family.formats['native']}"
+    model.export(path, "native")
+    scores, _, notes = scores_at_home(path, rows[COLUMNS])
+    expected = found.class_scores[:, [model.classes.index(name) for name in notes["outputs"]]]
+    np.testing.assert_allclose(scores.reshape(expected.shape), expected, atol=1e-5)
+    if library:
+        assert notes["outputs"] == (names if len(names) > 2 else names[1:])
 
 
 def test_a_new_boosters_encoder_keeps_numbers_and_the_frames_categories():

@@ -124,11 +124,12 @@ class TreeModel(ABC):
     @classmethod
     @contextmanager
     def _reading(cls, *native_errors: type[Exception]) -> Iterator[None]:
+        errors = (ArithmeticError, LookupError, TypeError, ValueError, *native_errors)
         try:
             yield
         except InputError:
             raise
-        except (ArithmeticError, LookupError, TypeError, ValueError, *native_errors) as error:
+        except errors as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
             raise damaged_model(cls.title, cause) from error
 

@@ -92,7 +92,8 @@ def add_trees(graph: Graph, matrix: str, trees: Sequence[Tree], width: int, outp
         without_zeros = graph.node("Where", graph.node("Equal", matrix, 0.0), np.nan, matrix)
         matrix = graph.node("Concat", matrix, without_zeros, axis=1)
     splits: list[Split] = []
-    roots, targets = [], []
+    roots: list[int] = []
+    targets: list[int] = []
     for tree in trees:
         first_split, first_leaf = len(splits), len(targets)
         roots.append(first_split)
