@@ -18,6 +18,8 @@ from fairhead.common.sampling import weights_among
 
 _OWN_SETTINGS = {"name", "monotone", "num_iterations", "patience"}
 """LightGBM takes the others as they are."""
+_FIXED = {"bagging_freq": 1, "max_cat_threshold": 8, "min_data_per_group": 30}
+"""Small sets of categories overfit less than LightGBM's own 32."""
 _SIGNS = {"increasing": 1, "decreasing": -1, None: 0}
 _ROUNDS_IN_EPOCH = 10
 """The history has an entry for so many rounds."""
@@ -64,7 +66,7 @@ def _train(
     progress: ProgressReporter,
 ) -> Mapping[str, Any]:
     settings, most, patience = job.settings, job.settings.num_iterations or 1, job.settings.patience
-    parameters = settings.model_dump(exclude=_OWN_SETTINGS, exclude_none=True) | {"bagging_freq": 1}
+    parameters = settings.model_dump(exclude=_OWN_SETTINGS, exclude_none=True) | _FIXED
     if monotone := settings.monotone:
         parameters["monotone_constraints"] = [_SIGNS[monotone.get(c.name)] for c in job.columns]
     categorical = [i for i, column in enumerate(job.columns) if column.categories is not None]

@@ -1,7 +1,8 @@
 """Step 1 of `auto` for a booster: a few small trees that close its gap, grown without each fold."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import lightgbm
 import numpy as np
@@ -24,15 +25,16 @@ from fairhead.methods.context import Classifier, Trial
 from fairhead.notions.cells import divisor
 
 _ROUNDS = 60
-_TREES = {"num_leaves": 6, "learning_rate": 0.08, "lambda_l2": 1.0}
-_ROWS_PER_LEAF, _SHARE_PER_LEAF = 50, 0.01
-_PRICE = 12.0
+_TREES = {"num_leaves": 6, "learning_rate": 0.15, "lambda_l2": 1.0, "max_delta_step": 1.5}
+"""Without a largest step, a steep penalty overshoots and swings from round to round."""
+_PRICE = 6.0
 """Of a rate's deviation from the other groups', in units of the cross-entropy."""
 _NOISE_ALLOWANCE = 100.0
 _DUAL_STEP = 0.15
-_SOFTNESS, _HARDNESS = 0.2, 0.01
+_SOFTNESS, _HARDNESS = 0.5, 0.01
 _LEAST_CURVATURE = 0.05
-_AVERAGE = False
+_LEAST_SCALE = 0.5
+"""Of the scale that fits best. Below it, the added trees would outweigh the booster's own."""
 
 
 @dataclass
@@ -46,9 +48,10 @@ class AddedTrees(Mixture):
     evidence: Evidence
     start: Tensor
     booster: Booster
-    grown: Sequence[lightgbm.Booster]
+    grown: lightgbm.Booster
+    """On all of the evidence."""
     scores: Tensor
-    """[margins or trees, class - 1, row], each from trees that were not fitted on the row."""
+    """[margins or trees, class - 1, row], from trees that were not fitted on the row."""
 
     @property
     def unseen_rows(self) -> Ints:
@@ -60,112 +63,92 @@ class AddedTrees(Mixture):
         return torch.full_like(self.start, 2.0)
 
     def held_out(self, kept: Mask) -> Callable[[Tensor], Tensor]:
-        margins, trees = self.scores[..., self.evidence.context.runtime.tensor(kept)]
-        return lambda blends: _mix(blends, margins, trees)
+        scores = self.scores[..., self.evidence.context.runtime.tensor(kept)]
+        return partial(self._mix, scores=scores)
 
     def logits(self, blends: Tensor, rows: Ints) -> Floats:
         context = self.evidence.context
-        trees = sum(
-            _scores(each, self.booster, context.trainer.inputs.read(rows)) for each in self.grown
-        ) / len(self.grown)
-        scores = (
-            self.evidence.tensor(_differences(each)) for each in (context.fit_features[rows], trees)
-        )
-        return with_first_class(_mix(self.as_shipped(blends), *scores)).mT.numpy(force=True)
+        matrix, margins = context.trainer.inputs.read(rows), context.fit_features[rows]
+        scores = self.evidence.tensor(_scores(self.grown, self.booster, matrix, margins))
+        return with_first_class(self._mix(self.as_shipped(blends), scores)).mT.numpy(force=True)
 
     def classifier(self, blend: Tensor) -> Classifier:
         _, factor, *biases = self.as_shipped(blend)[0].tolist()
         trees = [
-            replace(
-                tree.scaled(abs(factor) / len(self.grown)), output=self.booster.outputs[tree.output]
-            )
-            for each in self.grown
-            for tree in grown_trees(each)
+            replace(tree.scaled(abs(factor)), output=self.booster.outputs[tree.output])
+            for tree in grown_trees(self.grown)
         ]
         head = Head(self.booster.head.weight, np.array([0, *biases]))
         return Classifier(head, self.booster.with_trees(trees))
 
     def as_shipped(self, blends: Tensor) -> Tensor:
-        log_scale = blends[..., :1]
-        return torch.cat([torch.zeros_like(log_scale), blends[..., 1:] / log_scale.exp()], -1)
+        scale = self._scale(blends)
+        return torch.cat([torch.zeros_like(scale), blends[..., 1:] / scale], -1)
 
+    def _scale(self, blends: Tensor) -> Tensor:
+        least = (_LEAST_SCALE * self.start[0, 0].exp()).clamp(max=1)
+        return blends[..., :1].exp().maximum(least)
 
-def _mix(blends: Tensor, margins: Tensor, trees: Tensor) -> Tensor:
-    """A negative factor would turn monotone trees round."""
-    log_scale, factor, biases = blends[..., :1], blends[..., 1:2].abs(), blends[..., 2:].mT
-    return log_scale.exp() * margins + factor * trees + biases
+    def _mix(self, blends: Tensor, scores: Tensor) -> Tensor:
+        """A negative factor would turn monotone trees round."""
+        factor, biases = blends[..., 1:2].abs(), blends[..., 2:].mT
+        return self._scale(blends) * scores[0] + factor * scores[1] + biases
 
 
 def grow_trees(
     evidence: Evidence, booster: Booster, trial: Trial, progress: ProgressReporter
 ) -> AddedTrees:
-    context, model = evidence.context, booster.model
+    context, model, count = evidence.context, booster.model, len(evidence.rows)
     margins, labels = context.fit_features[evidence.rows], context.population.labels[evidence.rows]
     scale, shifts, _ = fit_scale(margins, labels, evidence.loss_weights())
     matrix = np.array(context.trainer.inputs.read(evidence.rows))
     matrix[:, list(model.closed_columns)] = 0
-    parameters = (
-        REPEATABLE
-        | _TREES
-        | {
-            "objective": "none",
-            "num_class": model.output_count,
-            "min_data_in_leaf": max(
-                min(_ROWS_PER_LEAF, len(matrix) // 20), round(_SHARE_PER_LEAF * len(matrix)), 1
-            ),
-            "monotone_constraints": list(model.monotone),
-            "feature_pre_filter": False,
-            "seed": trial.seed,
-        }
-    )
+    parameters = {
+        **REPEATABLE,
+        **_TREES,
+        "objective": "none",
+        "num_class": model.output_count,
+        "min_data_in_leaf": max(min(50, count // 20), count // 100, 1),
+        "monotone_constraints": list(model.monotone),
+        "feature_pre_filter": False,
+        "seed": trial.seed,
+    }
     rows = lightgbm.Dataset(
-        matrix,
-        np.zeros(len(matrix)),
-        categorical_feature=list(model.categorical),
-        params=parameters,
+        matrix, np.zeros(count), categorical_feature=list(model.categorical), params=parameters
     ).construct()
 
     def grow(inside: Mask, piece: ProgressReporter) -> lightgbm.Booster:
-        objective = _Objective(
-            evidence.only(inside), trial, (scale * margins + shifts)[inside], booster
-        )
+        start = scale * margins[inside] + shifts
+        objective = _Objective(evidence.only(inside), trial, start, booster)
         grown = lightgbm.Booster(parameters, rows.subset(np.flatnonzero(inside).tolist()))
         for done in range(_ROUNDS):
             grown.update(fobj=objective)
             piece((done + 1) / _ROUNDS)
         return grown
 
-    *pieces, last = progress.pieces(evidence.fold_count + 1)
-    held_out, by_fold = np.zeros_like(margins), []
+    first, *pieces = progress.pieces(1 + evidence.fold_count)
+    grown = grow(np.ones(count, dtype=bool), first)
+    scores = _scores(grown, booster, matrix, margins)
     for fold, piece in enumerate(pieces):
-        if (outside := evidence.folds == fold).any() and not outside.all():
-            by_fold.append(grow(~outside, piece))
-            held_out[outside] = _scores(by_fold[-1], booster, matrix[outside])
-    scores = evidence.tensor(np.stack([_differences(margins), _differences(held_out)]))
-    start = evidence.tensor(np.array([[np.log(scale), 1, *(shifts[1:] - shifts[0])]]))
-    return AddedTrees(
-        evidence,
-        start,
-        booster,
-        by_fold if _AVERAGE else [grow(np.ones(len(matrix), dtype=bool), last)],
-        scores,
-    )
+        if (out := evidence.folds == fold).any() and not out.all():
+            scores[..., out] = _scores(grow(~out, piece), booster, matrix[out], margins[out])
+    start = np.array([[np.log(scale), 1, *(shifts[1:] - shifts[0])]])
+    return AddedTrees(evidence, evidence.tensor(start), booster, grown, evidence.tensor(scores))
 
 
 class _Objective:
-    """The cross-entropy plus an augmented Lagrangian on the notion's rates, as LightGBM takes it.
+    """An augmented Lagrangian on the notion's rates, as LightGBM takes a custom objective.
 
-    Deviations are counted on hard decisions, and only their gradient comes from blurred ones.
+    Deviations are counted on hard decisions, and only their gradient comes from blurred ones. The
+    cross-entropy is taken against the booster's own chances, which are less noisy than the labels.
     """
 
     def __init__(self, evidence: Evidence, trial: Trial, start: Floats, booster: Booster) -> None:
         self._start, self._is_floor = evidence.tensor(start.T), trial.notion.form == "floor"
+        self._own_chances = self._start.softmax(0)
         self._to_classes = evidence.tensor(np.eye(booster.width)[:, list(booster.outputs)])
         self._rates = SoftRates(evidence, trial.notion, evidence.tensor(evidence.trust)[None])
         self._shares = evidence.tensor(evidence.loss_weights())
-        self._truth = evidence.tensor(
-            np.eye(booster.width)[:, evidence.population.labels[evidence.rows]]
-        )
         self._multipliers: Tensor | float = 0.0
 
     def __call__(self, added: Floats, _: lightgbm.Dataset) -> tuple[Floats, Floats]:
@@ -173,31 +156,27 @@ class _Objective:
         added_logits = self._to_classes @ torch.tensor(added.reshape(count, -1).T).to(self._start)
         logits = (self._start + added_logits).requires_grad_()
         differences = (logits[1:] - logits[:1])[None]
-        hard = self._rates.read(differences.detach(), _HARDNESS)
-        prices = hard.compared / (1 / _PRICE + _NOISE_ALLOWANCE * hard.own_variance)
-        axes = (1, 2) if self._is_floor else (1,)
-        mean = (prices * hard.values).sum(axes, keepdim=True) / divisor(
-            prices.sum(axes, keepdim=True)
-        )
-        pull = prices * (hard.values - mean)
+        pull = self._pull(differences.detach())
         self._multipliers = self._multipliers + _DUAL_STEP * pull
-        penalty = (
-            (self._multipliers + pull) * self._rates.read(differences, _SOFTNESS).values
-        ).sum()
-        (slopes,) = torch.autograd.grad(penalty, logits)
+        rates = self._rates.read(differences, _SOFTNESS).values
+        (slopes,) = torch.autograd.grad(((self._multipliers + pull) * rates).sum(), logits)
         chances = logits.detach().softmax(0)
-        gradient = slopes + self._shares * (chances - self._truth)
+        gradient = slopes + self._shares * (chances - self._own_chances)
         curvature = self._shares * (chances * (1 - chances)).clamp(min=_LEAST_CURVATURE)
         gradient, curvature = (count * each.T @ self._to_classes for each in (gradient, curvature))
         return gradient.numpy(force=True).squeeze(), curvature.numpy(force=True).squeeze()
 
+    def _pull(self, differences: Tensor) -> Tensor:
+        """Each rate's deviation times its price, which is lower for a rate on few rows."""
+        hard = self._rates.read(differences, _HARDNESS)
+        prices = hard.compared / (1 / _PRICE + _NOISE_ALLOWANCE * hard.own_variance)
+        axes = (1, 2) if self._is_floor else (1,)
+        total = divisor(prices.sum(axes, keepdim=True))
+        return prices * (hard.values - (prices * hard.values).sum(axes, keepdim=True) / total)
 
-def _scores(grown: lightgbm.Booster, booster: Booster, matrix: Floats) -> Floats:
-    """[row, class]"""
-    raw = np.asarray(grown.predict(matrix, raw_score=True)).reshape(len(matrix), -1)
-    return raw @ np.eye(booster.width)[list(booster.outputs)]
 
-
-def _differences(logits: Floats) -> Floats:
-    """From [row, class] to [class - 1, row], relative to the first class."""
-    return (logits[:, 1:] - logits[:, :1]).T
+def _scores(grown: lightgbm.Booster, booster: Booster, matrix: Floats, margins: Floats) -> Floats:
+    """[margins or trees, class - 1, row], relative to the first class."""
+    by_output = np.reshape(np.asarray(grown.predict(matrix, raw_score=True)), (len(matrix), -1))
+    trees = by_output @ np.eye(booster.width)[list(booster.outputs)]
+    return np.stack([(each[:, 1:] - each[:, :1]).T for each in (margins, trees)])
