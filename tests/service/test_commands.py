@@ -42,6 +42,8 @@ def test_the_gate_gives_the_verdict(fairhead, dataset, check, status, code):
         (["--gate"], 2, "nothing to judge"),
         (["--set", "sede=1"], 2, "Did you mean 'seed'"),
         (["--test", "absent.csv"], 2, "no file absent.csv"),
+        (["--costs", "5"], 2, "two numbers"),
+        (["--costs", "5,1", "--selection-rate", "0.3"], 2, "either selection_rate or costs"),
         (["--nonsense"], 2, "nonsense"),
     ],
 )
@@ -51,6 +53,15 @@ def test_an_error_and_a_wrong_call_differ(fairhead, api, small_adult_path, words
     assert (done.exit_code, done.stdout) == (code, "")
     assert message in done.stderr
     assert body(api.get("/v1/datasets")) == before
+
+
+def test_costs_reach_the_job_and_come_back_in_its_table(fairhead, dataset):
+    done = fairhead("run", dataset, "--spec", "spec.json", "--costs", "5,1", "--json")
+    printed = json.loads(done.stdout)
+    point = printed["report"]["operating_point"]
+    assert point["asked"] == {"costs": {"false_positive": 5, "false_negative": 1}}
+    shown = fairhead("jobs", "report", printed["job"]["id"]).stdout
+    assert f"{point['test']['model']['mean_cost']['value']:.3f}" in shown.split("Mean cost")[1]
 
 
 def test_users_text_is_not_markup_or_a_control(fairhead, tmp_path):

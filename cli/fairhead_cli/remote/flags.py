@@ -63,6 +63,12 @@ class JobFlags:
     ] = None
     max_gap: Annotated[float | None, _job("The budget.")] = None
     min_accuracy: Annotated[float | None, _job("The budget of max_min.")] = None
+    selection_rate: Annotated[
+        float | None, _job("The share of rows that should get the favourable outcome.")
+    ] = None
+    costs: Annotated[
+        str | None, _job("The costs of a false positive and a false negative.", metavar="FP,FN")
+    ] = None
     require: Annotated[
         list[str] | None, _job("A further check, such as 'auc>=0.85'.", metavar="CHECK")
     ] = None
@@ -123,6 +129,8 @@ class JobFlags:
             "fairness.notion": self.notion,
             "fairness.max_gap": self.max_gap,
             "fairness.min_accuracy": self.min_accuracy,
+            "operating_point.selection_rate": self.selection_rate,
+            "operating_point.costs": None if self.costs is None else _costs(self.costs),
             **dict(map(_requirement, self.require or ())),
             "reasons": self.reasons,
             "prediction_column": self.prediction_column,
@@ -178,6 +186,14 @@ def _names(lists: list[str] | None) -> list[str] | None:
 
 def _part(text: str | None) -> str | float | None:
     return float(text) if text and re.fullmatch(r"\d*\.\d+", text) else text
+
+
+def _costs(text: str) -> dict[str, float]:
+    try:
+        false_positive, false_negative = map(float, text.split(","))
+    except ValueError as error:
+        raise UsageError(f"--costs takes two numbers, such as 5,1, not {text!r}.") from error
+    return {"false_positive": false_positive, "false_negative": false_negative}
 
 
 def _requirement(text: str) -> tuple[str, float]:

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from fairhead_client.results import Notice
 
 _ALWAYS = ("balanced_accuracy", "accuracy", "auc")
+_AT_POINT = ("selection_rate", "mean_cost")
 _SELECTION = (
     "rows",
     "selected",
@@ -36,7 +37,7 @@ def show_report(report: "Report") -> None:
             ]
             for name in _headline_metrics(report)
         )
-        show_table(["On test rows, with 95% intervals", *sides], rows)
+        show_table(["On test rows, with 95% intervals", *sides], [*rows, *_point_rows(report)])
         if report.kind == "audit" and report.selection:
             _show_selection(report.selection)
         if report.proxies:
@@ -91,6 +92,16 @@ def _sides(test: Any) -> dict[str, Any]:
     if test.original:
         return {"Before": test.original, "Refitted plainly": test.baseline, "After": test.model}
     return {"Before": test.baseline, "After": test.model}
+
+
+def _point_rows(report: "Report") -> Iterable[list[str | None]]:
+    from fairhead_client import Metric
+
+    found = (report.operating_point or {}).get("test", {})
+    sides = [found[side] for side in ("original", "baseline", "model") if side in found]
+    for name in _AT_POINT:
+        if sides and name in sides[0]:
+            yield [_title(name), *(_with_interval(Metric(**side[name]), None) for side in sides)]
 
 
 def _headline_metrics(report: "Report") -> list[str]:
@@ -165,6 +176,7 @@ def _group_name(key: dict[str, str] | None) -> str:
 def _show_comparison(report: "Report") -> None:
     for notion in dict.fromkeys(entry.notion for entry in report.comparison):
         names = list(filter(None, [_metric_of(notion), "balanced_accuracy", "auc", "af"]))
+        names += [name for name in ("savings", *_AT_POINT) if name in report.comparison[0].test]
         rows = (
             [
                 entry.label,

@@ -12,7 +12,7 @@ import numpy as np
 from fairhead.common.arrays import Floats, Ints, Mask
 
 LabelValue = bool | int | float | str
-Objective = Literal["balanced_accuracy", "accuracy"]
+Objective = Literal["balanced_accuracy", "accuracy", "savings"]
 
 UNKNOWN = -1
 """The code of a row that has no label, or no group."""
@@ -89,6 +89,17 @@ class Population:
     """The unlabelled rows that join the test rows in the figures that need no label."""
     all_attributes: Grouping | None = None
     """The intersection of every attribute, for the selection table, unless that is `grouping`."""
+    selection_rate: float | None = None
+    """The share of rows that should get the favourable outcome, if the job sets one."""
+    error_costs: Floats | None = None
+    """The cost of a wrong decision on a row of each label, if the job sets costs."""
+    evenness: float = 1.0
+    """How evenly the decisions are meant to fall. It is 1 at the balanced threshold, and nears 0 at
+    an operating point where one decision is rare. Guards against constant models scale with it."""
+
+    @property
+    def has_operating_point(self) -> bool:
+        return self.selection_rate is not None or self.error_costs is not None
 
     def rows_in(self, *parts: Part) -> Ints:
         return np.flatnonzero(np.isin(self.parts, parts))

@@ -1,12 +1,13 @@
 """What a method works with: a job's rows, its pretrained backbone and their features."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
+from scipy.special import softmax
 from torch import Tensor
 
 from fairhead.backbones.base import Backbone, UnseenFeatures
@@ -17,10 +18,14 @@ from fairhead.common.progress import History, ProgressReporter
 from fairhead.common.sampling import mean_weights, weights_among
 from fairhead.heads.baseline import Baseline, fit_baseline
 from fairhead.heads.linear import Head
+from fairhead.metrics.thresholds import shift_to_point
 from fairhead.notions import Notion
 from fairhead.notions.cells import Cells, Constraint
 from fairhead.training.runtime import Runtime
 from fairhead.training.trainer import Trainer
+
+_LARGEST_TILT = 3.0
+"""In log odds. With more lopsided class weights, the light class would hardly shape the fit."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,10 @@ class Classifier:
     backbone: Backbone | None = None
     """Set by a method that has trained the backbone too."""
     history: History = field(default_factory=list)
+
+    def shifted(self, shift: Floats) -> "Classifier":
+        """With `shift` added to each class's logit."""
+        return replace(self, head=Head(self.head.weight, self.head.bias + shift))
 
 
 @dataclass(frozen=True)
@@ -65,26 +74,72 @@ class FitContext:
 
     @cached_property
     def class_shares(self) -> Floats:
-        """How much each class counts in the objective."""
-        rows = self.population.rows_in(Part.TRAIN, Part.VALIDATION)
-        shares: Floats = self._class_totals(rows, weights_among(self.population, rows)) / len(rows)
+        """How much each class counts in a loss. They bring a fit near the operating point."""
+        if not self.population.has_operating_point:
+            return self.objective_shares
+        if self.population.error_costs is None:
+            tilt = np.log(self.objective_shares) + self.shift(Classifier(self._plain_fit.head))
+        else:
+            tilt = np.log(self.label_shares * self.population.error_costs)
+        return np.asarray(softmax([0, np.diff(tilt)[0].clip(-_LARGEST_TILT, _LARGEST_TILT)]))
+
+    @cached_property
+    def objective_shares(self) -> Floats:
+        """How much each class's recall counts in accuracy, or else in balanced accuracy."""
+        shares = self.label_shares
         return shares if self.objective == "accuracy" else np.full_like(shares, 1 / len(shares))
 
     @cached_property
+    def label_shares(self) -> Floats:
+        rows = self.population.rows_in(Part.TRAIN, Part.VALIDATION)
+        return self._class_totals(rows, weights_among(self.population, rows)) / len(rows)
+
+    @cached_property
     def baseline(self) -> Baseline:
+        heads = self._plain_fit.head, self._plain_fit.train_only
+        return Baseline(*(self.at_operating_point(Classifier(head)).head for head in heads))
+
+    @cached_property
+    def _plain_fit(self) -> Baseline:
         rows = self.population.rows_in(Part.TRAIN, Part.VALIDATION)
         weights = weights_among(self.population, rows)
+        class_weights = self.class_weights(rows, weights, self.objective_shares)
         return fit_baseline(
             self.features_of(rows),
             self.labels_of(rows),
             self.runtime.tensor(weights, torch.float32),
-            self.runtime.tensor(self.class_weights(rows, weights), torch.float32),
+            self.runtime.tensor(class_weights, torch.float32),
             self.runtime.tensor(self.population.parts[rows] == Part.TRAIN),
         )
 
-    def class_weights(self, rows: Ints, weights: Floats) -> Floats:
-        """Factors on the rows' `weights` under which each class has its share of the objective."""
-        totals, wanted = self._class_totals(rows, weights), self.class_shares * len(rows)
+    def threshold_rows(self, classifier: Classifier) -> Ints:
+        """The train and validation rows whose scores are spread like those of new rows."""
+        known = self.population.rows_in(Part.TRAIN, Part.VALIDATION)
+        if self.unseen is not None:
+            return known[self.unseen.trust[known] > 0]
+        saw_train_rows = self.saw_train_rows or bool(classifier.history)
+        return self.population.rows_in(Part.VALIDATION) if saw_train_rows else known
+
+    def shift(self, classifier: Classifier, places: Sequence[int] = (0, 1)) -> Floats:
+        """What to add to each class's logit to put the threshold at the operating point.
+
+        `places` finds the job's classes among the outputs of a stored model.
+        """
+        rows = self.threshold_rows(classifier)
+        logits = self.logits(classifier, rows)[:, places]
+        if self.unseen is not None:
+            weight = classifier.head.weight[np.ix_(places, places)]
+            logits += (self.unseen.features[rows] - self.features[rows]) @ weight.T
+        return shift_to_point(self.population, rows, logits)
+
+    def at_operating_point(self, classifier: Classifier) -> Classifier:
+        has_point = self.population.has_operating_point
+        return classifier.shifted(self.shift(classifier)) if has_point else classifier
+
+    def class_weights(self, rows: Ints, weights: Floats, shares: Floats | None = None) -> Floats:
+        """Factors on the rows' `weights` that give each class its share, by default of the loss."""
+        shares = self.class_shares if shares is None else shares
+        totals, wanted = self._class_totals(rows, weights), shares * len(rows)
         return np.divide(wanted, totals, out=np.zeros(len(totals)), where=totals > 0)
 
     def features_of(self, rows: Ints) -> Tensor:

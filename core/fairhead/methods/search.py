@@ -13,6 +13,7 @@ from fairhead.common.progress import ProgressReporter
 from fairhead.methods.context import Classifier, Fitted, Trial
 from fairhead.metrics.intervals.margins import ONE_SIDED
 from fairhead.metrics.points import score_heads
+from fairhead.metrics.thresholds import shift_to_point
 from fairhead.notions import Notion
 
 Train = Callable[[Trial, Ints, list[dict[str, Any]], ProgressReporter], Iterable[Classifier]]
@@ -61,17 +62,18 @@ def score_candidates(
 ) -> Candidates:
     population, objective = trial.context.population, trial.context.objective
     scores = score_heads(logits, population, rows, trial.notion, population.grouping.constrained)
-    values = scores.accuracy if objective == "accuracy" else scores.balanced_accuracy
-    guessing = ~(scores.balanced_accuracy > _luck(population.labels[rows]))
+    values = getattr(scores, objective)
+    guessing = ~(scores.balanced_accuracy > _luck(population.labels[rows], population.evenness))
     return Candidates(
         settings, objective, values, trial.notion, scores.fairness, scores.constant, guessing
     )
 
 
-def _luck(labels: Ints) -> float:
+def _luck(labels: Ints, evenness: float) -> float:
     """A balanced accuracy that guessing exceeds on these rows one time in twenty, at most."""
     counts = np.unique(labels, return_counts=True)[1]
-    return float((1 + ONE_SIDED * np.sqrt((0.25 / counts).sum())) / max(len(counts), 1))
+    variance = evenness / 2 * (1 - evenness / 2)
+    return float((1 + ONE_SIDED * np.sqrt((variance / counts).sum())) / max(len(counts), 1))
 
 
 def _defined(value: float) -> float | None:
@@ -87,7 +89,7 @@ def search_grid(
 ) -> Fitted:
     if len(grid) == 1 and not trial.needs_held_out:
         (only,) = train(trial, final_rows, grid, trial.progress)
-        return Fitted(_finite(only), final_rows, grid[0])
+        return Fitted(trial.context.at_operating_point(_finite(only)), final_rows, grid[0])
 
     needs_refit = len(folds) > 1 or not np.array_equal(folds[0][0], final_rows)
     *by_fold, refitting = trial.progress.split(*[len(grid) ** 0.5] * len(folds), float(needs_refit))
@@ -96,7 +98,9 @@ def search_grid(
     for (fit_rows, score_rows), progress in zip(folds, by_fold, strict=True):
         classifiers, logits = [], []
         for classifier in train(trial, fit_rows, grid, progress):
-            logits.append(trial.context.logits(classifier, score_rows).astype(np.float32))
+            scored = trial.context.logits(classifier, score_rows)
+            shift = shift_to_point(trial.context.population, score_rows, scored)
+            logits.append((scored + shift).astype(np.float32))
             if not needs_refit:
                 classifiers.append(classifier)
         fold_logits.append(np.stack(logits))
@@ -111,7 +115,7 @@ def search_grid(
         winner = classifiers[best]
     overlap = any(np.isin(score_rows, fit_rows).any() for fit_rows, score_rows in folds)
     return Fitted(
-        _finite(winner),
+        trial.context.at_operating_point(_finite(winner)),
         final_rows,
         grid[best],
         candidates.frontier(best),

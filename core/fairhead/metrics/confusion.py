@@ -13,7 +13,8 @@ from fairhead.metrics.intervals.margins import divide, exact
 from fairhead.notions import Notion
 from fairhead.notions.rates import Rate
 
-NEARLY_CONSTANT = 0.95
+_LEAST_VARIETY = 0.05
+"""At the balanced threshold, a model with at most this share of other decisions is constant."""
 
 Counts = Ints | Floats
 
@@ -60,7 +61,15 @@ def balanced_accuracy(confusion: Counts) -> float:
     return float((confusion.diagonal()[occurs] / rows[occurs]).mean())
 
 
-def constant_prediction(confusion: Counts, decisions: Counts | None = None) -> int | None:
+def savings(confusion: Counts, error_costs: Floats) -> float:
+    """The share of cost saved against the cheaper of the two decisions for everyone."""
+    errors, rows = np.fliplr(confusion).diagonal(), confusion.sum(axis=1)
+    return float(1 - divide(errors @ error_costs, (rows * error_costs).min()))
+
+
+def constant_prediction(
+    confusion: Counts, evenness: float, decisions: Counts | None = None
+) -> int | None:
     """The class that is predicted for nearly every row, or None if there is no such class.
 
     Each label has equal weight, because otherwise any good model of a rare outcome would look
@@ -73,7 +82,8 @@ def constant_prediction(confusion: Counts, decisions: Counts | None = None) -> i
     shares = (confusion[occurs] / rows[occurs, None]).mean(axis=0)
     if decisions is not None:
         shares = (shares * rows.sum() + decisions - confusion.sum(axis=0)) / decisions.sum()
-    return int(shares.argmax()) if exact(shares.max()) >= NEARLY_CONSTANT else None
+    is_constant = exact(1 - shares.max()) <= _LEAST_VARIETY * evenness
+    return int(shares.argmax()) if is_constant else None
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,6 +13,7 @@ from fairhead.metrics import confusion
 from fairhead.metrics.confusion import RateSet, groups_of
 from fairhead.metrics.intervals.contrasts import Floors, Ranges, Ratios
 from fairhead.metrics.intervals.links import Units
+from fairhead.metrics.intervals.margins import Estimate, add
 from fairhead.metrics.intervals.measure import Measure, Undefined
 from fairhead.metrics.intervals.table import Table
 from fairhead.metrics.sample import Outputs, Sample
@@ -67,6 +68,8 @@ class Evaluation:
             "margin_gap": _gap(decided.by_group.margin, large, UNBOUNDED),
             "robustness": _smooth(decided.overall.margin, NO_ROWS, UNBOUNDED),
         }
+        if self.population.error_costs is not None:
+            metrics["savings"] = self._savings(self.population.error_costs)
         metrics = {name: self.withheld.get(name, metric) for name, metric in metrics.items()}
         balanced, fairness = metrics["balanced_accuracy"], metrics[self.notion.metric]
         if isinstance(balanced, Undefined):
@@ -74,11 +77,6 @@ class Evaluation:
         if isinstance(fairness, Undefined):
             return {**metrics, "af": fairness}
         return {**metrics, "af": balanced.plus(fairness, self.notion.sign)}
-
-    @property
-    def values(self) -> dict[str, float | None]:
-        """Each metric without its bounds, or None where it is undefined."""
-        return {n: None if isinstance(m, Undefined) else m.value for n, m in self.metrics.items()}
 
     @property
     def row_count(self) -> int:
@@ -94,7 +92,17 @@ class Evaluation:
         decisions = self.decided.overall.weight_sums[0].sum(axis=0)
         if np.count_nonzero(decisions) == 1:
             return int(decisions.argmax())
-        return confusion.constant_prediction(self.labelled.overall.weight_sums[0], decisions)
+        counts = self.labelled.overall.weight_sums[0]
+        return confusion.constant_prediction(counts, self.population.evenness, decisions)
+
+    @cached_property
+    def mean_cost(self) -> Measure | Undefined:
+        """The cost of the errors per labelled row."""
+        costs = self.population.error_costs
+        if costs is None or not self.labelled_count:
+            return NO_ROWS
+        errors = (self._share(label, 1 - label).times(costs[label]) for label in (0, 1))
+        return Measure(add(*errors), limits=(0.0, float(costs.max())))
 
     @cached_property
     def large_groups(self) -> Mask:
@@ -114,6 +122,25 @@ class Evaluation:
             return self._relative_gap(np.asarray(qualifying.all(axis=0, keepdims=True)))
         table = self.tables_for(wanted).by_group.shares(wanted)
         return _gap(table, qualifying) if notion.form == "gap" else _floor(table, qualifying)
+
+    def _share(self, label: int, *predictions: int) -> Estimate:
+        """The share of all labelled rows that have this label and one of these predictions."""
+        hits = np.outer(np.arange(2) == label, np.isin((0, 1), predictions))
+        return self.labelled.overall.share(rates.Rate(np.ones(2, dtype=bool), hits)).only()
+
+    def _savings(self, costs: Floats) -> Measure | Undefined:
+        """Against one decision for everyone: the one that is wrong on the `cheap` label."""
+        at_stake = costs * self.labelled.overall.weight_sums[0].sum(axis=1)
+        if not at_stake.all():
+            return ONE_LABEL
+        cheap = int(at_stake.argmin())
+        recall = self.labelled.overall.share(rates.recall(cheap, 2)).only()
+        errors, rows = self._share(1 - cheap, cheap), self._share(cheap, 0, 1)
+        scale = costs[1 - cheap] / costs[cheap] / rows.value
+        # The cheap label's share is an estimate too. This term is zero, and carries its error.
+        slope = scale * errors.value / rows.value
+        error = rows.times(slope, plus=-slope * rows.value)
+        return Measure(add(recall, errors.times(-scale), error), limits=(-math.inf, 1.0))
 
     def _impact_ratio(self) -> Measure | Undefined:
         if self.population.favourable is None:

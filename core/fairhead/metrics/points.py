@@ -20,6 +20,8 @@ class HeadScores:
 
     accuracy: Floats
     balanced_accuracy: Floats
+    savings: Floats
+    """NaN unless the job has costs."""
     fairness: Floats
     """The notion's metric among the groups that qualify, or NaN where it is undefined."""
     af: Floats
@@ -32,7 +34,7 @@ def score_heads(
     """Score `logits` [head, row, class], whose row i is the population's row `rows[i]`."""
     scorer = PointScorer(population, rows)
     fairness_of = NotionScorer(scorer, notion, sizes)
-    accuracy, balanced, fairness = np.full((3, len(logits)), np.nan)
+    accuracy, balanced, savings, fairness = np.full((4, len(logits)), np.nan)
     constant = np.ones(len(logits), dtype=bool)
     for head, outputs in enumerate(logits):
         if not (outputs.size and np.isfinite(outputs).all()):
@@ -41,9 +43,12 @@ def score_heads(
         overall = counts.sum(axis=0)
         accuracy[head] = overall.trace() / overall.sum()
         balanced[head] = confusion.balanced_accuracy(overall)
+        if population.error_costs is not None:
+            savings[head] = confusion.savings(overall, population.error_costs)
         fairness[head] = exact(fairness_of(outputs, counts))
-        constant[head] = confusion.constant_prediction(overall) is not None
-    return HeadScores(accuracy, balanced, fairness, balanced + notion.sign * fairness, constant)
+        constant[head] = confusion.constant_prediction(overall, population.evenness) is not None
+    af = balanced + notion.sign * fairness
+    return HeadScores(accuracy, balanced, savings, fairness, af, constant)
 
 
 class PointScorer:

@@ -6,12 +6,14 @@ from fairhead.common.population import Part
 from fairhead.common.progress import ProgressReporter, Stages
 from fairhead.methods.base import Method
 from fairhead.methods.context import Classifier, FitContext, Fitted, Trial
-from fairhead.metrics.evaluation import evaluate
+from fairhead.metrics.evaluation import Evaluation, evaluate
+from fairhead.metrics.intervals.measure import Undefined
 from fairhead.notions import NOTIONS, Notion
 from fairhead.pipeline.data_warnings import data_warnings
 from fairhead.pipeline.prepare import Prepared
 from fairhead.pipeline.result import Result
 from fairhead.report.comparison import comparison_report, method_labels, summarise
+from fairhead.report.operating_point import point_figures
 from fairhead.report.schema import Provenance, Run
 from fairhead.report.warnings import missing_label_warnings, standalone_warnings
 from fairhead.spec import JobSpec
@@ -70,7 +72,13 @@ def _run(context: FitContext, fitted: Fitted, notion: Notion, seed: int) -> Run:
     return Run(
         seed=seed,
         settings=fitted.settings,
-        fit=on_fit.values,
-        test=on_test.values,
+        fit=_values(on_fit),
+        test=_values(on_test),
         warnings=warnings,
     )
+
+
+def _values(evaluation: Evaluation) -> dict[str, float | None]:
+    """Each figure without its bounds, or None where it is undefined."""
+    figures = evaluation.metrics | point_figures(evaluation)
+    return {n: None if isinstance(each, Undefined) else each.value for n, each in figures.items()}

@@ -23,6 +23,7 @@ from fairhead.pipeline.result import Result, predictions_table
 from fairhead.planning.stored_model import is_new_task
 from fairhead.report.build import Scored, build_report
 from fairhead.report.disclosure import add_disclosure
+from fairhead.report.operating_point import operating_point_section
 from fairhead.report.schema import Provenance, Report
 
 _SAMPLE_ROWS = 20_000
@@ -47,7 +48,8 @@ def finetune(
         def scored(rows: Ints, original: Floats | None = None) -> Scored:
             return Scored(rows, context.logits(baseline, rows), logits[rows], original)
 
-        test = scored(test_rows, _original_logits(prepared, context, test_rows))
+        original, original_shift = _original_logits(prepared, context, test_rows)
+        test = scored(test_rows, original)
         report = build_report(
             spec,
             population,
@@ -56,6 +58,9 @@ def finetune(
             warnings=[*data_warnings(prepared), *fitted.warnings],
         )
         add_disclosure(report, prepared.plan, context, test, model.manifest)
+        if spec.operating_point is not None:
+            section = operating_point_section(spec, population, test.sides, original_shift)
+            report["operating_point"] = section
         report["method"] = {"name": spec.method.name, "settings": fitted.settings}
         report["frontier"] = fitted.frontier
         report["training"] = {"fit": fitted.classifier.history}
@@ -64,13 +69,22 @@ def finetune(
         return Result(report, model, predictions_table(prepared.plan, predictions, population))
 
 
-def _original_logits(prepared: Prepared, context: FitContext, rows: Ints) -> Floats | None:
-    """Of the stored model as it came, in the order of the job's classes, if it has that label."""
-    stored = prepared.stored
+def _original_logits(
+    prepared: Prepared, context: FitContext, rows: Ints
+) -> tuple[Floats | None, Floats]:
+    """The stored model's logits in the order of the job's classes, if it has that label.
+
+    They include the shift to the operating point, which is returned too.
+    """
+    stored, population = prepared.stored, context.population
+    shift = np.zeros(len(population.classes))
     if stored is None or is_new_task(prepared.plan.spec, stored.manifest):
-        return None
-    places = class_places(context.population.classes, stored.classes)
-    return context.logits(Classifier(stored.head, stored.backbone), rows)[:, places]
+        return None, shift
+    original = Classifier(stored.head, stored.backbone)
+    places = class_places(population.classes, stored.classes)
+    if population.has_operating_point:
+        shift = context.shift(original, places)
+    return context.logits(original, rows)[:, places] + shift, shift
 
 
 def _inherited_origin(prepared: Prepared) -> Origin | None:
@@ -114,7 +128,11 @@ def _package(
         backbone=prepared.preprocessor.architecture,
         encoder=prepared.preprocessor.to_json(),
         calibration=calibration.to_json() if calibration else None,
-        provenance={**provenance, "repeated_test_share": prepared.repeated_test_share},
+        provenance={
+            **provenance,
+            "repeated_test_share": prepared.repeated_test_share,
+            "evenness": plan.population.evenness,
+        },
         origin=_inherited_origin(prepared),
         formats=dict(prepared.formats),
     )

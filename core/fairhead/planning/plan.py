@@ -27,6 +27,7 @@ from fairhead.planning.checks import (
 )
 from fairhead.planning.groups import read_groups
 from fairhead.planning.labels import Labels, read_labels
+from fairhead.planning.operating_point import at_operating_point
 from fairhead.planning.splits.parts import Parts, assign_parts, unlabelled_test_rows
 from fairhead.planning.splits.request import read_split
 from fairhead.planning.stored_model import (
@@ -110,6 +111,7 @@ def make_plan(spec: JobSpec, sources: Sources, scan: Scan | None = None) -> Plan
     warnings = [*about_skipped, *labels.warnings, *warnings, *parts.warnings, *about_cells]
 
     population = population_of(spec, labels, parts, groupings, weights, unlabelled_test)
+    population = at_operating_point(population, spec.operating_point)
     settled = {**settled_fields(spec, population), "split": request.split, "backbone": backbone}
     spec = spec.model_copy(update=settled)
     if stored is None:

@@ -1,6 +1,6 @@
 """Plans the jobs that train nothing: `predict` and `audit`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from fairhead.planning.checks import (
 from fairhead.planning.decisions import Decisions, decision_classes, read_decisions, unmeasurable
 from fairhead.planning.groups import read_groups
 from fairhead.planning.labels import read_labels, read_labels_of_model
+from fairhead.planning.operating_point import evenness_of_model
 from fairhead.planning.plan import Planned, Sources, population_of, settled_fields
 from fairhead.planning.splits.parts import audit_parts
 from fairhead.planning.stored_model import check_inputs, read_as_in_training, stored_manifest
@@ -95,6 +96,7 @@ def plan_audit(spec: AuditSpec, sources: Sources, scan: Scan | None = None) -> A
     groupings, about_cells = size_groups(spec, groups, labels, parts, weights, stratified=True)
     unlabelled = np.flatnonzero(~labelled & (weights > 0))
     population = population_of(spec, labels, parts, groupings, weights, unlabelled)
+    population = replace(population, evenness=evenness_of_model(manifest))
 
     warnings += [*labels.warnings, *about_groups, *parts.warnings, *about_cells]
     warnings += upload_warnings(rows)

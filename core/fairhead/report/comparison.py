@@ -19,13 +19,14 @@ RULED_OUT = {
     "not_measured": "cannot be measured",
     "nearly_constant": "nearly constant",
     "no_better_than_chance": "no better than chance",
+    "no_savings": "no savings",
     "misses_budget": "misses the budget",
     "less_fair_than_baseline": "less fair than the baseline",
     "no_gain_on_baseline": "no gain on the baseline",
 }
 """Why a method is not recommended. The first that applies is reported."""
 
-_USELESS = ("nearly_constant", "no_better_than_chance")
+_USELESS = ("nearly_constant", "no_better_than_chance", "no_savings")
 """Such a model has small gaps only because its predictions carry no information."""
 _FLOAT_ERROR = 1e-12
 """The tolerance that lets a gap of 0.55 - 0.5 keep a budget of 0.05, and equal figures tie."""

@@ -209,6 +209,29 @@ class CalibrationSection(JsonObject):
     groups: list[GroupCalibration]
 
 
+class AtThreshold(JsonObject):
+    """What the test rows get from one model at one threshold."""
+
+    threshold: float
+    """A `score` above this is a positive decision. For `original` it is that model's own score."""
+    selection_rate: Metric
+    """The share of rows that get the favourable outcome."""
+    mean_cost: NotRequired[Metric]
+    fairness: Metric
+    """The figure that the section's `metric` names."""
+
+
+class OperatingPoint(JsonObject):
+    asked: dict[str, Any]
+    """The spec's `selection_rate` or `costs`."""
+    selected_class: Label
+    metric: str
+    test: dict[str, AtThreshold]
+    """The `model`, the `baseline` and any `original`, each at the operating point."""
+    curves: dict[str, list[AtThreshold]]
+    """The same models at other thresholds too, by rising selection rate."""
+
+
 class FittedMethod(JsonObject):
     name: str
     settings: dict[str, Any]
@@ -336,6 +359,10 @@ class Report(_EveryReport, total=False):
     scores: Scores | None
     proxies: Proxies
     calibration: CalibrationSection
+
+
+    operating_point: OperatingPoint
+    """Only in a `finetune` job that sets one."""
     method: FittedMethod
     frontier: list[dict[str, Any]]
     """The best candidates. Each has `settings`, `chosen`, and two metrics under their names."""

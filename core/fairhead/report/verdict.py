@@ -73,7 +73,8 @@ def _doubts(
             f"{model.grouping.judged.minimum} rows in the dataset: {listed(left_out)}. Add rows, "
             "or set fairness.ignore_small_cells to judge the rest alone.",
         )
-    one_decision = constant_prediction(model.labelled.overall.weight_sums[0]) is not None
+    counts = model.labelled.overall.weight_sums[0]
+    one_decision = constant_prediction(counts, model.population.evenness) is not None
     if metrics - NEED_NO_LABEL and one_decision and model.constant_prediction is None:
         yield Notice(
             "labels_missing",

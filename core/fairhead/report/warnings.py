@@ -16,6 +16,7 @@ from fairhead.metrics.intervals.measure import Change, Measure, change
 from fairhead.metrics.intervals.table import Table, shares
 from fairhead.metrics.wording import amount, attribute_name, group_name, listed, name_of, written
 from fairhead.notions import NOTIONS, rates
+from fairhead.report.operating_point import operating_point_warnings
 from fairhead.report.schema import ReportWarning
 from fairhead.report.sections import Pair
 from fairhead.spec import JobSpec
@@ -38,12 +39,13 @@ def model_warnings(spec: JobSpec, test: Sequence[Pair], fit: Pair) -> list[Notic
 
 def standalone_warnings(model: Evaluation) -> list[Notice]:
     """The warnings that need no baseline."""
-    return [*_uninformative(model), *_unmeasured(model)]
+    return [*_uninformative(model), *operating_point_warnings(model), *_unmeasured(model)]
 
 
 def _uninformative(model: Evaluation) -> Iterator[Notice]:
     counts, decisions = (each.overall.weight_sums[0] for each in (model.labelled, model.decided))
-    balanced = model.metrics["balanced_accuracy"]
+    balanced, auc = model.metrics["balanced_accuracy"], model.metrics["auc"]
+    evenness = model.population.evenness
     if (constant := model.constant_prediction) is not None:
         yield Notice(
             "nearly_constant",
@@ -51,9 +53,11 @@ def _uninformative(model: Evaluation) -> Iterator[Notice]:
             f"{decisions[:, constant].sum() / decisions.sum():.1%} of test rows, almost "
             "regardless of their label. Its gaps are small because it decides almost nothing.",
         )
-    elif isinstance(balanced, Measure) and constant_prediction(counts) is None:
+    elif isinstance(balanced, Measure) and constant_prediction(counts, evenness) is None:
         chance = 1 / np.count_nonzero(counts.sum(axis=1))
-        if balanced.bound(-ONE_SIDED) <= chance:
+        # Where one decision is rare, even a perfect ranking has a balanced accuracy near chance.
+        ranks_well = evenness < 1 and isinstance(auc, Measure) and auc.bound(-ONE_SIDED) > 0.5
+        if balanced.bound(-ONE_SIDED) <= chance and not ranks_well:
             yield Notice(
                 "no_better_than_chance",
                 f"The test rows do not show that the model beats guessing: its balanced accuracy "
@@ -98,6 +102,8 @@ def _levelling_down(pair: Pair, objective: str) -> Iterator[Notice]:
     if notion.form == "floor" or moved is None or moved.bound(ONE_SIDED) >= 0:
         return
     population = model.population
+    if objective == "savings":  # They go to whoever decides, and say nothing of a group's lot.
+        objective = "balanced_accuracy"
     tables: dict[str, tuple[Table, Table]] = {
         name_of(objective): (
             getattr(pair.baseline.labelled.by_group, objective),

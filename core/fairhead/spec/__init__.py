@@ -12,6 +12,7 @@ from fairhead.spec.job import (
     PredictSpec,
     parse_spec,
 )
+from fairhead.spec.operating_point import OperatingPoint
 from fairhead.spec.rows import SensitiveColumn, Split
 
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "JobSpec",
     "JudgedSpec",
     "MetricName",
+    "OperatingPoint",
     "PredictSpec",
     "Requirement",
     "SensitiveColumn",

@@ -17,6 +17,7 @@ from fairhead.common.schema import Schema
 from fairhead.methods import DEFAULT_METHOD, MethodSpec
 from fairhead.spec.common import JudgedSpec, Spec
 from fairhead.spec.fairness import NotionName
+from fairhead.spec.operating_point import OperatingPoint
 from fairhead.spec.rows import Split
 
 MAX_REASONS = 100
@@ -51,7 +52,10 @@ class JobSpec(JudgedSpec):
     backbone: BackboneSpec = BackboneSpec()
     method: MethodSpec = DEFAULT_METHOD
     objective: Objective = "balanced_accuracy"
-    """By default `balanced_accuracy`, but `accuracy` for `fair_n`, as it was published."""
+    """By default `balanced_accuracy`, but `accuracy` for `fair_n`, as it was published. With
+    `operating_point.costs` it is always `savings`."""
+    operating_point: OperatingPoint | None = None
+    """Where the one threshold for everyone goes. The budget is kept there."""
     compare: Comparison | None = None
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """The precision of training. `auto` uses bfloat16 for images if the hardware supports it.
@@ -85,10 +89,19 @@ class JobSpec(JudgedSpec):
 
     @model_validator(mode="after")
     def _default_objective(self) -> Self:
-        if "objective" not in self.model_fields_set and self.compare is None:
+        has_costs = self.operating_point is not None and self.operating_point.costs is not None
+        if "objective" not in self.model_fields_set and (has_costs or self.compare is None):
             # The model is frozen. A default factory would report a second, spurious error
             # whenever an earlier field is invalid.
-            object.__setattr__(self, "objective", self.method.default_objective)
+            default = "savings" if has_costs else self.method.default_objective
+            object.__setattr__(self, "objective", default)
+        if has_costs and self.objective != "savings":
+            raise ValueError(
+                f"operating_point.costs asks for the lowest cost, and objective for the highest "
+                f"{self.objective}; leave objective out"
+            )
+        if self.objective == "savings" and not has_costs:
+            raise ValueError("the objective savings needs operating_point.costs")
         return self
 
     @model_validator(mode="after")

@@ -8,7 +8,7 @@ from fairhead.spec.fairness import MetricName
 
 
 def test_every_metric_has_a_title_and_a_meaning():
-    assert set(METRICS) == set(get_args(MetricName))
+    assert set(METRICS) == {*get_args(MetricName), "savings", "mean_cost", "selection_rate"}
     assert [name_of(name) for name in ("auc", "accuracy_gap")] == ["AUC", "accuracy gap"]
 
 

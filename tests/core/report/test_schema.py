@@ -43,7 +43,11 @@ def reports(tmp_path_factory):
             require={"auc": {"min": 0.6}},
         ).report,
         "stored backbone": fairhead.finetune(
-            frame, **judged, backbone={"model": bundle}, method={"name": "fair_n", "epochs": 1}
+            frame,
+            **judged,
+            backbone={"model": bundle},
+            method={"name": "fair_n", "epochs": 1},
+            operating_point={"costs": {"false_positive": 2, "false_negative": 1}},
         ).report,
         "audit of a model": fairhead.audit(frame, **judged, model=bundle),
         "audit of a column": fairhead.audit(

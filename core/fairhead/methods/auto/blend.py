@@ -23,8 +23,9 @@ _SOFTNESS = 0.12
 _CROSS_ENTROPY = 0.3
 """The cross-entropy's weight. It stabilises the fit and fixes the scale, which rates ignore."""
 _ANCHOR = 1e-3
-_LARGEST_SHARE = 0.9
-"""Predicting one class for everyone closes any gap, so a larger share than this is penalised."""
+_LEAST_VARIETY = 0.1
+"""Predicting one class for everyone closes any gap, so a smaller share of other decisions is
+penalised. It shrinks with the evenness of the operating point."""
 _BARRIER = 300.0
 _ITERATIONS = 30
 
@@ -86,17 +87,22 @@ class Blender:
 
     def read(self, blends: Tensor) -> RateEstimates:
         # Smoothing biases all groups' rates alike. That cancels in a gap, but not in a worst rate.
-        softness = _SOFTNESS / 10 if self._trial.notion.form == "floor" else _SOFTNESS
+        # In a tail of the scores it need not cancel either, least of all beside many tied rows.
+        trial = self._trial
+        is_sharp = trial.notion.form == "floor" or trial.context.population.has_operating_point
+        softness = _SOFTNESS / 10 if is_sharp else _SOFTNESS
         return self._rates.read(self._logits(blends), softness)
 
     def loss(self, blends: Tensor, aim: Aim) -> Tensor:
         """The loss L of docs/methods.md for each blend, without the pull towards the start."""
         logits = self._logits(blends)
         estimates = self._rates.read(logits, _SOFTNESS)
+        evenness = self._trial.context.population.evenness
+        sameness = (estimates.largest_share - (1 - _LEAST_VARIETY * evenness)).relu() / evenness
         total = (
             _CROSS_ENTROPY * cross_entropies(logits, self._labels) @ self._loss_weights
             - estimates.objective
-            + _BARRIER * (estimates.largest_share - _LARGEST_SHARE).relu().square()
+            + _BARRIER * sameness.square()
         )
         if aim.fairness_weight:
             unfairness = expected_unfairness(estimates, self._trial.notion, self._trial.seed)

@@ -71,7 +71,7 @@ class Evidence:
             trust=self.trust[kept],
         )
 
-    def loss_weights(self) -> Floats:
+    def loss_weights(self, class_shares: Floats | None = None) -> Floats:
         """Row weights for the loss, which sum to 1.
 
         Each cell keeps its true share of the objective, even if it was subsampled. Within a cell,
@@ -80,7 +80,8 @@ class Evidence:
         population = self.population
         known = population.rows_in(Part.TRAIN, Part.VALIDATION)
         by_row = weights_among(population, known)
-        by_row = by_row * self.context.class_weights(known, by_row)[population.labels[known]]
+        by_class = self.context.class_weights(known, by_row, class_shares)
+        by_row = by_row * by_class[population.labels[known]]
         by_cell = np.bincount(cell_codes(population, known), by_row)
         cells = cell_codes(population, self.rows)
         say = self.weights * self.trust
@@ -94,7 +95,7 @@ class Evidence:
         advantage is taken as the bias of a rate on train rows, and their trust becomes
         variance / (variance + bias^2), where the variance is that of the smallest cell's rate.
         """
-        is_train, weights = self.is_train, self.loss_weights()
+        is_train, weights = self.is_train, self.loss_weights(self.context.objective_shares)
         if is_train.all() or not is_train.any():
             return self
         (on_train, train_variance), (on_rest, rest_variance) = (

@@ -7,7 +7,7 @@ import numpy as np
 from torch import Tensor
 
 from fairhead.backbones.boosters.booster import Booster
-from fairhead.common.arrays import Mask
+from fairhead.common.arrays import Floats, Ints, Mask
 from fairhead.common.errors import Notice
 from fairhead.common.population import Part
 from fairhead.heads.logistic import with_first_class
@@ -19,6 +19,7 @@ from fairhead.methods.auto.goals import attainable, excesses
 from fairhead.methods.auto.soft_rates import RateEstimates
 from fairhead.methods.context import Fitted, Trial
 from fairhead.methods.search import score_candidates
+from fairhead.metrics.thresholds import shift_to_point
 from fairhead.metrics.wording import name_of, written, written_limit
 
 TRADE_OFFS = [Aim(fairness_weight=weight) for weight in (0.0, 0.2, 0.4, 0.7, 1.0, 2.0)]
@@ -46,9 +47,11 @@ def fit_auto(
     blender = Blender(mixture, trial, np.ones(len(evidence.rows), dtype=bool))
     blends, rows = blender.fit(aims), mixture.unseen_rows
     logits = mixture.logits(blends, rows)
-    best = _best(blender, blends, score_candidates(trial, settings, logits, rows).constant, trial)
+    shifts = _shifts(trial, logits, rows)
+    constant = score_candidates(trial, settings, logits + shifts, rows).constant
+    best = _best(blender, blends, constant, trial)
     warnings = _out_of_reach(blender.read(blends), best, trial)
-    classifier = mixture.classifier(blends[best])
+    classifier = mixture.classifier(blends[best]).shifted(shifts[best, 0])
     known = context.population.rows_in(Part.TRAIN, Part.VALIDATION)
     blending(1.0)
     if not trial.needs_held_out:
@@ -65,8 +68,17 @@ def fit_auto(
             held_out
         ).mT.numpy(force=True)
         scoring((fold + 1) / fold_count)
+    logits += _shifts(trial, logits, rows)
     frontier = score_candidates(trial, settings, logits, rows).frontier(best)
     return Fitted(classifier, known, settings[best], frontier, (rows, logits[best]), warnings)
+
+
+def _shifts(trial: Trial, logits: Floats, rows: Ints) -> Floats:
+    """[blend, 1, class]: what gives each the selection rate. For costs, a blend tunes its bias."""
+    population = trial.context.population
+    if population.selection_rate is None:
+        return np.zeros_like(logits[:, :1])
+    return np.stack([shift_to_point(population, rows, each) for each in logits])[:, None]
 
 
 def _best(blender: Blender, blends: Tensor, constant: Mask, trial: Trial) -> int:

@@ -22,7 +22,7 @@ _DISTANCE_VARIANCE = 0.5
 @dataclass(frozen=True)
 class RateEstimates:
     objective: Tensor
-    """[head]: balanced or plain accuracy."""
+    """[head]: balanced accuracy, plain accuracy or savings."""
     largest_share: Tensor
     """[head]: the most predicted class's share, with labels weighted equally. 1 is constant."""
     values: Tensor
@@ -64,7 +64,17 @@ class SoftRates:
         )
         sizes = tensor(true_totals) * (totals > 0)
         self._shares_of_label = (sizes / divisor(sizes.sum(1, keepdim=True)))[..., None]
-        self._class_shares = tensor(evidence.context.class_shares)
+        self._class_shares = tensor(evidence.context.objective_shares)
+
+        self._is_off_centre, self._error_costs = population.has_operating_point, None
+        if population.error_costs is not None:
+            at_stake = population.error_costs * evidence.context.label_shares
+            self._error_costs = tensor(at_stake / at_stake.min())
+        self._second_class_rate = rate = population.selection_rate
+        if rate is not None:
+            self._second_class_rate = rate if population.favourable == 1 else 1 - rate
+            shares = weights * (sizes / divisor(totals)).flatten(1)[:, cells]
+            self._row_shares = (shares / divisor(shares.sum(1, keepdim=True)))[:, None]
 
         rates = notion.rates(class_count, population.positive)
         qualifying = np.stack([rate.qualifying(grouping.constrained) for rate in rates], axis=1)
@@ -98,9 +108,13 @@ class SoftRates:
         """The rates, with a softmax in place of the hard decision.
 
         Its temperature is `softness` times the spread of the logits, so a head cannot improve its
-        smoothed rates by scaling its logits down.
+        smoothed rates by scaling its logits down. If the job sets a selection rate, each head is
+        read at the threshold that gives it.
         """
-        scaled = logits * (softness * _spread(logits).clamp(min=1e-6)).reciprocal()[:, None, None]
+        spread = _spread(logits - logits.mean(2, keepdim=True) if self._is_off_centre else logits)
+        scaled = logits * (softness * spread.clamp(min=1e-6)).reciprocal()[:, None, None]
+        if self._second_class_rate is not None:
+            scaled = scaled - _soft_quantile(scaled, self._row_shares, self._second_class_rate)
         confusion = self._soft_confusion(scaled)
         by_label = (confusion * self._shares_of_label).sum(1)
         expected = confusion[:, self._groups] * self._sizes
@@ -111,8 +125,12 @@ class SoftRates:
             # Laplace smoothing, so that a rate of 0 on few rows does not get a variance of 0.
             padded = (values * self._own_rows + 1) / (self._own_rows + 2)
             variance = padded * (1 - padded)
+        if self._error_costs is None:
+            objective = by_label.diagonal(dim1=1, dim2=2) @ self._class_shares
+        else:
+            objective = 1 - by_label.flip(2).diagonal(dim1=1, dim2=2) @ self._error_costs
         return RateEstimates(
-            by_label.diagonal(dim1=1, dim2=2) @ self._class_shares,
+            objective,
             by_label.mean(1).amax(1),
             values,
             self._compared,
@@ -139,6 +157,30 @@ class SoftRates:
         sums = (values * self._weights).flatten(0, 1) @ self._members
         by_head = torch.unflatten(sums, 0, values.shape[:2])
         return torch.unflatten(by_head.mT, 1, self._shape).div(self._totals)
+
+
+def _soft_quantile(logits: Tensor, shares: Tensor, rate: float) -> Tensor:
+    """[head, 1, 1]: the threshold at which the rows' smoothed decisions have the mean `rate`.
+
+    Bisection comes near it. Newton's steps finish, and the last one carries the gradient.
+    """
+
+    def excess_and_slope(values: Tensor, threshold: Tensor) -> tuple[Tensor, Tensor]:
+        chances = (values - threshold).sigmoid()
+        selected = chances * shares
+        slope = (selected * (1 - chances)).sum(2, keepdim=True)
+        return selected.sum(2, keepdim=True) - rate, slope.detach().clamp(min=1e-6)
+
+    fixed = logits.detach()
+    low, high = fixed.amin(2, keepdim=True) - 10, fixed.amax(2, keepdim=True) + 10
+    threshold, step = (low + high) / 2, (high - low) / 4
+    while step.max() > 0.1 and step.isfinite().all():
+        selected = ((fixed - threshold).sigmoid_() * shares).sum(2, keepdim=True)
+        threshold, step = threshold + step * (selected - rate).sign(), step / 2
+    for values in (fixed, logits):
+        excess, slope = excess_and_slope(values, threshold)
+        threshold = threshold + (excess / slope).clamp(-1, 1)
+    return threshold
 
 
 def _spread(logits: Tensor) -> Tensor:

@@ -3,7 +3,6 @@
 import yaml
 
 from fairhead.metrics.wording import INTERVAL, interval, title_of, unit_of, written
-from fairhead.report.html.glossary import METRICS
 from fairhead.report.html.markdown import escaped, fact_list
 from fairhead.report.html.subject import counting, subject
 from fairhead.report.html.summary import opening
@@ -24,7 +23,9 @@ def model_card(report: Report, task: str) -> str:
     provenance.pop("date", None)
     view, rows = ReportView(report | {"provenance": provenance}), report["rows"]
     spec, figures = view.spec, report["test"]["model"]["metrics"]
-    measured = {name: value for name in METRICS if (value := figures[name]["value"]) is not None}
+    measured = {
+        name: value for name in view.metric_names if (value := figures[name]["value"]) is not None
+    }
     result = {
         "task": {"type": task},
         "dataset": {"type": spec["dataset"], "name": spec["dataset"], "split": "test"},

@@ -54,6 +54,18 @@ _MEANINGS = {
         "The share of right predictions.",
         "one label dominates: always predicting it scores well.",
     ),
+    "savings": (
+        "How much less the errors cost than under the cheaper of the two decisions for everyone.",
+        "the costs are wrong, or differ from person to person.",
+    ),
+    "mean_cost": (
+        "The cost of the errors per row, in the unit of the job's costs.",
+        "read alone: where one error is very cheap, a useless model costs little too.",
+    ),
+    "selection_rate": (
+        "The share of rows that get the favourable outcome.",
+        "the mix of people changes: the threshold is fixed, and the rate is not.",
+    ),
     "auc": (
         "How well the scores rank people: 0.5 is guessing, and 1 is perfect.",
         "decisions matter: it ignores where the line is drawn.",

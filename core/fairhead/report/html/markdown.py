@@ -7,7 +7,7 @@ from typing import Literal
 
 from fairhead.metrics.wording import heading_of, number, unit_of, unit_of_change
 from fairhead.notions import NOTIONS
-from fairhead.report.html.subject import Fact, labelling, subject, weighting
+from fairhead.report.html.subject import Fact, labelling, operating_point, subject, weighting
 from fairhead.report.html.view import ReportView, budget_mark, notes_on, printable
 from fairhead.report.schema import (
     ComparedMethod,
@@ -31,9 +31,21 @@ def comparison_markdown(report: Report) -> str:
             f"## {NOTIONS[recommendation['notion']].title}",
             escaped(recommendation["rule"]),
             escaped(recommendation["message"]),
-            "\n".join(_table(recommendation, entries)),
+            "\n".join(_table(recommendation, entries, view.point_metric_names)),
         ]
-    blocks.append(" ".join(filter(None, [_LEGEND, escaped(weighting(view)), labelling(view)])))
+    blocks.append(
+        " ".join(
+            filter(
+                None,
+                [
+                    _LEGEND,
+                    escaped(operating_point(view)),
+                    escaped(weighting(view)),
+                    labelling(view),
+                ],
+            )
+        )
+    )
     if warnings := [f"- {escaped(warning['message'])}" for warning in report["warnings"]]:
         blocks += ["## Warnings", "\n".join(warnings)]
     return "\n\n".join(blocks) + "\n"
@@ -56,9 +68,11 @@ def fact_list(facts: Iterable[Fact]) -> str:
     )
 
 
-def _table(recommendation: Recommendation, entries: list[ComparedMethod]) -> Iterator[str]:
+def _table(
+    recommendation: Recommendation, entries: list[ComparedMethod], at_point: list[str]
+) -> Iterator[str]:
     metrics = (recommendation["objective"], "auc", recommendation["metric"])
-    columns = [*product(metrics, _PARTS), ("af", _PARTS[1])]
+    columns = [*product(metrics, _PARTS), *product(("af", *at_point), _PARTS[1:])]
     budget = [] if recommendation["budget"] is None else ["Budget"]
     headings = (f"{heading_of(metric)}, {part}" for metric, part in columns)
     yield _row("Method", "Seeds", *headings, *budget, "Notes")

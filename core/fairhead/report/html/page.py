@@ -10,12 +10,12 @@ from fairhead.common.errors import InputError
 from fairhead.metrics import wording
 from fairhead.metrics.evaluation import NEED_NO_LABEL
 from fairhead.report.html import POLICY
-from fairhead.report.html.charts import fitting, groups
+from fairhead.report.html.charts import fitting, groups, thresholds
 from fairhead.report.html.charts.canvas import drawing
 from fairhead.report.html.gaps import extremes, small_groups
 from fairhead.report.html.glossary import METRICS
 from fairhead.report.html.selection import flag
-from fairhead.report.html.subject import counting, subject
+from fairhead.report.html.subject import counting, operating_point, subject
 from fairhead.report.html.summary import attributes, opening
 from fairhead.report.html.view import (
     Json,
@@ -67,7 +67,7 @@ def render(report: Report) -> str:
 
 def _single(view: ReportView) -> Json:
     first = [view.notion.metric, view.spec.get("objective", "balanced_accuracy")]
-    names = list(dict.fromkeys([*first, *METRICS]))
+    names = list(dict.fromkeys([*first, *view.metric_names]))
     unmeasured: dict[str, list[str]] = {}
     for name in names:
         if all(view.metric(name, side)["value"] is None for side in view.sides):
@@ -76,6 +76,7 @@ def _single(view: ReportView) -> Json:
         "metric_names": [n for n in names if not any(n in each for each in unmeasured.values())],
         "unmeasured": unmeasured,
         "small_groups": list(small_groups(view)),
+        "threshold_charts": list(thresholds.threshold_chart(view)),
         "group_charts": [
             *groups.gap_chart(view),
             *groups.rate_charts(view),
@@ -90,7 +91,7 @@ def _single(view: ReportView) -> Json:
 
 
 def _comparison(view: ReportView) -> Json:
-    common = [view.spec["objective"], "auc", "af"]
+    common = [view.spec["objective"], *view.point_metric_names, "auc", "af"]
     return {
         "metric_names": [*(each["metric"] for each, _ in view.comparisons), *common],
         "comparisons": [
@@ -118,6 +119,7 @@ def _templates() -> Environment:
         flag,
         group_name,
         notes_on,
+        operating_point,
         strongest_change,
         worst_calibrated,
     )

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from fairhead.metrics.wording import limit
 from fairhead.report.html.view import ReportView, quoted
 from fairhead.report.schema import (
     ModelIdentity,
@@ -84,6 +85,20 @@ def decision_rule(view: ReportView) -> str:
     if (threshold := view.spec.get("threshold")) is None:
         return ""
     return f"A score of {threshold} or more counts as {quoted(view.spec['positive'])}."
+
+
+def operating_point(view: ReportView) -> str:
+    """Empty unless the job set one."""
+    if not (point := view.spec.get("operating_point")):
+        return ""
+    start = "One threshold for everyone was set"
+    if (costs := point["costs"]) is None:
+        rate = limit(point["selection_rate"], "percent")
+        return f"{start} so that {rate} of rows get {quoted(view.spec['favourable'])}."
+    return (
+        f"{start} for a cost of {limit(costs['false_positive'], 'plain')} for a false positive, "
+        f"and {limit(costs['false_negative'], 'plain')} for a false negative."
+    )
 
 
 def labelling(view: ReportView) -> str:

@@ -18,7 +18,7 @@ from fairhead.metrics.wording import (
 from fairhead.notions import NOTIONS
 from fairhead.report.html.gaps import extremes
 from fairhead.report.html.glossary import NOTION_TERMS
-from fairhead.report.html.subject import decision_rule, labelling, weighting
+from fairhead.report.html.subject import decision_rule, labelling, operating_point, weighting
 from fairhead.report.html.view import Json, ReportView, quoted
 
 _VERDICTS = {
@@ -62,6 +62,7 @@ def _request(view: ReportView) -> Iterator[str]:
     else:
         bound = "at least" if notion.sign > 0 else "a gap of at most"
         yield f"{demand}: {bound} {written_limit(notion.metric, view.budget)}."
+    yield operating_point(view)
     yield weighting(view)
 
 
@@ -77,10 +78,16 @@ def _fairness(view: ReportView) -> Iterator[str]:
     if side == "model" or (before := view.metric(name, side)["value"]) is None:
         yield f"{subject} is {result}."
     else:
-        when = "in the network as it came" if side == "original" else "with no fairness constraint"
+        when = _original_in_words(view) if side == "original" else "with no fairness constraint"
         yield f"{subject} was {written(name, before)} {when}, and is now {result}."
     if found := extremes(view, name):
         yield found.sentence
+
+
+def _original_in_words(view: ReportView) -> str:
+    if "operating_point" in view.report:
+        return "in your own model at that operating point"
+    return "in the network as it came"
 
 
 def _with_interval(name: str, figure: Metric, against: float | None = None) -> str:
@@ -106,6 +113,9 @@ def _accuracy(view: ReportView) -> Iterator[str]:
             f"of {amount(change['value'], unit, signed=True)} "
             f"({INTERVAL}: {interval(change, unit, signed=True)})."
         )
+    if point := view.report.get("operating_point"):
+        rate = point["test"]["model"]["selection_rate"]
+        yield f"The selection rate is {_with_interval('selection_rate', rate)}."
 
 
 def _impact_ratio(view: ReportView) -> Iterator[str]:
@@ -135,7 +145,7 @@ def _comparison(view: ReportView) -> Iterator[str]:
         f"{attributes(spec)}, on {view.rows:,} test rows. The baseline is a "
         "last layer with no fairness constraint."
     )
-    yield _joined([task, weighting(view), labelling(view)])
+    yield _joined([task, operating_point(view), weighting(view), labelling(view)])
     for each, _ in view.comparisons:
         yield f"{NOTIONS[each['notion']].title}. {each['rule']}"
         yield each["message"]

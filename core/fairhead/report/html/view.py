@@ -7,6 +7,7 @@ from typing import Any, cast
 from fairhead.common.schema import Metric
 from fairhead.notions import NOTIONS, Notion
 from fairhead.report.comparison import RULED_OUT, recommend
+from fairhead.report.html.glossary import METRICS
 from fairhead.report.schema import (
     CalibrationSection,
     ComparedMethod,
@@ -96,6 +97,17 @@ class ReportView:
         by_side = [[each, *each["views"]] for each in map(self.evaluation, self.sides)]
         found = [dict(zip(self.sides, each, strict=True)) for each in zip(*by_side, strict=True)]
         return sorted(found, key=lambda grouping: len(grouping["model"]["attributes"]))
+
+    @property
+    def metric_names(self) -> list[str]:
+        """The metrics that the `test` section has, in the glossary's order."""
+        return [name for name in METRICS if name in self.evaluation()["metrics"]]
+
+    @property
+    def point_metric_names(self) -> list[str]:
+        """The figures that a `compare` job adds for its operating point."""
+        found = self.report["comparison"][0]["test"]
+        return [name for name in ("selection_rate", "mean_cost") if name in found]
 
     def evaluation(self, side: str = "model", part: str = "test") -> Evaluation:
         """`side` is one of `sides`, and `part` is `test` or `fit`."""

@@ -48,6 +48,11 @@ REPORTS = {
     "thirty groups": thirty_groups,
     "three classes": three_classes,
     "recourse": lambda: fairhead.finetune(hiring(), **SPEC, fairness={"notion": "recourse"}).report,
+    "costs": lambda: (
+        fairhead.finetune(
+            hiring(), **SPEC, operating_point={"costs": {"false_positive": 5, "false_negative": 1}}
+        ).report
+    ),
     "audit of scores": lambda: audit_of(
         "club", threshold=1.5, require={"impact_ratio": {"min": 0.8}}
     ),
@@ -101,8 +106,8 @@ def test_every_figure_is_the_jsons(shown):
         report["test"][side] for side in ("baseline", "model", "change") if report["test"][side]
     ]
     rows = {row[0][0].removesuffix(", points"): row for row in rows_of(page.locator("#metrics"))}
-    assert METRICS.keys() == sides[0]["metrics"].keys()
-    for name, term in METRICS.items():
+    for name in sides[0]["metrics"]:
+        term = METRICS[name]
         if (figure := report["test"]["model"]["metrics"][name])["value"] is None:
             (note,) = page.locator(".unmeasured", has_text=figure["reason"]).all_inner_texts()
             assert term.title.lower() in note.lower()
@@ -111,6 +116,12 @@ def test_every_figure_is_the_jsons(shown):
             assert_shows(cell, side["metrics"][name], term.unit)
     notion_row = rows_of(page.locator("#metrics"))[1]
     second_row = rows["Balanced accuracy" if report["test"]["labelled_rows"] else "Impact ratio"]
+    if point := report.get("operating_point"):
+        second_row, (_, *at_point) = rows["Savings"], rows_of(page.locator("#operating-point"))
+        units = {"selection_rate": "percent", "mean_cost": "plain", "fairness": "points"}
+        for side, row in zip(("baseline", "model"), at_point, strict=True):
+            for (name, unit), cell in zip(units.items(), row[1:], strict=True):
+                assert_shows(cell, point["test"][side][name], unit)
     assert all(cell[0] in summary for cell in [*notion_row[1:3], *second_row[1:]])
 
     tables = page.locator(".selection").all()
