@@ -22,6 +22,10 @@ class Head:
         object.__setattr__(self, "weight", np.ascontiguousarray(self.weight, dtype=np.float32))
         object.__setattr__(self, "bias", np.ascontiguousarray(self.bias, dtype=np.float32))
 
+    def shifted(self, shift: Floats) -> "Head":
+        """With `shift` added to each class's logit."""
+        return Head(self.weight, self.bias + shift)
+
     def logits(self, features: Floats) -> Floats:
         """Computed in float64, so that a row's result does not depend on its batch."""
         weight = self.weight.T.astype(np.float64)

@@ -36,8 +36,7 @@ class Classifier:
     history: History = field(default_factory=list)
 
     def shifted(self, shift: Floats) -> "Classifier":
-        """With `shift` added to each class's logit."""
-        return replace(self, head=Head(self.head.weight, self.head.bias + shift))
+        return replace(self, head=self.head.shifted(shift))
 
 
 @dataclass(frozen=True)
@@ -96,8 +95,9 @@ class FitContext:
 
     @cached_property
     def baseline(self) -> Baseline:
-        heads = self._plain_fit.head, self._plain_fit.train_only
-        return Baseline(*(self.at_operating_point(Classifier(head)).head for head in heads))
+        plain = self._plain_fit
+        shift = self.shift(Classifier(plain.head))
+        return Baseline(plain.head.shifted(shift), plain.train_only.shifted(shift))
 
     @cached_property
     def _plain_fit(self) -> Baseline:
@@ -112,7 +112,7 @@ class FitContext:
             self.runtime.tensor(self.population.parts[rows] == Part.TRAIN),
         )
 
-    def threshold_rows(self, classifier: Classifier) -> Ints:
+    def _threshold_rows(self, classifier: Classifier) -> Ints:
         """The train and validation rows whose scores are spread like those of new rows."""
         known = self.population.rows_in(Part.TRAIN, Part.VALIDATION)
         if self.unseen is not None:
@@ -125,16 +125,14 @@ class FitContext:
 
         `places` finds the job's classes among the outputs of a stored model.
         """
-        rows = self.threshold_rows(classifier)
+        if not self.population.has_operating_point:
+            return np.zeros(len(self.population.classes))
+        rows = self._threshold_rows(classifier)
         logits = self.logits(classifier, rows)[:, places]
         if self.unseen is not None:
             weight = classifier.head.weight[np.ix_(places, places)]
             logits += (self.unseen.features[rows] - self.features[rows]) @ weight.T
         return shift_to_point(self.population, rows, logits)
-
-    def at_operating_point(self, classifier: Classifier) -> Classifier:
-        has_point = self.population.has_operating_point
-        return classifier.shifted(self.shift(classifier)) if has_point else classifier
 
     def class_weights(self, rows: Ints, weights: Floats, shares: Floats | None = None) -> Floats:
         """Factors on the rows' `weights` that give each class its share, by default of the loss."""

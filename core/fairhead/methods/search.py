@@ -13,7 +13,7 @@ from fairhead.common.progress import ProgressReporter
 from fairhead.methods.context import Classifier, Fitted, Trial
 from fairhead.metrics.intervals.margins import ONE_SIDED
 from fairhead.metrics.points import score_heads
-from fairhead.metrics.thresholds import shift_to_point
+from fairhead.metrics.thresholds import shifts_to_point
 from fairhead.notions import Notion
 
 Train = Callable[[Trial, Ints, list[dict[str, Any]], ProgressReporter], Iterable[Classifier]]
@@ -89,7 +89,7 @@ def search_grid(
 ) -> Fitted:
     if len(grid) == 1 and not trial.needs_held_out:
         (only,) = train(trial, final_rows, grid, trial.progress)
-        return Fitted(trial.context.at_operating_point(_finite(only)), final_rows, grid[0])
+        return Fitted(only.shifted(trial.context.shift(_finite(only))), final_rows, grid[0])
 
     needs_refit = len(folds) > 1 or not np.array_equal(folds[0][0], final_rows)
     *by_fold, refitting = trial.progress.split(*[len(grid) ** 0.5] * len(folds), float(needs_refit))
@@ -98,28 +98,28 @@ def search_grid(
     for (fit_rows, score_rows), progress in zip(folds, by_fold, strict=True):
         classifiers, logits = [], []
         for classifier in train(trial, fit_rows, grid, progress):
-            scored = trial.context.logits(classifier, score_rows)
-            shift = shift_to_point(trial.context.population, score_rows, scored)
-            logits.append((scored + shift).astype(np.float32))
+            logits.append(trial.context.logits(classifier, score_rows).astype(np.float32))
             if not needs_refit:
                 classifiers.append(classifier)
         fold_logits.append(np.stack(logits))
 
     rows = np.concatenate([score_rows for _, score_rows in folds])
     logits_by_candidate = np.concatenate(fold_logits, axis=1)
-    candidates = score_candidates(trial, grid, logits_by_candidate, rows)
+    shifts = shifts_to_point(trial.context.population, rows, logits_by_candidate)
+    candidates = score_candidates(trial, grid, logits_by_candidate + shifts, rows)
     best = _best(candidates, trial)
     if needs_refit:
         (winner,) = train(trial, final_rows, [grid[best]], refitting)
     else:
         winner = classifiers[best]
     overlap = any(np.isin(score_rows, fit_rows).any() for fit_rows, score_rows in folds)
+    shift = trial.context.shift(_finite(winner))
     return Fitted(
-        trial.context.at_operating_point(_finite(winner)),
+        winner.shifted(shift),
         final_rows,
         grid[best],
         candidates.frontier(best),
-        (rows, logits_by_candidate[best]),
+        (rows, logits_by_candidate[best] + shift.astype(np.float32)),
         (_SCORED_ON_FITTED_ROWS,) if overlap else (),
     )
 

@@ -25,6 +25,12 @@ def shift_to_point(population: Population, rows: Ints, logits: Floats) -> Floats
     return np.asarray(shifts[added.argmin()])
 
 
+def shifts_to_point(population: Population, rows: Ints, logits: Floats) -> Floats:
+    """[candidate, 1, class]: the shift for each candidate's logits."""
+    shifts = [shift_to_point(population, rows, each) for each in logits]
+    return np.array(shifts, logits.dtype)[:, None]
+
+
 def shifts_to_rates(population: Population, rows: Ints, logits: Floats, rates: Floats) -> Floats:
     """[rate, class]: the shifts that come nearest to selecting these shares of the rows."""
     assert population.favourable is not None

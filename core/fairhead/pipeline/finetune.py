@@ -76,14 +76,12 @@ def _original_logits(
 
     They include the shift to the operating point, which is returned too.
     """
-    stored, population = prepared.stored, context.population
-    shift = np.zeros(len(population.classes))
+    stored, classes = prepared.stored, context.population.classes
     if stored is None or is_new_task(prepared.plan.spec, stored.manifest):
-        return None, shift
+        return None, np.zeros(len(classes))
     original = Classifier(stored.head, stored.backbone)
-    places = class_places(population.classes, stored.classes)
-    if population.has_operating_point:
-        shift = context.shift(original, places)
+    places = class_places(classes, stored.classes)
+    shift = context.shift(original, places)
     return context.logits(original, rows)[:, places] + shift, shift
 
 

@@ -360,7 +360,6 @@ class Report(_EveryReport, total=False):
     proxies: Proxies
     calibration: CalibrationSection
 
-
     operating_point: OperatingPoint
     """Only in a `finetune` job that sets one."""
     method: FittedMethod

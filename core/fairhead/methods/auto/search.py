@@ -19,7 +19,7 @@ from fairhead.methods.auto.goals import attainable, excesses
 from fairhead.methods.auto.soft_rates import RateEstimates
 from fairhead.methods.context import Fitted, Trial
 from fairhead.methods.search import score_candidates
-from fairhead.metrics.thresholds import shift_to_point
+from fairhead.metrics.thresholds import shifts_to_point
 from fairhead.metrics.wording import name_of, written, written_limit
 
 TRADE_OFFS = [Aim(fairness_weight=weight) for weight in (0.0, 0.2, 0.4, 0.7, 1.0, 2.0)]
@@ -78,7 +78,7 @@ def _shifts(trial: Trial, logits: Floats, rows: Ints) -> Floats:
     population = trial.context.population
     if population.selection_rate is None:
         return np.zeros_like(logits[:, :1])
-    return np.stack([shift_to_point(population, rows, each) for each in logits])[:, None]
+    return shifts_to_point(population, rows, logits)
 
 
 def _best(blender: Blender, blends: Tensor, constant: Mask, trial: Trial) -> int:
