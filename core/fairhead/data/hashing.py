@@ -2,13 +2,13 @@
 
 from hashlib import md5
 
-import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fairhead.common.arrays import Ints
+from fairhead.data.readers.base import connect
 
 Hashes = NDArray[np.uint64]
 
@@ -20,7 +20,7 @@ def hash_text(text: pa.Array) -> Hashes:
     if len(text) < _WORTH_A_CONNECTION and not text.null_count:
         digests = (md5(value.encode(), usedforsecurity=False) for value in text.to_pylist())
         return np.frombuffer(b"".join(digest.digest()[8:] for digest in digests), "<u8")
-    with duckdb.connect() as connection:
+    with connect() as connection:
         rows = connection.from_arrow(pa.table({"text": text}))
         hashes = rows.project("md5_number_lower(text) AS hash").fetchnumpy()["hash"]
     return np.asarray(hashes, dtype=np.uint64)

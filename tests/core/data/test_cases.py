@@ -167,7 +167,7 @@ def test_a_mark_means_what_it_meant_in_training_unless_the_cells_prove_otherwise
 )
 def test_a_model_learns_from_the_columns_that_were_misread(name, spec, least):
     report = fairhead.finetune(CASES / name, sensitive=["sex"], **spec).report
-    assert report["test"]["baseline"]["balanced_accuracy"]["value"] >= least
+    assert report["test"]["model"]["metrics"]["balanced_accuracy"]["value"] >= least
 
 
 def test_a_job_repeats_its_datasets_warnings():

@@ -1,6 +1,8 @@
 import datetime
 import gzip
 import json
+import subprocess
+import sys
 from decimal import Decimal
 
 import numpy as np
@@ -143,3 +145,12 @@ def test_what_is_no_table_is_refused(tmp_path, data, code):
     with pytest.raises(InputError) as refusal:
         dataset_from_table(data, tmp_path)
     assert refusal.value.code == code
+
+
+def test_duckdb_draws_no_progress_bar_on_the_callers_stdout():
+    # DuckDB turns its bar on only where the main module has no file, as here.
+    code = (
+        "from fairhead.data.readers.base import connect;"
+        "print(connect().sql(\"SELECT current_setting('enable_progress_bar')\").fetchall())"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[(False,)]\n"

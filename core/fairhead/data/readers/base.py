@@ -76,9 +76,12 @@ def transcoding(source: Path, target: Path, encoding: str) -> Iterator[tuple[IO[
 
 def connect() -> duckdb.DuckDBPyConnection:
     """Opens DuckDB on one thread, which keeps the rows in order and the memory small."""
-    return duckdb.connect(
+    connection = duckdb.connect(
         config={"threads": 1, "temp_directory": "", "autoinstall_known_extensions": False}
     )
+    # In a notebook or under `python -c`, a slow query would draw on the caller's stdout.
+    connection.execute("SET enable_progress_bar = false")
+    return connection
 
 
 def batch_rows(row_bytes: float) -> int:
