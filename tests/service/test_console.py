@@ -61,7 +61,9 @@ def test_from_upload_to_report_download_rerun_and_comparison(page, api, tmp_path
     expect(report.locator("#summary")).to_contain_text("a gap of at most 30 points")
     first = api.job(page.url.rpartition("/")[2])
     assert first["submitted_spec"] == by_curl["submitted_spec"]
-    assert {row[0][0] for row in rows_of(report.locator(".selection"))[1:-1]} == set(HOSTILE)
+    selection_rates, scoring_rates = report.locator(".selection").all()
+    for table in (selection_rates, scoring_rates):
+        assert {row[0][0] for row in rows_of(table)[1:-1]} == set(HOSTILE)
     page.wait_for_function("() => document.querySelector('iframe').height > 2000")
 
     scores = fairhead.load(download(page, "Model bundle")).predict(frame).score
