@@ -61,7 +61,6 @@ def chosen_trials(case_name: str, seeds: Sequence[int]) -> list[Trial]:
         (seed, name, CHOSEN[name][case_name] if name in PEERS else {})
         for name in CONTENDERS
         for seed in seeds
-        if name in OURS or case_name in CHOSEN[name]
     ]
 
 

@@ -62,7 +62,10 @@ CHOSEN: dict[str, dict[str, Settings]] = {
         "acs": {"num_leaves": 10},
     },
     "fairlearn": {
+        "adult": {"bound": 0.002, "num_leaves": 10},
+        "bank": {"bound": 0.002, "num_leaves": 4},
         "meps": {"bound": 0.002, "num_leaves": 10},
+        "acs": {"bound": 0.002, "num_leaves": 10},
     },
     "fairgbm": {
         "adult": {"balance": "repeat", "num_leaves": 6, "step": 0.02},
