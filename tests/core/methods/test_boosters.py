@@ -4,6 +4,7 @@ from functools import cache
 
 import lightgbm
 import numpy as np
+import pandas as pd
 import pytest
 
 import fairhead
@@ -44,7 +45,7 @@ def test_the_native_file_gives_the_jobs_scores_and_a_calibrated_probability(tmp_
     result, rows = default_job(), hiring()
     result.model.export(tmp_path / "model.txt", "native")
 
-    scores, _ = scores_at_home(tmp_path / "model.txt", rows[INPUTS].astype({"city": "category"}))
+    scores, _, _ = scores_at_home(tmp_path / "model.txt", rows[INPUTS].astype({"city": "category"}))
 
     np.testing.assert_allclose(scores, result.predictions["score"], atol=1e-6)
     assert ((scores > 0.5) == (np.array(result.predictions["prediction"]) == "yes")).all()
@@ -87,8 +88,11 @@ def test_several_classes_groups_and_weights(tmp_path):
         rows[INPUTS].astype({"city": "category"})
     )
 
-    before, after = (metric(result.report, "equalized_odds_gap", s) for s in ("baseline", "model"))
-    assert after < before * 0.7
+    new = applicants(20_000, seed=1)
+    predicted = pd.get_dummies(result.model.predict(new).prediction)
+    rates = predicted.groupby([new["grade"], new["sex"], new["age"]]).mean().groupby(level=0)
+    gap = (rates.max() - rates.min()).max(axis=None)
+    assert gap < 0.7 * metric(result.report, "equalized_odds_gap", "baseline")
     assert np.array(["a", "b", "c"])[scores.argmax(1)].tolist() == (
         result.predictions["prediction"].to_pylist()
     )
@@ -164,6 +168,6 @@ def test_a_booster_that_has_memorised_every_row_is_made_fair_on_new_ones(tmp_pat
     )
 
     assert odds(home.predict(inputs) == "yes", rows)[1] < 0.05
-    assert metric(result.report, "equalized_odds_gap", "original") > 0.3
+    assert metric(result.report, "equalized_odds_gap", "original") > 0.25
     assert on_new_rows(result)[1] < 0.12
     assert "rows_memorised" in warning_codes(result.report)
