@@ -109,6 +109,10 @@ class Backbone(ABC):
     def check_uploaded(self, head: Head, origin: Origin | None) -> None:
         """Raises `InputError` if the model cannot predict, or cannot go back as it came."""
 
+    def embed_after(self, earlier: Backbone, features: Floats, batch: Any) -> Floats:
+        """As `embed`. One that only adds to `earlier` can start from that one's `features`."""
+        return self.embed(batch)
+
     def unseen_features(
         self, job: Pretraining, features: Floats, progress: ProgressReporter
     ) -> UnseenFeatures | None:

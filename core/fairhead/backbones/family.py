@@ -54,6 +54,10 @@ class Family:
         """The valid names among which `like` would be."""
         return [self.name]
 
+    def defaults_for(self, rows: int) -> Mapping[str, Any]:
+        """For a job with so many rows."""
+        return self.defaults
+
     def check(self, settings: BackboneSpec, limits: Limits) -> None:
         """Raises `InputError` if a new backbone with these resolved settings cannot be made."""
 

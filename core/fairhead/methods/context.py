@@ -16,7 +16,7 @@ from fairhead.common.errors import Notice
 from fairhead.common.population import Objective, Part, Population
 from fairhead.common.progress import History, ProgressReporter
 from fairhead.common.sampling import mean_weights, weights_among
-from fairhead.heads.baseline import Baseline, fit_baseline
+from fairhead.heads.baseline import Baseline, fit_baseline, fit_scale
 from fairhead.heads.linear import Head
 from fairhead.metrics.thresholds import shift_to_point
 from fairhead.notions import Notion
@@ -104,6 +104,13 @@ class FitContext:
         rows = self.population.rows_in(Part.TRAIN, Part.VALIDATION)
         weights = weights_among(self.population, rows)
         class_weights = self.class_weights(rows, weights, self.objective_shares)
+        if count := self.margin_count:
+            features, labels = self.fit_features[rows], self.population.labels[rows]
+            scale, shifts, _ = fit_scale(
+                features[:, :count], labels, weights * class_weights[labels]
+            )
+            head = Head(scale * np.eye(count, features.shape[1]), shifts)
+            return Baseline(head, head)
         return fit_baseline(
             self.features_of(rows),
             self.labels_of(rows),
@@ -160,8 +167,10 @@ class FitContext:
         """The features under the classifier's head, batch by batch."""
         inputs, backbone = self.trainer.inputs, self.backbone_of(classifier)
         for batch in inputs.batches(rows):
-            is_known = backbone is self.backbone
-            yield self.features[batch] if is_known else backbone.embed(inputs.read(batch))
+            if backbone is self.backbone:
+                yield self.features[batch]
+            else:
+                yield backbone.embed_after(self.backbone, self.features[batch], inputs.read(batch))
 
     def logits(
         self, classifier: Classifier, rows: Ints, progress: ProgressReporter | None = None

@@ -61,9 +61,7 @@ def fit_on_leaves(trial: Trial, booster: Booster, fit: Callable[[Trial], Fitted]
     starts = np.cumsum([0, *(len(tree.leaf_values) for tree in trees)])
     features = cast(Floats, _LeafFeatures(context, grown, starts))
     saw_train_rows = context.unseen is not None and not context.unseen.trust.all()
-    on_leaves = replace(
-        context, features=features, unseen=None, margin_count=count, saw_train_rows=saw_train_rows
-    )
+    on_leaves = replace(context, features=features, unseen=None, saw_train_rows=saw_train_rows)
     fitted = fit(replace(trial, context=on_leaves))
 
     head = fitted.classifier.head

@@ -113,6 +113,7 @@ def set_up(spec: JobSpec, sources: Sources, cache: Cache, device: str, stages: S
         features,
         preprocessor.movable_inputs({attribute.column for attribute in spec.attributes}),
         unseen,
+        margin_count=backbone.width if plan.family.has_trees else 0,
     )
     return Setup(prepared, context, history)
 

@@ -14,7 +14,11 @@ from fairhead.modalities.registry import check_name, default_modality, find_fami
 
 
 def resolve_backbone(
-    spec: BackboneSpec, kind: DatasetKind, stored: Manifest | None, limits: Limits = DEFAULT_LIMITS
+    spec: BackboneSpec,
+    kind: DatasetKind,
+    stored: Manifest | None,
+    limits: Limits = DEFAULT_LIMITS,
+    rows: int = 0,
 ) -> tuple[BackboneSpec, Modality, Family]:
     """`stored` is the manifest of the spec's `model`. Refuses a backbone that does not fit."""
     given, default = spec.model_dump(exclude_none=True), default_modality(kind)
@@ -33,7 +37,7 @@ def resolve_backbone(
         )
     general = {"name", "model", "new_task", "unseen"} if stored else {"name"}
     # A stored booster is never trained further, so its training settings would be ignored.
-    defaults = {} if stored and family.has_trees else family.defaults
+    defaults = {} if stored and family.has_trees else family.defaults_for(rows)
     for setting in sorted(given.keys() - defaults.keys() - general):
         raise InputError(
             "backbone_mismatch",

@@ -92,7 +92,9 @@ def make_plan(spec: JobSpec, sources: Sources, scan: Scan | None = None) -> Plan
     rows = read_as_in_training(rows, stored)
     check_roles(spec, rows)
     check_effort(spec, limits)
-    backbone, modality, family = resolve_backbone(spec.backbone, rows.kind, stored, limits)
+    backbone, modality, family = resolve_backbone(
+        spec.backbone, rows.kind, stored, limits, len(rows)
+    )
     modality.check(spec)
     request = read_split(spec.split, rows)
     about_spellings = check_spellings(spec, rows)

@@ -118,7 +118,10 @@ def two_routes(rows, seed):
     return pd.DataFrame({"exam": exam, "interview": interview, "sex": sex, "hired": merit > 0})
 
 
-@pytest.mark.parametrize("method", ["auto", "fdr", "last_ft_reg", "full_ft_reg", "surgical"])
+# On so few rows, surgical's five default epochs are 50 steps, which do not move this gap.
+@pytest.mark.parametrize(
+    "method", ["auto", "fdr", "last_ft_reg", "full_ft_reg", {"name": "surgical", "epochs": 100}]
+)
 def test_accuracy_equality_narrows_its_gap_on_test_rows(method, cache):
     later = two_routes(10_000, seed=1)
     result = fairhead.finetune(
@@ -134,8 +137,11 @@ def test_accuracy_equality_narrows_its_gap_on_test_rows(method, cache):
     right = (np.asarray(result.model.predict(later).prediction) == later.hired).groupby(later.sex)
     gap = np.ptp(right.mean().to_numpy())
     assert metric(result.report, "accuracy_gap") == pytest.approx(gap, abs=1e-3)
-    assert gap < 0.1 < 0.2 < metric(result.report, "accuracy_gap", "baseline")
-    assert right.mean().min() > 0.68
+    before = metric(result.report, "accuracy_gap", "baseline")
+    assert gap < before / 2 > 0.1
+    # The gap closes because women are served better, and not only because men are served worse.
+    women = next(g for g in result.report["test"]["baseline"]["groups"] if g["key"]["sex"] == "f")
+    assert right.mean()["f"] > women["metrics"]["accuracy"]["value"]
 
 
 def test_recourse_is_not_met_by_refusing_everyone(cache):

@@ -44,6 +44,8 @@ class Booster(Backbone):
     """The class of each of the model's margins. With a single one, the other class has 0."""
     out_of_fold: UnseenFeatures | None = None
     """Set on a booster that this job has trained."""
+    extends: Booster | None = None
+    """The booster that `with_trees` made this one from."""
 
     @property
     def width(self) -> int:  # type: ignore[override]
@@ -98,10 +100,16 @@ class Booster(Backbone):
             )
             for tree in trees
         ]
-        return replace(self, model=self.model.with_trees(own))
+        return replace(self, model=self.model.with_trees(own), extends=self)
 
     def embed(self, batch: Floats) -> Floats:
         return self.model.margins(batch) @ self._to_classes
+
+    def embed_after(self, earlier: Backbone, features: Floats, batch: Floats) -> Floats:
+        if self.extends is None or self.extends is not earlier:
+            return self.embed(batch)
+        known = features @ self._to_classes.T
+        return self.model.margins_after(self.extends.model, known, batch) @ self._to_classes
 
     def explain(self, batch: Floats, weights: Floats, reference: Floats | None) -> Floats:
         """By TreeSHAP, which compares a row with the rows that the trees were grown on."""
@@ -119,7 +127,7 @@ class Booster(Backbone):
     ) -> UnseenFeatures:
         if (own := self.out_of_fold) is None:
             return forget_rows(self.model, self.outputs, job, features, progress)
-        return replace(own, features=np.where(own.trust[:, None] > 0, own.features, features))
+        return replace(own, features=np.where(np.isnan(own.features), features, own.features))
 
     def to_files(self, head: Head) -> Mapping[str, bytes]:
         """The trees go into the one file whose hash the report names."""

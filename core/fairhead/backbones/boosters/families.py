@@ -1,5 +1,8 @@
 """What LightGBM and XGBoost declare. Loads without either."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from fairhead.backbones.family import Family
 from fairhead.backbones.settings import BackboneSpec
 from fairhead.common.errors import InputError
@@ -18,7 +21,14 @@ class _OnlyUploaded(Family):
         )
 
 
-LIGHTGBM = Family(
+class _LightGbm(Family):
+    def defaults_for(self, rows: int) -> Mapping[str, Any]:
+        """Many rows bear larger steps, which reach the same loss with a quarter of the trees."""
+        larger = {"learning_rate": 0.25, "num_leaves": 31, "patience": 10}
+        return {**self.defaults, **(larger if rows >= 150_000 else {})}
+
+
+LIGHTGBM = _LightGbm(
     "lightgbm",
     _BOOSTER,
     {

@@ -90,6 +90,10 @@ class LightGbmModel(TreeModel):
     def margins(self, matrix: Floats) -> Floats:
         return self._predict(matrix, (self.output_count,), raw_score=True)
 
+    def margins_after(self, earlier: Self, known: Floats, matrix: Floats) -> Floats:
+        first = len(earlier._blocks) // self.output_count
+        return known + self._predict(matrix, known.shape[1:], raw_score=True, start_iteration=first)
+
     def contributions(self, matrix: Floats) -> Floats:
         return self._predict(matrix, (self.output_count, self.width + 1), pred_contrib=True)
 

@@ -6,8 +6,6 @@ A booster makes few errors on rows that it was trained on, so gaps there look sm
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import log_softmax
 
 from fairhead.backbones.base import Pretraining, UnseenFeatures
 from fairhead.backbones.boosters.folds import FoldBoosters, fold_masks, has_ample_validation_rows
@@ -18,6 +16,7 @@ from fairhead.common.errors import Notice
 from fairhead.common.population import Part
 from fairhead.common.progress import ProgressReporter
 from fairhead.common.sampling import weights_among
+from fairhead.heads.baseline import fit_scale
 
 _LEAST_ROWS = 40
 _LEAST_SCALE = 1.05
@@ -103,20 +102,3 @@ def _memorised(
         for fold, mask in enumerate(held_out)
     )
     return np.asarray(sum(by_fold))
-
-
-def fit_scale(
-    margins: Floats, labels: Ints, weights: Floats, scales: tuple[float, float] = (0.05, 5)
-) -> tuple[float, Floats, float]:
-    """The factor and each class's shift under which the margins fit best, and that loss."""
-    count = margins.shape[1]
-    shares = weights[:, None] / weights.sum()
-    truth = np.eye(count)[labels] * shares
-
-    def loss(point: Floats) -> tuple[float, Floats]:
-        log_chances = log_softmax(point[0] * margins + point[1:], axis=1)
-        slopes = np.exp(log_chances) * shares - truth
-        return -(log_chances * truth).sum(), np.append((slopes * margins).sum(), slopes.sum(0))
-
-    best = minimize(loss, np.eye(1 + count)[0], jac=True, bounds=[scales, *[(-20, 20)] * count])
-    return float(best.x[0]), best.x[1:], float(best.fun)

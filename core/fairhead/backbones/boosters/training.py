@@ -52,7 +52,10 @@ def train_booster(job: Pretraining, progress: ProgressReporter) -> Trained:
             np.savez(draft, **_train(job, rows, held_out, outputs, progress))
     with np.load(path) as stored:
         model = LightGbmModel.from_bytes(stored["model"].tobytes())
-        margins, trust = np.zeros((len(population.labels), count)), np.zeros(len(population.labels))
+        margins, trust = (
+            np.full((len(population.labels), count), np.nan),
+            np.zeros(len(population.labels)),
+        )
         margins[rows], trust[rows] = stored["margins"], np.any(held_out, axis=0)
         history = json.loads(stored["history"].item())
     return Trained(model, outputs, UnseenFeatures(margins, trust), history)
@@ -88,8 +91,9 @@ def _train(
             break
         progress(done / most)
 
-    margins = np.zeros((len(rows), len(job.population.classes)))
-    for fold, mask in enumerate(held_out):
+    # NaN stands for the finished model's own margins, which a single booster's are.
+    margins = np.full((len(rows), len(job.population.classes)), np.nan)
+    for fold, mask in enumerate(held_out if len(held_out) > 1 else []):
         margins[mask] = folds.margins(fold, mask, best)
     trees = [tree for each in folds.boosters for tree in grown_trees(each)[: best * len(outputs)]]
     model = empty.with_trees([tree.scaled(1 / len(held_out)) for tree in trees])

@@ -52,6 +52,10 @@ class TreeModel(ABC):
     def margins(self, matrix: Floats) -> Floats:
         """[row, output], by the library's own prediction."""
 
+    def margins_after(self, earlier: Self, known: Floats, matrix: Floats) -> Floats:
+        """As `margins`, given those of the `earlier` model that this one adds trees to."""
+        return self.margins(matrix)
+
     @abstractmethod
     def contributions(self, matrix: Floats) -> Floats:
         """[row, output, column] by TreeSHAP, with the mean margin as one more column."""

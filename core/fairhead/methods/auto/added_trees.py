@@ -12,10 +12,10 @@ from torch import Tensor
 from fairhead.backbones.boosters.booster import Booster
 from fairhead.backbones.boosters.folds import REPEATABLE
 from fairhead.backbones.boosters.lightgbm_model import grown_trees
-from fairhead.backbones.boosters.memorisation import fit_scale
 from fairhead.common.arrays import Floats, Ints, Mask
 from fairhead.common.population import Part
 from fairhead.common.progress import ProgressReporter
+from fairhead.heads.baseline import fit_scale
 from fairhead.heads.linear import Head
 from fairhead.heads.logistic import with_first_class
 from fairhead.methods.auto.blend import Mixture
