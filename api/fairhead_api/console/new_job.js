@@ -15,6 +15,9 @@ export async function newJobPage({ show, signal, terms }, id) {
   const threshold = field("Threshold", h("input", { name: "threshold", type: "number", step: "any" }),
     "For scores: from this value up, the decision is positive.");
   const auditRow = h("div", { class: "row" });
+  const backbone = field("Model", select({ name: "backbone" }, [["lightgbm", "Boosted trees (LightGBM)"], ["mlp", "Neural network (MLP)"]]),
+    "On most tables, boosted trees end up more accurate and fairer.");
+  const modelRow = h("div", { class: "row" }, dataset.kind === "table" && backbone);
   const budgetName = h("span");
   const preview = h("div", { "aria-live": "polite" });
   const curl = h("pre", { tabindex: 0 });
@@ -26,6 +29,7 @@ export async function newJobPage({ show, signal, terms }, id) {
     h("div", {},
       field("Task", select({ name: "kind" }, [["finetune", "Train a fairer model"], ["audit", "Audit a column of decisions"]])),
       auditRow,
+      modelRow,
       h("div", { class: "row" },
         field("Label", select({ name: "label", required: true }, [["", "Choose…"], ...columnOptions])),
         field("Positive value", positive),
@@ -74,6 +78,7 @@ export async function newJobPage({ show, signal, terms }, id) {
       positive: data.get("positive") ? outcomeColumn().frequent[data.get("positive")].value : undefined,
       sensitive,
       ...(data.has("exclude") && data.get("kind") !== "audit" && { exclude: data.getAll("exclude") }),
+      ...(data.has("backbone") && { backbone: { name: data.get("backbone") } }),
       fairness: { notion, ...(data.get("budget") && { [terms.notions[notion].budget]: Number(data.get("budget")) }) },
       ...JSON.parse(data.get("more").trim() || "{}"),
     };
@@ -84,6 +89,7 @@ export async function newJobPage({ show, signal, terms }, id) {
     if (event?.target === kind) {
       label.required = kind.value !== "audit";
       fill(auditRow, !label.required && [decisions, threshold]);
+      fill(modelRow, label.required && dataset.kind === "table" && backbone);
       fill(label.options[0], label.required ? "Choose…" : "None");
     }
     if (outcomeColumn() !== offered) fill(positive, positiveOptions((offered = outcomeColumn())));

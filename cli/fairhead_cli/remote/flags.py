@@ -73,7 +73,7 @@ class JobFlags:
         list[str] | None, _job("A further check, such as 'auc>=0.85'.", metavar="CHECK")
     ] = None
     method: Annotated[str | None, _job("By default auto.")] = None
-    backbone: Annotated[str | None, _job("mlp, none, or a timm name.")] = None
+    backbone: Annotated[str | None, _job("lightgbm, mlp, none, or a timm name.")] = None
     model: Annotated[
         str | None, _job("The model to start from, audit or predict with.", metavar="FILE|ID")
     ] = None
