@@ -8,8 +8,8 @@ from benchmarks.cases import ADULT
 from benchmarks.tables import print_table
 
 
-def keep(budget: float, splits: int) -> list[object]:
-    case = ADULT.but(fairness={"max_gap": budget})
+def keep(budget: float, splits: int, backbone: str) -> list[object]:
+    case = ADULT.but(fairness={"max_gap": budget}, backbone={"name": backbone})
     reports = [case.but(seed=seed).run().report for seed in range(splits)]
     gaps, accuracies = (
         [report["test"]["model"]["metrics"][name]["value"] for report in reports]
@@ -29,11 +29,12 @@ def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--budgets", nargs="+", type=float, default=[0.05, 0.10])
     parser.add_argument("--splits", type=int, default=20)
+    parser.add_argument("--backbone", default="mlp")
     options = parser.parse_args()
     print_table(
         "Adult by sex, equalized odds",
         ["Budget", "Test gap within it", "Mean gap", "Mean balanced accuracy", "Verdicts"],
-        (keep(budget, options.splits) for budget in options.budgets),
+        (keep(budget, options.splits, options.backbone) for budget in options.budgets),
     )
 
 

@@ -68,7 +68,8 @@ def predict_batches(
     explainer: Explainer | None,
 ) -> tuple[Floats, Predictions]:
     """The logits of all the batches' rows, and what they mean."""
-    pieces, explained = [np.empty((0, len(manifest.classes)))], []
+    pieces: list[Floats] = [np.empty((0, len(manifest.classes)))]
+    explained = []
     for batch, progress in batches:
         pieces.append(head.logits(backbone.embed(batch)))
         if explainer:

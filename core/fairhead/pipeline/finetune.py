@@ -81,6 +81,7 @@ def _original_logits(
         return None, np.zeros(len(classes))
     original = Classifier(stored.head, stored.backbone)
     places = class_places(classes, stored.classes)
+    assert places is not None  # The planner has refused other classes.
     shift = context.shift(original, places)
     return context.logits(original, rows)[:, places] + shift, shift
 

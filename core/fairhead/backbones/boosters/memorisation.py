@@ -85,7 +85,7 @@ def _memorised(
     progress: ProgressReporter,
 ) -> Floats:
     """What a row's margins gain from being trained on, in boosters that fit as closely as this."""
-    leaves = round(np.mean([len(tree.leaf_values) for tree in model.trees()]).clip(2, 255))
+    leaves = round(float(np.mean([len(tree.leaf_values) for tree in model.trees()]).clip(2, 255)))
     held_out, settings = (
         fold_masks(job.population, rows, job.seed),
         _IMITATION | {"num_leaves": leaves},

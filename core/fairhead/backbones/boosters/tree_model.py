@@ -128,12 +128,12 @@ class TreeModel(ABC):
     @classmethod
     @contextmanager
     def _reading(cls, *native_errors: type[Exception]) -> Iterator[None]:
-        errors = (ArithmeticError, LookupError, TypeError, ValueError, *native_errors)
+        errors: list[type[Exception]] = [ArithmeticError, LookupError, TypeError, ValueError]
         try:
             yield
         except InputError:
             raise
-        except errors as error:
+        except tuple(errors + list(native_errors)) as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
             raise damaged_model(cls.title, cause) from error
 
