@@ -55,6 +55,8 @@ Group = _model_of(schema.Group)
 Evaluation = _model_of(schema.Evaluation)
 Section = _model_of(schema.Section)
 Check = _model_of(schema.Check)
+AtThreshold = _model_of(schema.AtThreshold)
+OperatingPoint = _model_of(schema.OperatingPoint)
 Spread = _model_of(schema.Spread)
 ComparedMethod = _model_of(schema.ComparedMethod)
 

@@ -2,7 +2,10 @@
 
 import os
 import subprocess
+import sys
 
+import numpy as np
+import pandas as pd
 import pytest
 
 from tests.services import FAIRHEAD, environment
@@ -39,3 +42,35 @@ def test_the_commands_examples(api, folder):
 def test_the_readmes_job_in_curl(api, folder):
     assert '"status": "met"' in shell(api, code_blocks("README.md", "sh")[1])
     assert (folder / "model.zip").read_bytes().startswith(b"PK")
+
+
+def test_the_lenders_page(folder):
+    *steps, serving = code_blocks("docs/lending.md", "python")
+    exec("\n".join(steps), page := {})
+    newer, inputs, scored, report = (page[n] for n in ("newer", "inputs", "scored", "report"))
+
+    assert report.verdict.status != "missed"
+    assert (folder / "report.html").exists()
+    test = newer[page["client"].predictions(page["job"]).to_pandas().split.to_numpy() == "test"]
+    fair, gaps = page["lightgbm"].Booster(model_file="fair.txt"), {}
+    for name, booster in {"original": page["booster"], "model": fair}.items():
+        at = report.operating_point.test[name]
+        approved = pd.Series(booster.predict(test[inputs]) > at.threshold, test.index)
+        gaps[name] = np.ptp(approved[test.repaid == 1].groupby(test.sex).mean())
+        assert (approved.mean(), gaps[name]) == pytest.approx(
+            (at.selection_rate.value, at.fairness.value)
+        )
+        assert approved.mean() == pytest.approx(0.25, abs=0.02)
+    assert gaps["model"] < 0.08 < gaps["original"]
+
+    pushes = fair.predict(page["applicants"], pred_contrib=True)[:, :-1]
+    assert list(scored.reason_1) == list(np.array(inputs)[pushes.argmin(axis=1)])
+    page["applicants"].to_parquet("applicants.parquet")
+    script = [
+        "import sys, pandas; sys.modules['fairhead'] = sys.modules['fairhead_client'] = None",
+        "applicants = pandas.read_parquet('applicants.parquet')",
+        serving,
+        "np.save('served.npy', np.c_[approved, probability])",
+    ]
+    subprocess.run([sys.executable, "-c", "\n".join(script)], check=True)
+    np.testing.assert_allclose(np.load("served.npy"), scored[["prediction", "probability"]], 1e-6)

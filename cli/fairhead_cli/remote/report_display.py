@@ -95,13 +95,11 @@ def _sides(test: Any) -> dict[str, Any]:
 
 
 def _point_rows(report: "Report") -> Iterable[list[str | None]]:
-    from fairhead_client import Metric
-
-    found = (report.operating_point or {}).get("test", {})
+    found = report.operating_point.test if report.operating_point else {}
     sides = [found[side] for side in ("original", "baseline", "model") if side in found]
     for name in _AT_POINT:
-        if sides and name in sides[0]:
-            yield [_title(name), *(_with_interval(Metric(**side[name]), None) for side in sides)]
+        if sides and getattr(sides[0], name):
+            yield [_title(name), *(_with_interval(getattr(side, name), None) for side in sides)]
 
 
 def _headline_metrics(report: "Report") -> list[str]:
