@@ -50,7 +50,9 @@ def test_the_lenders_page(folder):
     newer, inputs, scored, report = (page[n] for n in ("newer", "inputs", "scored", "report"))
 
     assert report.verdict.status != "missed"
-    assert (folder / "report.html").exists()
+    html = (folder / "report.html").read_text()
+    assert "used no guess of the group" in html
+    assert "network" not in html
     test = newer[page["client"].predictions(page["job"]).to_pandas().split.to_numpy() == "test"]
     fair, gaps = page["lightgbm"].Booster(model_file="fair.txt"), {}
     for name, booster in {"original": page["booster"], "model": fair}.items():

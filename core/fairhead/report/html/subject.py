@@ -49,7 +49,7 @@ def subject(view: ReportView) -> Iterator[Fact]:
 
 
 def _model(title: str, model: ModelIdentity, path: str | None) -> Fact:
-    made = f"fitted by the method {model['method']}" if model["method"] else "an uploaded network"
+    made = f"fitted by the method {model['method']}" if model["method"] else "an uploaded model"
     text = ", ".join(filter(None, [model["id"] or path, made]))
     return Fact(title, text, "SHA-256 of weights.safetensors", model["weights_sha256"])
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 from fairhead.common.schema import Metric
+from fairhead.modalities.registry import find_family
 from fairhead.notions import NOTIONS, Notion
 from fairhead.report.comparison import RULED_OUT, recommend
 from fairhead.report.html.glossary import METRICS
@@ -39,6 +40,11 @@ class ReportView:
     @property
     def notion(self) -> Notion:
         return NOTIONS[self.spec["fairness"]["notion"]]
+
+    @property
+    def has_trees(self) -> bool:
+        """Whether a job that trains did so on a booster."""
+        return find_family(self.spec["backbone"]["name"], "table")[1].has_trees
 
     @property
     def budget(self) -> float | None:
