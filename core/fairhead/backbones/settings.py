@@ -11,7 +11,7 @@ class BackboneSpec(Schema):
     """Settings left out are filled in for the data, as the job's resolved spec shows."""
 
     name: str | None = None
-    """`mlp` (the default for tables), `lightgbm`, `none`, or a timm name (`resnet18` for images)."""
+    """`mlp` (the default for tables), `lightgbm`, `none`, or a timm name such as `resnet18`."""
     model: str | None = None
     """A stored model whose backbone to start from, in place of `name`."""
     unseen: list[Literal["train", "validation", "test"]] | None = Field(None, max_length=3)
