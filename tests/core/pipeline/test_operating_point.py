@@ -8,6 +8,7 @@ from pydantic import ValidationError
 import fairhead
 from fairhead.report.html.markdown import comparison_markdown
 from fairhead.spec import JobSpec
+from tests import boosters
 from tests.core.bundle.test_table_exports import run_onnx
 from tests.core.made_up import (
     QUICK_FDR,
@@ -224,6 +225,29 @@ def test_the_original_is_shown_at_the_same_point(point, tmp_path):
     assert metric(result.report, "equalized_odds_gap", "original") == pytest.approx(
         gap(test, hired)
     )
+
+
+@pytest.mark.parametrize(
+    ("library", "method"), [("lightgbm", "auto"), ("xgboost", QUICK_FDR)], ids=["auto", "fdr"]
+)
+def test_a_teams_booster_comes_back_deciding_at_their_rate(library, method, tmp_path):
+    own, frame = boosters.trained(library), boosters.applicants(4000, seed=1).drop(columns="grade")
+    path = boosters.save(own, tmp_path)
+    described = {"classes": [0, 1], "positive": 1, "label": "repaid"}
+    fairhead.import_model(path, library=library, **described).save(tmp_path / "own.zip")
+    backbone = {"model": str(tmp_path / "own.zip")}
+    result, test = run(
+        {"selection_rate": 0.2}, frame, label="repaid", backbone=backbone, method=method
+    )
+    result.model.export(path, "native")
+    approved = boosters.scores_at_home(path, test[boosters.COLUMNS])[0] > 0.5
+    assert list(approved) == list(test.prediction == 1)
+
+    figures = result.report["operating_point"]["test"]
+    before = own.predict_proba(test[boosters.COLUMNS])[:, 1] > figures["original"]["threshold"]
+    for side, decided in (("model", approved), ("original", before)):
+        assert figures[side]["selection_rate"]["value"] == pytest.approx(decided.mean())
+        assert decided.mean() == pytest.approx(0.2, abs=0.04)
 
 
 def test_a_comparison_judges_every_run_at_the_point():

@@ -114,7 +114,12 @@ def _accuracy(view: ReportView) -> Iterator[str]:
             f"({INTERVAL}: {interval(change, unit, signed=True)})."
         )
     if point := view.report.get("operating_point"):
-        rate = point["test"]["model"]["selection_rate"]
+        model, before = (point["test"][side] for side in ("model", next(iter(view.sides))))
+        costs = [each.get("mean_cost", {"value": None})["value"] for each in (before, model)]
+        if texts := [written("mean_cost", cost) for cost in costs if cost is not None]:
+            yield "They are measured against giving everyone the same decision."
+            yield f"The mean cost of errors went from {' to '.join(texts)} per row."
+        rate = model["selection_rate"]
         yield f"The selection rate is {_with_interval('selection_rate', rate)}."
 
 
