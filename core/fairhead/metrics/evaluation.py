@@ -79,6 +79,11 @@ class Evaluation:
         return {**metrics, "af": balanced.plus(fairness, self.notion.sign)}
 
     @property
+    def values(self) -> dict[str, float | None]:
+        """Each metric without its bounds, or None where it is undefined."""
+        return {n: None if isinstance(m, Undefined) else m.value for n, m in self.metrics.items()}
+
+    @property
     def row_count(self) -> int:
         return len(self.decided.overall.sample.labels)
 

@@ -79,6 +79,7 @@ def _run(context: FitContext, fitted: Fitted, notion: Notion, seed: int) -> Run:
 
 
 def _values(evaluation: Evaluation) -> dict[str, float | None]:
-    """Each figure without its bounds, or None where it is undefined."""
-    figures = evaluation.metrics | point_figures(evaluation)
-    return {n: None if isinstance(each, Undefined) else each.value for n, each in figures.items()}
+    return evaluation.values | {
+        name: None if isinstance(each, Undefined) else each.value
+        for name, each in point_figures(evaluation).items()
+    }

@@ -82,6 +82,7 @@ def _original_logits(
     original = Classifier(stored.head, stored.backbone)
     places = class_places(classes, stored.classes)
     assert places is not None  # The planner has refused other classes.
+    assert places is not None
     shift = context.shift(original, places)
     return context.logits(original, rows)[:, places] + shift, shift
 

@@ -114,8 +114,8 @@ def _accuracy(view: ReportView) -> Iterator[str]:
             f"({INTERVAL}: {interval(change, unit, signed=True)})."
         )
     if point := view.report.get("operating_point"):
-        model, before = (point["test"][side] for side in ("model", next(iter(view.sides))))
-        costs = [each.get("mean_cost", {"value": None})["value"] for each in (before, model)]
+        model, first = (point["test"][side] for side in ("model", next(iter(view.sides))))
+        costs = [each.get("mean_cost", {"value": None})["value"] for each in (first, model)]
         if texts := [written("mean_cost", cost) for cost in costs if cost is not None]:
             yield "They are measured against giving everyone the same decision."
             yield f"The mean cost of errors went from {' to '.join(texts)} per row."
