@@ -9,8 +9,7 @@ from fairhead.methods.context import Classifier, FitContext, Fitted, Trial
 from fairhead.metrics.evaluation import Evaluation, evaluate
 from fairhead.metrics.intervals.measure import Undefined
 from fairhead.notions import NOTIONS, Notion
-from fairhead.pipeline.data_warnings import data_warnings
-from fairhead.pipeline.prepare import Prepared
+from fairhead.pipeline.prepare import Prepared, data_warnings
 from fairhead.pipeline.result import Result
 from fairhead.report.comparison import comparison_report, method_labels, summarise
 from fairhead.report.operating_point import point_figures

@@ -17,8 +17,7 @@ from fairhead.data.classes import class_places
 from fairhead.methods.context import Classifier, FitContext, Fitted, Trial
 from fairhead.metrics.calibration import Calibration
 from fairhead.notions import NOTIONS
-from fairhead.pipeline.data_warnings import data_warnings
-from fairhead.pipeline.prepare import Prepared
+from fairhead.pipeline.prepare import Prepared, data_warnings
 from fairhead.pipeline.result import Result, predictions_table
 from fairhead.planning.stored_model import is_new_task
 from fairhead.report.build import Scored, build_report

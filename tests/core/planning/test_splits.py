@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 from fairhead.common.population import UNKNOWN, Part
 from fairhead.data.dataset import read_dataset
 from fairhead.planning.plan import Sources, make_plan
-from fairhead.planning.splits.clusters import link
-from fairhead.planning.splits.drawing import draw_hashed, draw_stratified
+from fairhead.planning.splits.drawing import draw_hashed, draw_stratified, link
 from fairhead.spec import JobSpec
 from tests.core.data.zips import plain_image, write_zip
 from tests.core.planning.people import codes, people

@@ -2,24 +2,30 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from importlib import import_module
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import safetensors.torch
+import torch
 from torch import Tensor, nn
 
+from fairhead.backbones.architecture import Architecture, Origin
 from fairhead.backbones.base import WEIGHTS
-from fairhead.bundle.importing.boosters import read_booster
+from fairhead.backbones.boosters.booster import Booster, read_model
 from fairhead.bundle.importing.description import (
     BoosterDescription,
     ModelDescription,
     description_type,
 )
 from fairhead.bundle.importing.networks import read_network
-from fairhead.bundle.manifest import invalid_bundle, read_member
-from fairhead.bundle.model import load
+from fairhead.bundle.importing.screening import output_classes, positive_index
+from fairhead.bundle.manifest import Manifest, invalid_bundle, read_member
+from fairhead.bundle.model import Model, load
 from fairhead.common.errors import InputError
+from fairhead.modalities.table.tree_encoding import TreeEncoder
 
 _SPARE_PARAMETERS = 150_000_000
 """Enough to build a common architecture that was named by mistake, and list the keys at fault."""
@@ -33,7 +39,7 @@ def convert(upload: str, description: Mapping[str, Any] | None, target: str) -> 
         if model.fitted_rows.ndim != 1 or model.fitted_rows.dtype != np.uint64:
             raise invalid_bundle("its fitted rows are not a list of hashes")
     elif description_type(description) is BoosterDescription:
-        model = read_booster(path.read_bytes(), BoosterDescription(**description))
+        model = _read_booster(path.read_bytes(), BoosterDescription(**description))
     else:
         with _parameters_at_most(_SPARE_PARAMETERS + path.stat().st_size):
             model = read_network(safetensors.torch.load_file(path), ModelDescription(**description))
@@ -64,3 +70,31 @@ def _parameters_at_most(most: int) -> Iterator[None]:
 
     with nn.modules.module.register_module_parameter_registration_hook(register):
         yield
+
+
+def _read_booster(content: bytes, description: BoosterDescription) -> Model:
+    """Makes a model of a team's own LightGBM or XGBoost file."""
+    library = description.library
+    trees = read_model(library, content)
+    trees.check_trees()
+    encoder = TreeEncoder.of(trees.columns(description.columns, description.categories))
+    outputs = output_classes(description, trees.output_count)
+    booster = Booster(Architecture(library, encoder.width), trees, outputs)
+    manifest = Manifest(
+        kind="table",
+        label=description.label,
+        classes=description.classes,
+        positive=positive_index(description),
+        backbone=booster.architecture,
+        encoder=encoder.to_json(),
+        calibration=None,
+        provenance={
+            "description": description.model_dump(mode="json"),
+            "versions": {
+                "fairhead": version("fairhead"),
+                library: import_module(library).__version__,
+            },
+        },
+        origin=Origin("", {}, "", False, outputs),
+    )
+    return Model(manifest, booster, booster.head, np.empty(0, np.uint64), torch.device("cpu"))

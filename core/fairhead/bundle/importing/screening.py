@@ -1,20 +1,23 @@
 """The checks of an uploaded model that need no torch, and so answer at once."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile
 
 from safetensors import SafetensorError, safe_open
 
+from fairhead.backbones.architecture import Origin
+from fairhead.backbones.settings import BackboneSpec
 from fairhead.backbones.vision.families import TIMM, TORCHVISION
 from fairhead.bundle.importing.description import BoosterDescription, Description, ModelDescription
-from fairhead.bundle.importing.manifest_checks import check_manifest
-from fairhead.bundle.manifest import invalid_bundle, read_manifest
+from fairhead.bundle.manifest import Manifest, invalid_bundle, read_manifest
 from fairhead.common.errors import InputError, suggest
 from fairhead.common.limits import Limits
 from fairhead.common.population import LabelValue
 from fairhead.data.classes import class_keys, label_key
 from fairhead.data.values import show
+from fairhead.metrics.calibration import Calibration
 from fairhead.modalities.registry import check_name, find_family
 
 CONVERSION = (
@@ -73,7 +76,7 @@ def screen(upload: Path, description: Description | None, limits: Limits) -> Non
                 hint="Upload it with no other field.",
             )
         manifest = read_manifest(upload)
-        check_manifest(manifest, limits)
+        _check_manifest(manifest, limits)
         classes = manifest.classes
     if len(classes) > limits.max_classes:
         raise InputError(
@@ -187,3 +190,51 @@ def _check_entry_count(upload: Path) -> None:
         count = sum(piece.count(_ZIP_ENTRY) for piece in iter(lambda: file.read(2**20), b""))
     if count > _MOST_DIRECTORY_ENTRIES:
         raise invalid_bundle(f"it holds some {count:,} files")
+
+
+def _check_manifest(manifest: Manifest, limits: Limits) -> None:
+    """Holds an uploaded bundle's manifest to what Fairhead itself could have written."""
+    if not _is_storable(manifest.model_dump()):
+        raise invalid_bundle("its manifest holds a NUL or a number that is not finite")
+    check_name(manifest.backbone.name, manifest.family, "file")
+    try:
+        fault = next(
+            (part for part, is_sound in _manifest_parts(manifest, limits) if not is_sound), None
+        )
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        raise invalid_bundle("its manifest is damaged") from error
+    if fault:
+        raise invalid_bundle(f"its manifest's `{fault}` is not valid")
+
+
+def _manifest_parts(manifest: Manifest, limits: Limits) -> Iterator[tuple[str, bool]]:
+    backbone, family, count = manifest.backbone, manifest.family, len(manifest.classes)
+    yield "classes", 2 <= count <= 100 * limits.max_classes
+    yield "classes", len(set(class_keys(manifest.classes))) == count
+    yield "positive", manifest.positive in (None, *range(count))
+    yield "kind", family in manifest.modality.families
+    yield "provenance", 0 <= manifest.provenance.get("repeated_test_share", 0) <= 1
+    if manifest.calibration is not None:
+        Calibration.from_json(manifest.calibration)
+    # A stored model's settings become a job's, so they have the same bounds.
+    BackboneSpec(hidden=list(backbone.hidden) or None, image_size=backbone.image_size)
+    yield "backbone", bool(backbone.hidden) == ("hidden" in family.defaults)
+    yield from manifest.modality.check_stored(backbone, manifest.encoder, limits)
+    origin = manifest.origin
+    yield "origin", origin is None or (family.takes_uploads and _origin_fits(origin, count))
+
+
+def _origin_fits(origin: Origin, count: int) -> bool:
+    is_one_logit = count == 2 and origin.outputs in ([0], [1])
+    return is_one_logit or sorted(origin.outputs) == list(range(count))
+
+
+def _is_storable(value: object) -> bool:
+    """Whether a database takes it as JSON."""
+    if isinstance(value, dict):
+        return all(map(_is_storable, [*value, *value.values()]))
+    if isinstance(value, list | tuple):
+        return all(map(_is_storable, value))
+    if isinstance(value, str):
+        return "\0" not in value
+    return not isinstance(value, float) or math.isfinite(value)

@@ -12,8 +12,7 @@ from fairhead.data.rows import Rows
 from fairhead.data.values import Categories, show, show_some
 from fairhead.modalities.base import Modality
 from fairhead.planning.labels import Labels
-from fairhead.planning.splits.clusters import link
-from fairhead.planning.splits.drawing import draw_hashed, draw_stratified
+from fairhead.planning.splits.drawing import draw_hashed, draw_stratified, link
 from fairhead.planning.splits.repeats import check_given_test, copies_warnings, person_id_warnings
 from fairhead.planning.splits.request import SplitRequest, check_assigned
 from fairhead.spec import AuditSpec, JobSpec

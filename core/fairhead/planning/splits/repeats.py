@@ -12,7 +12,7 @@ from fairhead.data.dataset import ColumnProfile
 from fairhead.data.rows import Rows
 from fairhead.data.values import show_some
 from fairhead.modalities.base import NOTABLE_SHARE, Copies, Modality
-from fairhead.planning.splits.clusters import link
+from fairhead.planning.splits.drawing import link
 from fairhead.spec import AuditSpec, JobSpec
 
 _NOTABLE_SHARE_OF_CLASS = 0.05

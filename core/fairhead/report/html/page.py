@@ -10,7 +10,7 @@ from fairhead.common.errors import InputError
 from fairhead.metrics import wording
 from fairhead.metrics.evaluation import NEED_NO_LABEL
 from fairhead.report.html import POLICY
-from fairhead.report.html.charts import fitting, groups, thresholds
+from fairhead.report.html.charts import fitting, groups
 from fairhead.report.html.charts.canvas import drawing
 from fairhead.report.html.gaps import extremes, small_groups
 from fairhead.report.html.glossary import METRICS
@@ -76,7 +76,7 @@ def _single(view: ReportView) -> Json:
         "metric_names": [n for n in names if not any(n in each for each in unmeasured.values())],
         "unmeasured": unmeasured,
         "small_groups": list(small_groups(view)),
-        "threshold_charts": list(thresholds.threshold_chart(view)),
+        "threshold_charts": list(fitting.threshold_chart(view)),
         "group_charts": [
             *groups.gap_chart(view),
             *groups.rate_charts(view),
