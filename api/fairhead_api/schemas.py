@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict
 from fairhead.backbones.family import NETWORK_FORMATS
 from fairhead.common.errors import Notice
 from fairhead.common.population import LabelValue
-from fairhead.data.dataset import DatasetProfile
+from fairhead.data.profile import DatasetProfile
 from fairhead.report.preview import Preview
 from fairhead_store.database.tables import (
     Base,

@@ -5,8 +5,9 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict
 
 from fairhead.common.limits import DEFAULT_LIMITS, Limits
-from fairhead.data.dataset import Dataset, DatasetProfile, read_dataset
+from fairhead.data.dataset import Dataset, read_dataset
 from fairhead.data.options import AUTOMATIC, ReadOptions
+from fairhead.data.profile import DatasetProfile
 from fairhead_store.admission import DEFAULT_ADMISSION, Admission, erasing_if_refused
 from fairhead_store.blobs import paths
 from fairhead_store.blobs.base import Blobs

@@ -20,7 +20,7 @@ def test_plain_updates_are_thinned_and_events_are_not(monkeypatch):
     reporter = ProgressSender(pipe)
     for progress in updates:
         reporter.update(progress)
-    reporter.finish(outcome)
+    reporter.send(outcome)
 
     received = [MESSAGE.validate_json(line) for line in pipe.getvalue().splitlines()]
     assert received == [*(updates[index] for index in (0, 2, 3, 5)), outcome]

@@ -106,7 +106,7 @@ def _train(orders: int, replies: int, unused: list[int]) -> None:
         reporter = ProgressSender(os.fdopen(replies, "wb"))
         assignment = Assignment.model_validate_json(line)
         with log_context(job_id=assignment.job_id, attempt=assignment.attempt):
-            reporter.finish(run_assignment(assignment, reporter.update))
+            reporter.send(run_assignment(assignment, reporter.update))
 
 
 def _die_with_worker(orders: BinaryIO) -> None:

@@ -49,12 +49,9 @@ class ProgressSender:
         is_event = progress.stage != self._stage or progress.figures
         if is_event or moment - self._sent_at >= _UPDATE_SECONDS:
             self._stage, self._sent_at = progress.stage, moment
-            self._send(replace(progress, figures=dict(progress.figures)))
+            self.send(replace(progress, figures=dict(progress.figures)))
 
-    def finish(self, outcome: Outcome) -> None:
-        self._send(outcome)
-
-    def _send(self, message: Progress | Outcome) -> None:
+    def send(self, message: Progress | Outcome) -> None:
         self._pipe.write(MESSAGE.dump_json(message) + b"\n")
         self._pipe.flush()
 

@@ -40,8 +40,6 @@ from fairhead.data.readers.image_metadata import find_missing, read_metadata
 from fairhead.data.tables import as_table
 from fairhead.data.values import is_text
 
-__all__ = ["ColumnProfile", "Dataset", "DatasetProfile", "dataset_from_table", "read_dataset"]
-
 _TABLE = "table.parquet"
 _REPACKED = "repacked-images.zip"
 _GROUP_BYTES = 12 << 20

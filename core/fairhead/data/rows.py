@@ -11,9 +11,9 @@ import pyarrow as pa
 from fairhead.common.arrays import Floats, Ints
 from fairhead.common.errors import InputError, suggest
 from fairhead.common.limits import DEFAULT_LIMITS, Limits
-from fairhead.data.dataset import ColumnProfile, Dataset
+from fairhead.data.dataset import Dataset
 from fairhead.data.options import CellFormat
-from fairhead.data.profile import DatasetKind, DatasetProfile, is_numeric
+from fairhead.data.profile import ColumnProfile, DatasetKind, DatasetProfile, is_numeric
 from fairhead.data.spellings import NewValues, colliding_codes, match_spellings, refuse_lost_zeros
 from fairhead.data.values import Categories, as_text, categories, is_number, numbers, recode
 from fairhead.data.vectors import flawed

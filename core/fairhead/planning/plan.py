@@ -8,8 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from fairhead.backbones.family import Family
+from fairhead.bundle.manifest import Manifest, read_manifest
 from fairhead.common.arrays import Floats, Ints, Mask
-from fairhead.common.errors import Notice
+from fairhead.common.errors import InputError, Notice
 from fairhead.common.limits import DEFAULT_LIMITS, Limits
 from fairhead.common.population import UNKNOWN, Grouping, LabelValue, Part, Population
 from fairhead.data.dataset import Dataset
@@ -30,12 +31,7 @@ from fairhead.planning.labels import Labels, read_labels
 from fairhead.planning.operating_point import at_operating_point
 from fairhead.planning.splits.parts import Parts, assign_parts, unlabelled_test_rows
 from fairhead.planning.splits.request import read_split
-from fairhead.planning.stored_model import (
-    check_inputs,
-    check_stored_model,
-    read_as_in_training,
-    stored_manifest,
-)
+from fairhead.planning.stored_model import check_inputs, check_stored_model, read_as_in_training
 from fairhead.planning.weights import weigh
 from fairhead.spec import JobSpec, JudgedSpec, Spec
 
@@ -86,14 +82,22 @@ class Plan(Planned):
     features: Sequence[Feature]
 
 
+def open_sources(spec: Spec, sources: Sources) -> tuple[Rows, Manifest | None]:
+    """The job's rows, and the manifest of the stored model that it names, if any."""
+    rows, stored = gather_rows(spec, sources.datasets, sources.limits), None
+    for place, model in spec.stored_models.items():
+        if model not in sources.models:
+            raise InputError("unknown_model", f"There is no model {model!r}.", field=place)
+        stored = read_manifest(sources.models[model])
+    return read_as_in_training(rows, stored), stored
+
+
 def make_plan(spec: JobSpec, sources: Sources, scan: Scan | None = None) -> Plan:
-    rows, limits = gather_rows(spec, sources.datasets, sources.limits), sources.limits
-    stored = stored_manifest(spec, sources.models)
-    rows = read_as_in_training(rows, stored)
+    rows, stored = open_sources(spec, sources)
     check_roles(spec, rows)
-    check_effort(spec, limits)
+    check_effort(spec, sources.limits)
     backbone, modality, family = resolve_backbone(
-        spec.backbone, rows.kind, stored, limits, len(rows)
+        spec.backbone, rows.kind, stored, sources.limits, len(rows)
     )
     modality.check(spec)
     request = read_split(spec.split, rows)

@@ -14,19 +14,14 @@ from fairhead.modalities.base import Scan
 from fairhead.modalities.registry import default_modality
 from fairhead.notions import NOTIONS
 from fairhead.planning.cells import size_groups
-from fairhead.planning.checks import (
-    check_audit_roles,
-    check_spellings,
-    gather_rows,
-    upload_warnings,
-)
+from fairhead.planning.checks import check_audit_roles, check_spellings, upload_warnings
 from fairhead.planning.decisions import Decisions, decision_classes, read_decisions, unmeasurable
 from fairhead.planning.groups import read_groups
 from fairhead.planning.labels import read_labels, read_labels_of_model
 from fairhead.planning.operating_point import evenness_of_model
-from fairhead.planning.plan import Planned, Sources, population_of, settled_fields
+from fairhead.planning.plan import Planned, Sources, open_sources, population_of, settled_fields
 from fairhead.planning.splits.parts import audit_parts
-from fairhead.planning.stored_model import check_inputs, read_as_in_training, stored_manifest
+from fairhead.planning.stored_model import check_inputs
 from fairhead.planning.weights import weigh
 from fairhead.spec import AuditSpec, PredictSpec
 
@@ -47,9 +42,7 @@ class PredictPlan(Planned):
 
 
 def plan_predict(spec: PredictSpec, sources: Sources, scan: Scan | None = None) -> PredictPlan:
-    rows = gather_rows(spec, sources.datasets, sources.limits)
-    manifest = stored_manifest(spec, sources.models)
-    rows = read_as_in_training(rows, manifest)
+    rows, manifest = open_sources(spec, sources)
     if spec.id_column is not None:
         rows.require(spec.id_column, "id_column")
     assert manifest is not None
@@ -66,9 +59,7 @@ def plan_predict(spec: PredictSpec, sources: Sources, scan: Scan | None = None) 
 
 
 def plan_audit(spec: AuditSpec, sources: Sources, scan: Scan | None = None) -> AuditPlan:
-    rows = gather_rows(spec, sources.datasets, sources.limits)
-    manifest = stored_manifest(spec, sources.models)
-    rows = read_as_in_training(rows, manifest)
+    rows, manifest = open_sources(spec, sources)
     check_audit_roles(spec, rows)
     _check_measurable(spec)
     every_row = np.ones(len(rows), dtype=bool)

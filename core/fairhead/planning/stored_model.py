@@ -1,32 +1,22 @@
 """What a job takes from a stored model: how it reads columns, and whether it predicts the label."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
-from fairhead.bundle.manifest import Manifest, read_manifest
+from fairhead.bundle.manifest import Manifest
 from fairhead.common.errors import InputError, Notice
 from fairhead.common.population import LabelValue
 from fairhead.data.classes import class_places
 from fairhead.data.rows import Rows, formats_of
 from fairhead.data.values import show_some
 from fairhead.modalities.base import Feature
-from fairhead.spec import JobSpec, Spec
+from fairhead.spec import JobSpec
 
 
 def is_new_task(spec: JobSpec, manifest: Manifest) -> bool:
     if spec.backbone.new_task is not None:
         return spec.backbone.new_task
     return manifest.label is not None and manifest.label.casefold() != spec.label.casefold()
-
-
-def stored_manifest(spec: Spec, models: Mapping[str, Path]) -> Manifest | None:
-    """Of the model that the spec names, if it names one."""
-    for field, model in spec.stored_models.items():
-        if model not in models:
-            raise InputError("unknown_model", f"There is no model {model!r}.", field=field)
-        return read_manifest(models[model])
-    return None
 
 
 def check_inputs(manifest: Manifest, rows: Rows, field: str) -> Sequence[Feature]:

@@ -11,7 +11,7 @@ from fairhead.metrics.intervals.measure import Undefined
 from fairhead.notions import NOTIONS, Notion
 from fairhead.report.schema import VERSION, Report, Selection
 from fairhead.report.scores import column_scores, model_scores, selection_scores
-from fairhead.report.sections import Pair, rows_by_part, section
+from fairhead.report.sections import Pair, count_parts, section
 from fairhead.report.selection import selection
 from fairhead.report.verdict import verdict
 from fairhead.report.warnings import (
@@ -100,7 +100,7 @@ def _report(spec: JudgedSpec, test: Sides, fit: Sides | None, notices: Sequence[
     return {
         "version": VERSION,
         "kind": spec.kind,
-        "rows": rows_by_part(population),
+        "rows": count_parts(population.parts),
         "classes": list(population.classes),
         "sample_weight": spec.sample_weight,
         "min_cell_rows": int(population.grouping.judged.minimum),

@@ -11,7 +11,7 @@ from fairhead.methods.base import Method
 from fairhead.metrics.wording import name_of, written, written_limit
 from fairhead.notions import NOTIONS, Notion
 from fairhead.report.schema import VERSION, ComparedMethod, Recommendation, Report, Run, Spread
-from fairhead.report.sections import rows_by_part
+from fairhead.report.sections import count_parts
 from fairhead.report.warnings import warnings_json
 from fairhead.spec import JobSpec
 
@@ -42,7 +42,7 @@ def comparison_report(
     return {
         "version": VERSION,
         "kind": "compare",
-        "rows": rows_by_part(population),
+        "rows": count_parts(population.parts),
         "evaluated": {
             "rows": len(population.evaluated_rows),
             "labelled_rows": len(population.rows_in(Part.TEST)),

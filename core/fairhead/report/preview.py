@@ -11,7 +11,7 @@ from fairhead.metrics.sample import Sample
 from fairhead.metrics.sample_size import confirmable_gap
 from fairhead.metrics.wording import key_of, round_outward
 from fairhead.notions import NOTIONS, Notion
-from fairhead.report.sections import rows_by_part, small_cells
+from fairhead.report.sections import count_parts, small_cells
 from fairhead.spec import AuditSpec, JudgedSpec
 
 ASSUMED_RATE = 0.8
@@ -76,7 +76,7 @@ def preview(spec: JudgedSpec, population: Population) -> Preview:
         for group in range(shape[0])
     ]
     return Preview(
-        rows=rows_by_part(population),
+        rows=count_parts(population.parts),
         min_cell_rows=int(grouping.judged.minimum),
         groups=groups,
         unknown_group_rows=int(totals[-1]),

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairhead.common.arrays import Ints, Mask
-from fairhead.common.population import Grouping, Part, Population
+from fairhead.common.population import Grouping, Part
 from fairhead.common.schema import Metric
 from fairhead.metrics.evaluation import Evaluation
 from fairhead.metrics.figures import Intervals, figure, group_figure, group_figures, impact_ratios
@@ -129,10 +129,6 @@ def _grouped(
         "groups": [entry(group) for group in range(unknown)],
         "unknown": entry(unknown) if rows[unknown] else None,
     }
-
-
-def rows_by_part(population: Population) -> dict[str, int]:
-    return count_parts(population.parts)
 
 
 def count_parts(parts: Ints) -> dict[str, int]:

@@ -2,16 +2,8 @@
 
 from fairhead.backbones.settings import BackboneSpec
 from fairhead.spec.common import JudgedSpec, Spec
-from fairhead.spec.fairness import Fairness, MetricName, Requirement
-from fairhead.spec.job import (
-    ANY_SPEC,
-    AnySpec,
-    AuditSpec,
-    Comparison,
-    JobSpec,
-    PredictSpec,
-    parse_spec,
-)
+from fairhead.spec.fairness import MetricName
+from fairhead.spec.job import ANY_SPEC, AnySpec, AuditSpec, JobSpec, PredictSpec, parse_spec
 from fairhead.spec.operating_point import OperatingPoint
 from fairhead.spec.rows import SensitiveColumn, Split
 
@@ -20,14 +12,11 @@ __all__ = [
     "AnySpec",
     "AuditSpec",
     "BackboneSpec",
-    "Comparison",
-    "Fairness",
     "JobSpec",
     "JudgedSpec",
     "MetricName",
     "OperatingPoint",
     "PredictSpec",
-    "Requirement",
     "SensitiveColumn",
     "Spec",
     "Split",

@@ -13,8 +13,9 @@ from PIL import Image
 from torchvision import transforms
 
 import fairhead
-from fairhead.bundle.importing import ModelDescription, import_model
+from fairhead.bundle.importing import import_model
 from fairhead.bundle.importing.conversion import convert
+from fairhead.bundle.importing.description import ModelDescription
 from tests.core.made_up import QUICK_FDR, warning_codes, write_pictures
 
 DESCRIPTION = {

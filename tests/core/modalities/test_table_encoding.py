@@ -45,11 +45,6 @@ def test_numbers_are_standardised_and_categories_are_one_hot(encoder):
     assert (encoder.width, encoder.columns) == (9, ["age", "code", "region"])
 
 
-def test_without_standardising_only_gaps_change():
-    encoder = TableEncoder.fit(TRAIN, FEATURES[:1], standardise=False)
-    assert encoder.encode(TRAIN)[:, 0].tolist() == [20, 40, 40, 60]
-
-
 def test_a_column_that_is_constant_in_training_is_not_blown_up():
     encoder = TableEncoder.fit(pa.table({"x": [0.1] * 3}), [Feature("x", "numeric")])
     assert encoder.encode(pa.table({"x": [1.1]}))[0, 0] == pytest.approx(0)

@@ -2,14 +2,12 @@
 
 from pathlib import Path
 
-from fairhead.bundle.importing.description import Description, ModelDescription
+from fairhead.bundle.importing.description import Description
 from fairhead.bundle.importing.screening import screen
 from fairhead.bundle.manifest import Manifest, read_manifest
 from fairhead.common.errors import InputError
 from fairhead.common.isolated_calls import CrashError, call_isolated
 from fairhead.common.limits import DEFAULT_LIMITS, Limits
-
-__all__ = ["ModelDescription", "import_model"]
 
 
 def import_model(

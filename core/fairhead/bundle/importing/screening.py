@@ -68,7 +68,7 @@ def screen(upload: Path, description: Description | None, limits: Limits) -> Non
             hint="Give library (lightgbm or xgboost), classes and positive.",
         )
     else:
-        _require_bundle(upload, limits)
+        _require_bundle(upload, start[:2], limits)
         if description is not None:
             raise InputError(
                 "description_not_needed",
@@ -158,9 +158,7 @@ def _is_safetensors(upload: Path) -> bool:
         return False
 
 
-def _require_bundle(upload: Path, limits: Limits) -> None:
-    with upload.open("rb") as file:
-        start = file.read(2)
+def _require_bundle(upload: Path, start: bytes, limits: Limits) -> None:
     is_pickle = start in _PICKLE_STARTS
     if start == b"PK":
         _check_entry_count(upload)

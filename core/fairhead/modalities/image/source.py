@@ -59,8 +59,6 @@ class Members:
 
     digests: tuple[str, ...]
     """One for each distinct archive."""
-    counts: tuple[int, ...]
-    """The members of each."""
     archive: Ints
     """Each row's index into `digests`."""
     index: Ints
@@ -81,13 +79,9 @@ class ImageSource:
             indices.append(archives[key].find(file_names))
             prints.append(archives[key].fingerprints(indices[-1]))
         self._archives = list(archives.values())
-        counts = tuple(map(len, self._archives))
-        self._is_tiny = sum(
-            each.path.stat().st_size for each in self._archives
-        ) < _TINY_BYTES * sum(counts)
-        self.members = Members(
-            tuple(archives), counts, np.concatenate(owners), np.concatenate(indices)
-        )
+        size = sum(each.path.stat().st_size for each in self._archives)
+        self._is_tiny = size < _TINY_BYTES * sum(map(len, self._archives))
+        self.members = Members(tuple(archives), np.concatenate(owners), np.concatenate(indices))
         self.missing: Mask = self.members.index == ABSENT
         self._blank: Mask = np.zeros(len(self), dtype=bool)
         # Each missing image gets its own, with the bit that no file's has.

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from fairhead.common.arrays import Floats, Ints, Mask
 from fairhead.common.errors import InputError, Notice
-from fairhead.data.dataset import ColumnProfile
+from fairhead.data.profile import ColumnProfile
 from fairhead.data.rows import Rows
 from fairhead.data.spellings import near_duplicates
 from fairhead.data.values import DATE, NUMBER, matches, show, without_markers

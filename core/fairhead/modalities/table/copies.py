@@ -14,8 +14,8 @@ import pyarrow.parquet as pq
 
 from fairhead.common.arrays import Floats, Ints, Mask
 from fairhead.common.population import UNKNOWN
-from fairhead.data.dataset import ColumnProfile
 from fairhead.data.hashing import Hashes, by_first_row, mix
+from fairhead.data.profile import ColumnProfile
 from fairhead.data.rows import Rows
 from fairhead.modalities.base import NOTABLE_SHARE, Copies
 from fairhead.spec import JobSpec, JudgedSpec

@@ -91,19 +91,18 @@ class _ScaledInput(NumberInput):
     """If it has the flag, the share of the training rows that set it."""
 
     @classmethod
-    def fit(cls, name: str, column: Column, standardise: bool, clip: bool) -> Self:
+    def fit(cls, name: str, column: Column) -> Self:
         values = _finite(column, name)
         known = values[~np.isnan(values)]
         mean = float(known.mean()) if len(known) else 0.0
         # A constant's deviation comes out as rounding error, not as 0.
         spread = float(known.std()) if len(known) and np.ptp(known) else 0.0
-        shift, scale = (mean, spread or 1.0) if standardise else (0.0, 1.0)
         # A slip such as 9999 must not outweigh every other input, so values are held to the
         # training range, widened by its own width on each side.
         least, most = (float(known.min()), float(known.max())) if len(known) else (mean, mean)
-        low, high = (2 * least - most, 2 * most - least) if clip else (-_LARGEST, _LARGEST)
+        low, high = 2 * least - most, 2 * most - least
         shares = [1 - len(known) / len(values)] if len(known) < len(values) else []
-        return cls(name, mean, low, high, shift, scale, bool(shares), shares)
+        return cls(name, mean, low, high, mean, spread or 1.0, bool(shares), shares)
 
     @property
     def width(self) -> int:
@@ -251,19 +250,12 @@ class TableEncoder:
     _inputs: tuple[Input, ...]
 
     @classmethod
-    def fit(
-        cls,
-        table: pa.Table,
-        features: Sequence[Feature],
-        *,
-        standardise: bool = True,
-        clip: bool = True,
-    ) -> Self:
+    def fit(cls, table: pa.Table, features: Sequence[Feature]) -> Self:
         def fit_one(name: str, kind: str) -> Input:
             if kind == "numeric":
-                return _ScaledInput.fit(name, table[name], standardise, clip)
+                return _ScaledInput.fit(name, table[name])
             if kind == "embedding":
-                return EmbeddingInput.fit(name, table[name], standardise)
+                return EmbeddingInput.fit(name, table[name], standardise=True)
             return CategoricalInput.fit(name, table[name])
 
         require_columns(table, [feature.name for feature in features])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
@@ -84,7 +84,7 @@ class TreeEncoder(TableEncoder):
     }
 
     @classmethod
-    def fit(cls, table: pa.Table, features: Sequence[Feature], **_: Any) -> Self:
+    def fit(cls, table: pa.Table, features: Sequence[Feature]) -> Self:
         def fit_one(name: str, kind: str) -> Input:
             if kind == "embedding":
                 return EmbeddingInput.fit(name, table[name], standardise=False)

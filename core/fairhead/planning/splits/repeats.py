@@ -8,7 +8,7 @@ import numpy as np
 from fairhead.common.arrays import Ints, Mask
 from fairhead.common.errors import Notice
 from fairhead.common.population import UNKNOWN, Part
-from fairhead.data.dataset import ColumnProfile
+from fairhead.data.profile import ColumnProfile
 from fairhead.data.rows import Rows
 from fairhead.data.values import show_some
 from fairhead.modalities.base import NOTABLE_SHARE, Copies, Modality

@@ -94,35 +94,30 @@ class NotionTerm:
     use: str
 
 
-NOTION_TERMS = {
-    "equalized_odds": NotionTerm(
-        NOTIONS["equalized_odds"].title,
+_DEMANDS = {
+    "equalized_odds": (
         "the same error rates, for each true label",
         "Choose it when both kinds of error do harm, and the labels can be trusted.",
     ),
-    "equal_opportunity": NotionTerm(
-        NOTIONS["equal_opportunity"].title,
+    "equal_opportunity": (
         "the same chance of being found when truly positive",
         "Choose it when the harm lies in missing someone who qualifies.",
     ),
-    "demographic_parity": NotionTerm(
-        NOTIONS["demographic_parity"].title,
+    "demographic_parity": (
         "the same share of positive predictions",
         "Choose it when the labels are in doubt, or a rule looks at selection rates.",
     ),
-    "accuracy_equality": NotionTerm(
-        NOTIONS["accuracy_equality"].title,
+    "accuracy_equality": (
         "the same accuracy",
         "Choose it when all errors cost alike, as in the quality of a service.",
     ),
-    "max_min": NotionTerm(
-        NOTIONS["max_min"].title,
+    "max_min": (
         "high accuracy even where it is lowest",
         "Choose it to lift the worst off, with no reward for making others worse off.",
     ),
-    "recourse": NotionTerm(
-        NOTIONS["recourse"].title,
+    "recourse": (
         "the same distance from acceptance when refused",
         "Choose it when refused people may apply again.",
     ),
 }
+NOTION_TERMS = {name: NotionTerm(NOTIONS[name].title, *text) for name, text in _DEMANDS.items()}
