@@ -20,7 +20,7 @@ class Sample:
     units: Units
     groups: Ints
     group_count: int
-    _layouts: dict[bytes, tuple[RowLinks, Mask]] = field(default_factory=dict, init=False)
+    _links_by_labels: dict[bytes, tuple[RowLinks, Mask]] = field(default_factory=dict, init=False)
 
     @cached_property
     def links(self) -> RowLinks:
@@ -38,14 +38,14 @@ class Sample:
             for place, index in enumerate(indices):
                 hit_at[label, :, place] = rates.rates[index].hits[label]
         key = rates.given.tobytes()
-        if key not in self._layouts:
+        if key not in self._links_by_labels:
             rate = rate_at[self.labels]
             linked = rate >= 0
             entries = (rate * self.group_count + self.groups[:, None])[linked]
             rows = np.repeat(np.arange(len(linked)), rates.given.sum(axis=0)[self.labels])
             shape = (len(rates.rates), self.group_count)
-            self._layouts[key] = self.units.links(shape, entries, rows), linked
-        links, linked = self._layouts[key]
+            self._links_by_labels[key] = self.units.links(shape, entries, rows), linked
+        links, linked = self._links_by_labels[key]
         return links, hit_at[self.labels, predictions][linked]
 
 

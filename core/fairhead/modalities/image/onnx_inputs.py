@@ -53,8 +53,8 @@ def add_resizing(graph: Graph, images: str, resizing: ResizeAndCrop) -> str:
     narrowing = node("Max", node("Mul", node("Sub", width, new_width), 2.0), 0.0)
     height_first = node("Greater", node("Sub", height, new_height), narrowing)
     orders = mix(mix(down, pixels), across), mix(down, mix(pixels, across))
-    framed = graph.cast(node("Where", height_first, *orders), np.uint8)
-    return node("Transpose", framed, perm=[0, 2, 3, 1])
+    cropped = graph.cast(node("Where", height_first, *orders), np.uint8)
+    return node("Transpose", cropped, perm=[0, 2, 3, 1])
 
 
 def _weights(graph: Graph, old: str, new: str, resizing: ResizeAndCrop) -> str:

@@ -181,13 +181,13 @@ def _read_blocks(
     unused = [c.name for c in columns if c.name in excluded or c.type == "date"]
     used = [c.name for c in columns if c.name not in unused]
     step = -(-len(used) // _MOST_BLOCKS) or 1
-    request = (
+    names_by_block = (
         [[name] for name in roles if name is not None],
         [used[start : start + step] for start in range(0, len(used), step)],
         [unused],
     )
     read: tuple[list[_Block], list[_Block], list[_Block]] = ([], [], [])
-    for blocks, name_lists in zip(read, request, strict=True):
+    for blocks, name_lists in zip(read, names_by_block, strict=True):
         for names in name_lists:
             hashes, compared = np.zeros(len(chosen), dtype=np.uint64), []
             for name in names:
