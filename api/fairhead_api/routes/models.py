@@ -41,9 +41,8 @@ async def upload_model(
 ) -> Model:
     """A Fairhead bundle, or a library's file with the form's fields that describe it.
 
-       That is safetensors weights from timm or torchvision, or what `save_model` writes in LightGBM
-       or XGBoost.
-    A list is JSON, values between commas, or a repeated field.
+    That is safetensors weights from timm or torchvision, or what `save_model` writes in LightGBM
+    or XGBoost. A list is JSON, values between commas, or a repeated field.
     """
     upload = await receiver.receive(_DESCRIPTION_FIELDS)
     fields = upload.fields

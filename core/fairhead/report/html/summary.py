@@ -87,7 +87,7 @@ def _fairness(view: ReportView) -> Iterator[str]:
 def _original_in_words(view: ReportView) -> str:
     if "operating_point" in view.report:
         return "in your own model at that operating point"
-    return "in the network as it came"
+    return "in your own model as it came"
 
 
 def _with_interval(name: str, figure: Metric, against: float | None = None) -> str:
