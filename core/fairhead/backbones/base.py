@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 from fairhead.backbones.architecture import Architecture, Origin, TreeColumn
 from fairhead.common.arrays import Floats
 from fairhead.common.errors import Notice
-from fairhead.common.population import Population
+from fairhead.common.population import Part, Population
 from fairhead.common.progress import History, ProgressReporter
 from fairhead.heads.linear import Head
 
@@ -41,6 +41,8 @@ class Pretraining:
     """For trees: what each of the inputs is."""
     stored_classes: Sequence[int] | None = None
     """Where each of a stored model's classes is among the job's, if they are the same classes."""
+    unseen_parts: Sequence[Part] = ()
+    """Those that a stored model is known not to have been trained on."""
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from fairhead.backbones.boosters.booster import Booster
 from fairhead.backbones.boosters.folds import REPEATABLE
 from fairhead.backbones.boosters.lightgbm_model import grown_trees
 from fairhead.common.arrays import Floats, Ints
+from fairhead.common.errors import Notice
 from fairhead.common.population import Part
 from fairhead.common.sampling import capped_sample
 from fairhead.heads.linear import Head
@@ -19,6 +20,11 @@ from fairhead.methods.context import Classifier, FitContext, Fitted, Trial
 _TREES = 16
 _SETTINGS = {"num_leaves": 12, "learning_rate": 0.2, "feature_fraction": 0.5}
 _MOST_ROWS_PER_CELL = 12_000
+_NO_SPLITS = Notice(
+    "only_threshold_moved",
+    "The method could only move the booster's threshold. Its trees leave monotone columns alone, "
+    "and found no other column to split on. The method `auto` can use monotone columns.",
+)
 
 
 @dataclass(frozen=True)
@@ -72,4 +78,5 @@ def fit_on_leaves(trial: Trial, booster: Booster, fit: Callable[[Trial], Fitted]
         for label in range(1, count)
     ]
     classifier = Classifier(Head(booster.head.weight, head.bias), booster.with_trees(added))
-    return replace(fitted, classifier=classifier)
+    warnings = () if any(tree.splits for tree in trees) else (_NO_SPLITS,)
+    return replace(fitted, classifier=classifier, warnings=(*fitted.warnings, *warnings))

@@ -15,7 +15,7 @@ from fairhead.data.profile import DatasetProfile
 from fairhead.data.rows import formats_of, inherit_formats
 from fairhead.metrics.wording import listed
 from fairhead.modalities.base import JobRows, Preprocessor
-from fairhead.pipeline.seen_rows import seen_rows_warnings, unknown_rows_warnings
+from fairhead.pipeline.seen_rows import count_seen, seen_rows_warnings, unknown_rows_warnings
 from fairhead.planning.plan import Plan
 from fairhead.report.leaks import column_values, leak_warnings
 from fairhead.training.inputs import Inputs
@@ -53,6 +53,18 @@ class Prepared:
         backbone = self.plan.spec.backbone
         unseen = backbone.unseen or []
         return bool(backbone.epochs) or ("validation" in unseen and "train" not in unseen)
+
+    @property
+    def unseen_parts(self) -> list[Part]:
+        """As declared or, unless the model was uploaded, as its record of fitted rows shows."""
+        stored, declared = self.stored, self.plan.spec.backbone.unseen or []
+        is_recorded = stored is not None and stored.manifest.origin is None
+        return [
+            part
+            for part in (Part.TRAIN, Part.VALIDATION)
+            if part.name.lower() in declared
+            or (stored and is_recorded and not count_seen(stored, self._fingerprints_in(part)))
+        ]
 
     def overlap_warnings(self) -> list[Notice]:
         if self.stored is None:

@@ -96,6 +96,7 @@ def set_up(spec: JobSpec, sources: Sources, cache: Cache, device: str, stages: S
             folder,
             preprocessor.tree_columns,
             class_places(stored.classes, plan.classes) if stored else None,
+            prepared.unseen_parts,
         )
         backbone, history = plan.family.load().pretrain(
             job, stored.backbone if stored else None, progress

@@ -9,10 +9,16 @@ from fairhead.common.arrays import Ints
 from fairhead.common.errors import Notice
 
 
+def count_seen(stored: Model, fingerprints: Ints) -> int:
+    """How many of these rows the model was fitted on, or 0 if chance explains the matches."""
+    seen = int(np.isin(fingerprints, stored.fitted_rows).sum())
+    by_chance = len(fingerprints) * stored.manifest.provenance.get("repeated_test_share", 0)
+    return seen if seen > by_chance + 3 * by_chance**0.5 else 0
+
+
 def seen_rows_warnings(stored: Model, test_fingerprints: Ints) -> list[Notice]:
-    seen, total = int(np.isin(test_fingerprints, stored.fitted_rows).sum()), len(test_fingerprints)
-    by_chance = total * stored.manifest.provenance.get("repeated_test_share", 0)
-    if seen <= by_chance + 3 * by_chance**0.5:
+    seen, total = count_seen(stored, test_fingerprints), len(test_fingerprints)
+    if not seen:
         return []
     message = (
         f"{seen:,} of the {total:,} test rows are among those that the stored model was "
@@ -34,8 +40,8 @@ def unknown_rows_warnings(stored: Model, unseen: Collection[str]) -> list[Notice
         return [Notice("test_rows_maybe_seen", message)]
     if not {"train", "validation"}.intersection(unseen):
         message = (
-            "The model may have been trained on every row that the head is fitted on. It makes "
-            "few errors there, which hides the gaps that the head should close. The test figures "
+            "The model may have been trained on every row that the method fits on. It makes "
+            "few errors there, which hides the gaps that are to be closed. The test figures "
             "still hold. Give it validation rows that it never saw, and list them in "
             "`backbone.unseen`."
         )

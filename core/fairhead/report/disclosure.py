@@ -307,7 +307,7 @@ def _baseline_probability(context: FitContext, rows: Ints) -> Floats:
     population, (positive,) = context.population, _scored_classes(context.population)
     held_out = population.rows_in(Part.VALIDATION)
     calibration = Calibration.fit(
-        log_odds(context.logits(Classifier(context.baseline.train_only), held_out), positive),
+        log_odds(context.baseline.train_only.logits(context.fit_features[held_out]), positive),
         population.labels[held_out] == positive,
         given_weights(population, held_out),
     )

@@ -15,6 +15,7 @@ from tests.core.made_up import QUICK_FDR, applicants, hiring, metric, warning_co
 
 SPEC = {"label": "hired", "sensitive": ["sex"], "backbone": {"name": "lightgbm"}}
 NEW = hiring(20_000, seed=1)
+IDLE = {"name": "last_ft", "learning_rate": 1e-6, "epochs": 1}
 INPUTS = ["exam", "club", "city"]
 
 
@@ -171,3 +172,53 @@ def test_a_booster_that_has_memorised_every_row_is_made_fair_on_new_ones(tmp_pat
     assert metric(result.report, "equalized_odds_gap", "original") > 0.25
     assert on_new_rows(result)[1] < 0.12
     assert "rows_memorised" in warning_codes(result.report)
+
+
+def test_rows_that_are_new_to_an_earlier_jobs_booster_are_not_taken_for_memorised(tmp_path):
+    # So small a step leaves margins that are too small, as they are on memorised rows.
+    timid = {"name": "lightgbm", "learning_rate": 0.01, "num_iterations": 60}
+    first = fairhead.finetune(hiring(1000), **SPEC | {"backbone": timid}, method=IDLE)
+    first.model.save(tmp_path / "model.zip")
+    spec = SPEC | {"backbone": {"model": str(tmp_path / "model.zip")}, "method": QUICK_FDR}
+
+    for seed, is_estimated in ((1, False), (0, True)):
+        fairhead.finetune(hiring(1000, seed), **spec, cache=tmp_path / "cache")
+        assert any((tmp_path / "cache").rglob("memorised-*")) == is_estimated
+
+
+def test_a_class_whose_rows_all_fall_in_one_fold_does_not_ruin_the_others():
+    rows = hiring(1000).assign(part=np.resize(["train", "train", "validation", "test"], 1000))
+    rows.loc[[0, 3], "hired"] = "maybe"
+    report = fairhead.finetune(rows, **SPEC, split={"column": "part"}).report
+    assert min(metric(report, "accuracy", side) for side in ("baseline", "model")) > 0.6
+
+
+@pytest.mark.parametrize("settings", [{}, {"bagging_fraction": 0.01, "min_data_in_leaf": 2}])
+def test_the_trees_of_a_tiny_table_split(settings):
+    spec = SPEC | {"backbone": {"name": "lightgbm", **settings}, "method": QUICK_FDR}
+    report = fairhead.finetune(hiring(80), **spec, fairness={"min_cell_rows": 2}).report
+    assert metric(report, "balanced_accuracy", "baseline", "fit") > 0.65
+
+
+def test_a_booster_without_a_split_is_refused():
+    backbone = {"name": "lightgbm", "min_data_in_leaf": 5000}
+    with pytest.raises(fairhead.InputError, match="the same score"):
+        fairhead.finetune(hiring(500), **SPEC | {"backbone": backbone})
+
+
+def test_a_last_layer_method_says_when_monotone_columns_leave_it_nothing():
+    backbone = {"name": "lightgbm", "monotone": {"exam": "increasing", "club": "increasing"}}
+    spec = SPEC | {"backbone": backbone, "method": QUICK_FDR, "exclude": ["city"]}
+    assert "only_threshold_moved" in warning_codes(fairhead.finetune(hiring(500), **spec).report)
+
+
+def test_a_method_that_changes_nothing_leaves_the_calibration_by_group_as_it_was():
+    greedy = {"patience": 0, "num_iterations": 100, "min_data_in_leaf": 2, "learning_rate": 0.3}
+    spec = SPEC | {"backbone": {"name": "lightgbm", **greedy}, "method": IDLE}
+    for group in fairhead.finetune(hiring(1500), **spec).report["calibration"]["groups"]:
+        assert group["baseline"]["mean"] == pytest.approx(group["model"]["mean"], abs=0.002)
+
+
+def test_the_page_of_a_booster_speaks_of_no_network():
+    page = fairhead.report_html(default_job().report).lower().partition("the spec, with")[0]
+    assert [word for word in ("network", "last layer", "epoch") if word in page] == []

@@ -125,6 +125,15 @@ class Booster(Backbone):
     def unseen_features(
         self, job: Pretraining, features: Floats, progress: ProgressReporter
     ) -> UnseenFeatures:
+        known = job.population.rows_in(Part.TRAIN, Part.VALIDATION)
+        if not np.ptp(features[known], axis=0).any():
+            raise InputError(
+                "constant_booster",
+                "The booster gives every train and validation row the same score.",
+                field="backbone",
+                hint="Check that the columns it reads hold values, and that `min_data_in_leaf`, "
+                "`bagging_fraction` and `lambda_l1` let its trees split.",
+            )
         if (own := self.out_of_fold) is None:
             return forget_rows(self.model, self.outputs, job, features, progress)
         return replace(own, features=np.where(np.isnan(own.features), features, own.features))

@@ -25,7 +25,9 @@ class _LightGbm(Family):
     def defaults_for(self, rows: int) -> Mapping[str, Any]:
         """Many rows bear larger steps, which reach the same loss with a quarter of the trees."""
         larger = {"learning_rate": 0.25, "num_leaves": 31, "patience": 10}
-        return {**self.defaults, **(larger if rows >= 150_000 else {})}
+        # In a tiny table, no tree could split off a leaf of the usual size.
+        leaf = {"min_data_in_leaf": min(self.defaults["min_data_in_leaf"], max(rows // 10, 1))}
+        return {**self.defaults, **leaf, **(larger if rows >= 150_000 else {})}
 
 
 LIGHTGBM = _LightGbm(

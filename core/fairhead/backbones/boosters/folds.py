@@ -57,7 +57,9 @@ class FoldBoosters:
         ).construct()
         self.boosters = []
         for mask in held_out:
-            inside, outside = (everything.subset(np.flatnonzero(m).tolist()) for m in (~mask, mask))
+            # A booster that had seen no row of a class would give it a margin near -35.
+            trained = ~mask | ~np.isin(labels, labels[~mask])
+            inside, outside = (everything.subset(m.nonzero()[0].tolist()) for m in (trained, mask))
             self.boosters.append(lightgbm.Booster(parameters, inside).add_valid(outside, "fold"))
 
     def grow(self) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from fairhead.backbones.base import Pretraining, UnseenFeatures
 from fairhead.backbones.boosters.folds import FoldBoosters, fold_masks, has_ample_validation_rows
 from fairhead.backbones.boosters.tree_model import TreeModel
-from fairhead.common.arrays import Floats, Ints
+from fairhead.common.arrays import Floats, Ints, Mask
 from fairhead.common.cache import writing
 from fairhead.common.errors import Notice
 from fairhead.common.population import Part
@@ -43,8 +43,7 @@ def forget_rows(
     seen = [
         part
         for part in (Part.TRAIN, Part.VALIDATION)
-        if part.name.lower() not in (job.settings.unseen or [])
-        and fit_scale(*sample(part))[0] > _LEAST_SCALE
+        if part not in job.unseen_parts and fit_scale(*sample(part))[0] > _LEAST_SCALE
     ]
     rows = population.rows_in(*seen)
     if seen == [Part.TRAIN] and has_ample_validation_rows(population):
@@ -53,12 +52,13 @@ def forget_rows(
         return UnseenFeatures(margins, trust)
 
     _, labels, weights = sample(*seen)
-    ingredients = job.trainer.inputs.identity, rows, *sample(*seen), job.seed
+    held_out = fold_masks(population, rows, job.seed)
+    ingredients = job.trainer.inputs.identity, rows, *sample(*seen), held_out, outputs, job.seed
     if not (path := job.trainer.cache.path("memorised.npy", *ingredients)).exists():
         # Class weights shift a booster's margins, which says nothing of how closely it fits.
         own_loss = fit_scale(*sample(*seen), scales=(1, 1))[2]
         with writing(path) as draft:
-            np.save(draft, _memorised(model, outputs, job, rows, own_loss, progress))
+            np.save(draft, _memorised(model, outputs, job, rows, held_out, own_loss, progress))
     corrected = margins.copy()
     corrected[rows] -= np.load(path)
     before, after = (
@@ -81,15 +81,13 @@ def _memorised(
     outputs: Sequence[int],
     job: Pretraining,
     rows: Ints,
+    held_out: Sequence[Mask],
     own_loss: float,
     progress: ProgressReporter,
 ) -> Floats:
     """What a row's margins gain from being trained on, in boosters that fit as closely as this."""
     leaves = round(float(np.mean([len(tree.leaf_values) for tree in model.trees()]).clip(2, 255)))
-    held_out, settings = (
-        fold_masks(job.population, rows, job.seed),
-        _IMITATION | {"num_leaves": leaves},
-    )
+    settings = _IMITATION | {"num_leaves": leaves}
     folds = FoldBoosters(job, rows, held_out, outputs, model.categorical, settings)
     for done in range(_MOST_ROUNDS):
         folds.grow()

@@ -21,6 +21,8 @@ _OWN_SETTINGS = {"name", "monotone", "num_iterations", "patience"}
 _FIXED = {"bagging_freq": 1, "max_cat_threshold": 8, "min_data_per_group": 30}
 """Small sets of categories overfit less than LightGBM's own 32."""
 _SIGNS = {"increasing": 1, "decreasing": -1, None: 0}
+_LEAST_BAG = 20
+"""Rows that a round draws on average. LightGBM fails if it draws none."""
 _ROUNDS_IN_EPOCH = 10
 """The history has an entry for so many rounds."""
 
@@ -70,6 +72,8 @@ def _train(
 ) -> Mapping[str, Any]:
     settings, most, patience = job.settings, job.settings.num_iterations or 1, job.settings.patience
     parameters = settings.model_dump(exclude=_OWN_SETTINGS, exclude_none=True) | _FIXED
+    least_share = min(1, _LEAST_BAG / min(np.count_nonzero(~mask) for mask in held_out))
+    parameters["bagging_fraction"] = max(parameters["bagging_fraction"], least_share)
     if monotone := settings.monotone:
         parameters["monotone_constraints"] = [_SIGNS[monotone.get(c.name)] for c in job.columns]
     categorical = [i for i, column in enumerate(job.columns) if column.categories is not None]

@@ -144,11 +144,11 @@ def _certainty(view: ReportView) -> Iterator[str]:
 
 
 def _comparison(view: ReportView) -> Iterator[str]:
-    spec = view.spec
+    spec, baseline = view.spec, "booster" if view.has_trees else "last layer"
     task = (
         f"Methods were compared at predicting {quoted(spec['label'])} fairly between the groups by "
         f"{attributes(spec)}, on {view.rows:,} test rows. The baseline is a "
-        "last layer with no fairness constraint."
+        f"{baseline} with no fairness constraint."
     )
     yield _joined([task, operating_point(view), weighting(view), labelling(view)])
     for each, _ in view.comparisons:

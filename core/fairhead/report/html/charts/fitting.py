@@ -93,17 +93,18 @@ def training_charts(view: ReportView) -> Iterator[Chart]:
     for stage, epochs in view.report.get("training", {}).items():
         if not epochs:
             continue
+        step, model = ("Round", "booster") if view.has_trees else ("Epoch", "network")
         axes = (figure := new_figure(2.3)).subplots()
         for mark, name in {"baseline": "loss", "model": "validation_loss"}.items():
             if name in epochs[0]:
                 label = "Training rows" if name == "loss" else "Validation rows"
                 line = [epoch["epoch"] for epoch in epochs], [epoch[name] for epoch in epochs]
                 axes.plot(*line, label=label, markevery=1 + len(epochs) // 40, **MARKS[mark])
-        axes.set(xlabel="Epoch", ylabel="Loss")
+        axes.set(xlabel=step, ylabel="Loss")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         axes.grid()
         figure.legend(loc="outside lower right", ncols=2)
-        caption = "Lower is better. Where the two curves part, the network has begun to memorise."
+        caption = f"Lower is better. Where the two curves part, the {model} has begun to memorise."
         yield finish(figure, titles[stage], caption if "validation_loss" in epochs[0] else "")
 
 
