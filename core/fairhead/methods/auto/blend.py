@@ -85,11 +85,9 @@ class Blender:
         self._loss_weights = evidence.tensor(evidence.loss_weights())
         self._rates = SoftRates(evidence, trial.notion, evidence.tensor(evidence.trust)[None])
 
-    def read(self, blends: Tensor) -> RateEstimates:
+    def read(self, blends: Tensor, *, is_sharp: bool = False) -> RateEstimates:
         # Smoothing biases all groups' rates alike. That cancels in a gap, but not in a worst rate.
-        # In a tail of the scores it need not cancel either, least of all beside many tied rows.
-        trial = self._trial
-        is_sharp = trial.notion.form == "floor" or trial.context.population.has_operating_point
+        is_sharp = is_sharp or self._trial.notion.form == "floor"
         softness = _SOFTNESS / 10 if is_sharp else _SOFTNESS
         return self._rates.read(self._logits(blends), softness)
 

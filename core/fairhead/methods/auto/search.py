@@ -50,7 +50,7 @@ def fit_auto(
     shifts = _shifts(trial, logits, rows)
     constant = score_candidates(trial, settings, logits + shifts, rows).constant
     best = _best(blender, blends, constant, trial)
-    warnings = _out_of_reach(blender.read(blends), best, trial)
+    warnings = _out_of_reach(_as_decided(blender, blends, trial), best, trial)
     classifier = mixture.classifier(blends[best]).shifted(shifts[best, 0])
     known = context.population.rows_in(Part.TRAIN, Part.VALIDATION)
     blending(1.0)
@@ -92,13 +92,19 @@ def _best(blender: Blender, blends: Tensor, constant: Mask, trial: Trial) -> int
         return highest(-blender.loss(blends, Aim(fairness_weight=1.0)))
     estimates, sign = blender.read(blends), trial.notion.sign
     excess = excesses(estimates, trial.notion, trial.budget).norm(dim=1)
-    nearest = highest(estimates.objective, -(excess - _TOLERATED_EXCESS).relu())
-    fairness = sign * attainable(estimates, trial.notion)
+    fairness = sign * attainable(_as_decided(blender, blends, trial), trial.notion)
+    keeps = (fairness >= sign * trial.budget) & trial.context.population.has_operating_point
+    nearest = highest(estimates.objective, -(excess - _TOLERATED_EXCESS).relu(), keeps)
     if fairness[nearest] >= sign * trial.budget:
         return nearest
     # With many small groups, enforcing each pair's margin costs accuracy and leaves the gap as is.
     as_near = fairness >= fairness[nearest] * (1 if sign > 0 else _AS_NEAR)
     return highest(estimates.objective + fairness, as_near)
+
+
+def _as_decided(blender: Blender, blends: Tensor, trial: Trial) -> RateEstimates:
+    """In a tail of the scores, smoothing can hide a gap, most of all beside many tied rows."""
+    return blender.read(blends, is_sharp=trial.context.population.has_operating_point)
 
 
 def _out_of_reach(estimates: RateEstimates, best: int, trial: Trial) -> tuple[Notice, ...]:
