@@ -1,13 +1,14 @@
 """The figures that a report gives, overall and for each group, and their form in JSON."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fairhead.common.arrays import Floats, Mask
-from fairhead.common.schema import Metric
 from fairhead.metrics.evaluation import (
     NO_FAVOURABLE,
     NO_POSITIVE,
@@ -21,6 +22,9 @@ from fairhead.metrics.intervals.margins import TWO_SIDED, bonferroni, exact
 from fairhead.metrics.intervals.measure import Bounded, Undefined
 from fairhead.metrics.intervals.table import Table
 from fairhead.notions.rates import Rate, recall
+
+if TYPE_CHECKING:
+    from fairhead.common.schema import Metric
 
 LACKS_LABEL = Undefined("These rows of the group lack a label value.")
 
@@ -44,7 +48,7 @@ class GroupFigure:
     def intervals(self) -> Intervals:
         return _intervals(self.table, self.otherwise, 0.0, self.most)
 
-    def change_from(self, before: "GroupFigure") -> Intervals:
+    def change_from(self, before: GroupFigure) -> Intervals:
         return _intervals(self.table.minus(before.table), self.otherwise, -self.most, self.most)
 
 

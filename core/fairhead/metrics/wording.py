@@ -1,11 +1,15 @@
 """How metrics, figures and groups are written, in messages and on pages alike."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from fairhead.common.population import Grouping
-from fairhead.common.schema import Metric
+
+if TYPE_CHECKING:
+    from fairhead.common.schema import Metric
 
 Unit = Literal["percent", "points", "plain"]
 """A rate is a percentage, and a difference between rates is in percentage points."""

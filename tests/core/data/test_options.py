@@ -33,7 +33,7 @@ def read(tmp_path):
         ("\ufeff" + ROWS.replace("\n", "\r\n"), {"columns": NAMES}),
         ("|1x3 Cross validator\n\n" + ROWS.replace(",", ", "), {"columns": NAMES}),
         ("Pay report,,\nMarch,,\n" + ROWS, {"columns": NAMES}),
-        (gzip.compress(ROWS.replace(",", " ").encode()), {"columns": NAMES}),
+        (gzip.compress(ROWS.replace(",", " ").encode(), mtime=0), {"columns": NAMES}),
         ("Alter,Stadt,Lohn\n" + ROWS, {"columns": NAMES, "header": True}),
         (CLEAN.replace(",", "^"), {"delimiter": "^"}),
         (CLEAN.encode("cp1252"), {"encoding": "cp1252"}),
