@@ -55,9 +55,9 @@ def test_a_small_cell_does_not_shrink_the_balanced_sample(population):
     assert len(set(rows)) == cells(population, rows).sum()
 
 
-@pytest.mark.parametrize("layout", [on_balanced, on_validation])
-def test_candidates_are_scored_on_people_that_they_were_not_fitted_on(population, layout):
-    folds = layout(population, seed=0).folds
+@pytest.mark.parametrize("deal", [on_balanced, on_validation])
+def test_candidates_are_scored_on_people_that_they_were_not_fitted_on(population, deal):
+    folds = deal(population, seed=0).pairs
     for fit_rows, score_rows in folds:
         assert not set(population.clusters[fit_rows]) & set(population.clusters[score_rows])
     scored = np.sort(np.concatenate([score_rows for _, score_rows in folds]))
