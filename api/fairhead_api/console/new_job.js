@@ -16,7 +16,7 @@ export async function newJobPage({ show, signal, terms }, id) {
     "For scores: from this value up, the decision is positive.");
   const auditRow = h("div", { class: "row" });
   const backbone = field("Model", select({ name: "backbone" }, [["lightgbm", "Boosted trees (LightGBM)"], ["mlp", "Neural network (MLP)"]]),
-    "On most tables, boosted trees end up more accurate and fairer.");
+    "In our benchmarks, boosted trees trade accuracy for fairness better.");
   const modelRow = h("div", { class: "row" }, dataset.kind === "table" && backbone);
   const budgetName = h("span");
   const preview = h("div", { "aria-live": "polite" });
