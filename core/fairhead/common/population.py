@@ -5,6 +5,7 @@ A cell is the rows of one group that have one label.
 
 from dataclasses import dataclass, field
 from enum import IntEnum
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -44,13 +45,77 @@ class CellSizes:
 
 
 @dataclass(frozen=True)
-class Grouping:
-    """One sensitive attribute, or the intersection of several."""
+class Groups:
+    """Which rows are in which groups.
+
+    Groups may share rows, so each is a union of atoms: the sets of rows that are in exactly the
+    same groups. Where no row is in two groups, the atoms are the groups themselves.
+    """
 
     attributes: tuple[str, ...]
-    keys: tuple[tuple[str, ...], ...]
+    keys: tuple[tuple[str | None, ...], ...]
+    """Each group's value of each attribute, or None for one that it does not depend on."""
     codes: Ints
-    """Each row's index into `keys`, or `UNKNOWN`."""
+    """Each row's atom, or `UNKNOWN`. Without `members`, it is an index into `keys`."""
+    members: Mask | None = field(default=None, kw_only=True)
+    """[atom, group], if groups share rows. Every atom is in at least one group."""
+
+    @property
+    def atom_count(self) -> int:
+        return len(self.keys if self.members is None else self.members)
+
+    @cached_property
+    def families(self) -> Mask:
+        """[family, group]. A gap compares only groups of one family, with the same attributes."""
+        kinds = [tuple(value is None for value in key) for key in self.keys]
+        return np.array([[each == kind for each in kinds] for kind in dict.fromkeys(kinds)])
+
+    @property
+    def overlaps(self) -> bool:
+        """Whether two groups of one family share rows."""
+        members = self.members
+        return members is not None and any(
+            members[:, f].sum(axis=1).max() > 1 for f in self.families
+        )
+
+    def membership(self, rows: Ints) -> Mask:
+        """[row, group]. A row whose group is unknown is in none."""
+        codes = self.codes[rows]
+        if self.members is None:
+            return np.asarray(codes[:, None] == np.arange(len(self.keys)))
+        return np.asarray(self.members[codes] & (codes != UNKNOWN)[:, None])
+
+    def pairs(self, rows: Ints) -> tuple[Ints, Ints]:
+        """Each row once for each of its groups, as an index into `rows`, with that group.
+
+        The rows whose group is unknown form one more group after the last.
+        """
+        codes = self.codes[rows].astype(np.intp)
+        codes[codes == UNKNOWN] = self.atom_count
+        if self.members is None:
+            return np.arange(len(rows)), codes
+        atoms, groups = np.nonzero(self.members)
+        sizes = np.append(np.bincount(atoms, minlength=self.atom_count), 1)
+        places = np.repeat(np.arange(len(rows)), sizes[codes])
+        offsets = sizes.cumsum()[codes] - sizes[codes].cumsum()
+        return places, np.append(groups, len(self.keys))[np.arange(len(places)) + offsets[places]]
+
+    def totals(
+        self, rows: Ints, labels: Ints, class_count: int, values: Floats | None = None
+    ) -> Floats:
+        """[group, label]: counts of the rows, or sums of their values. `labels` has one a row."""
+        places, groups = self.pairs(rows)
+        known = labels[places] != UNKNOWN
+        places, cells = places[known], (groups * class_count + labels[places])[known]
+        size = (len(self.keys) + 1) * class_count
+        sums = np.bincount(cells, None if values is None else values[places], size)
+        return sums.astype(np.float64).reshape(-1, class_count)[:-1]
+
+
+@dataclass(frozen=True)
+class Grouping(Groups):
+    """The groups of one sensitive attribute or of several, with their sizes."""
+
     judged: CellSizes
     """Counts in the whole dataset. They decide which cells enter the report's headline gaps."""
     constrained: CellSizes
@@ -80,7 +145,7 @@ class Population:
     clusters: Ints | None
     """Rows that share a code are not independent, such as one person's rows, or copies."""
     grouping: Grouping
-    """The intersection of the constrained attributes."""
+    """The groups of the constrained attributes, as `fairness.across` combines them."""
     views: tuple[Grouping, ...] = ()
     """Groupings that are only reported: each attribute alone, unless `grouping` is just that."""
     weights: Floats | None = None
@@ -100,6 +165,11 @@ class Population:
     @property
     def has_operating_point(self) -> bool:
         return self.selection_rate is not None or self.error_costs is not None
+
+    @property
+    def plain_groupings(self) -> list[Grouping]:
+        """The constrained grouping and the views, without one that only joins several views."""
+        return [each for each in (self.grouping, *self.views) if len(each.families) == 1]
 
     def rows_in(self, *parts: Part) -> Ints:
         return np.flatnonzero(np.isin(self.parts, parts))

@@ -4,7 +4,7 @@ import numpy as np
 
 from fairhead.common.arrays import Floats, Ints
 from fairhead.common.errors import InputError
-from fairhead.common.population import UNKNOWN, Population, count_cells
+from fairhead.common.population import UNKNOWN, Population
 
 
 def given_weights(population: Population, rows: Ints) -> Floats:
@@ -33,13 +33,12 @@ def effective_rows(totals: Floats, squares: Floats) -> Floats:
 def balanced_sample(population: Population, rows: Ints, seed: int) -> Ints:
     """Draws as many rows from each cell as the smallest constrained cell has.
 
-    A smaller cell contributes all its rows. Rows of unknown group are left out.
+    A smaller cell contributes all its rows. Rows of unknown group are left out. Where groups share
+    rows, a cell also holds those that were drawn for another.
     """
     grouping, class_count = population.grouping, len(population.classes)
     rows = rows[grouping.codes[rows] != UNKNOWN]
-    counts = count_cells(
-        grouping.codes[rows], population.labels[rows], len(grouping.keys), class_count
-    )
+    counts = group_totals(population, rows)
     sizes = counts[(grouping.constrained.rows >= grouping.constrained.minimum) & (counts > 0)]
     if not sizes.size:
         raise InputError(
@@ -49,12 +48,15 @@ def balanced_sample(population: Population, rows: Ints, seed: int) -> Ints:
             field="split",
             hint="Put rows whose group is known in both, or use the method 'auto'.",
         )
-    return capped_sample(population, rows, int(sizes.min()), seed)
+    places, groups = grouping.pairs(rows)
+    cells = groups * class_count + population.labels[rows][places]
+    ranks = _ranks(cells, _draws(rows, seed)[places])
+    return np.asarray(rows[np.unique(places[ranks < sizes.min()])])
 
 
 def capped_sample(population: Population, rows: Ints, most: int, seed: int) -> Ints:
-    """At most `most` of the rows from each cell. Rows of no known group form cells too."""
-    return rows[_rank_in_cell(population, rows, seed) < most]
+    """At most `most` of the rows from each atom and label. Unknown groups count as an atom."""
+    return rows[_ranks(cell_codes(population, rows), _draws(rows, seed)) < most]
 
 
 def deal_folds(population: Population, rows: Ints, count: int, seed: int) -> Ints:
@@ -74,37 +76,49 @@ def training_weights(population: Population, rows: Ints, *, balanced: bool = Fal
     weights = np.zeros(len(population.labels))
     weights[rows] = weights_among(population, rows)
     if balanced:
-        weights[rows] /= mean_weights(population, rows).ravel()[cell_codes(population, rows)]
+        cells = cell_codes(population, rows)
+        weights[rows] /= np.bincount(cells, weights[rows])[cells] / np.bincount(cells)[cells]
     return weights
 
 
 def mean_weights(population: Population, rows: Ints) -> Floats:
-    """[1 + group, label]: the mean weight of these rows in each cell, or 1 if it has none."""
-    counts = cell_totals(population, rows)
-    totals = cell_totals(population, rows, weights_among(population, rows))
+    """[group, label]: the mean weight of these rows in each cell, or 1 if it has none."""
+    counts = group_totals(population, rows)
+    totals = group_totals(population, rows, weights_among(population, rows))
     return np.divide(totals, counts, out=np.ones_like(totals), where=counts > 0)
 
 
+def group_totals(population: Population, rows: Ints, values: Floats | None = None) -> Floats:
+    """[group, label]: the sums of the rows' values, or counts. A row counts in all its groups."""
+    labels, class_count = population.labels[rows], len(population.classes)
+    return population.grouping.totals(rows, labels, class_count, values)
+
+
 def cell_totals(population: Population, rows: Ints, values: Floats | None = None) -> Floats:
-    """[1 + group, label]: the sums of the rows' values, or counts. The unknown group is first."""
-    shape = (1 + len(population.grouping.keys), len(population.classes))
+    """[1 + atom, label]: the sums of the rows' values, or counts. The unknown group is first."""
+    shape = (1 + population.grouping.atom_count, len(population.classes))
     totals = np.bincount(cell_codes(population, rows), values, shape[0] * shape[1])
     return totals.astype(np.float64).reshape(shape)
 
 
 def cell_codes(population: Population, rows: Ints) -> Ints:
-    """Each row's cell. Those of the unknown group come first."""
+    """Each row's atom and label, as one code. Those of the unknown group come first."""
     groups = population.grouping.codes[rows].astype(np.int64) - UNKNOWN
     return groups * len(population.classes) + population.labels[rows]
 
 
 def _shuffled_by_cell(population: Population, rows: Ints, seed: int) -> Ints:
     """Indices into `rows`: one cell after another, each in random order."""
-    return np.lexsort((np.random.default_rng(seed).random(len(rows)), cell_codes(population, rows)))
+    return np.lexsort((_draws(rows, seed), cell_codes(population, rows)))
 
 
-def _rank_in_cell(population: Population, rows: Ints, seed: int) -> Ints:
-    cells, order = cell_codes(population, rows), _shuffled_by_cell(population, rows, seed)
-    ranks = np.empty(len(rows), dtype=np.int64)
-    ranks[order] = np.arange(len(rows)) - np.searchsorted(cells[order], cells[order])
+def _draws(rows: Ints, seed: int) -> Floats:
+    return np.random.default_rng(seed).random(len(rows))
+
+
+def _ranks(cells: Ints, draws: Floats) -> Ints:
+    """The rank of each draw among those of its cell."""
+    order = np.lexsort((draws, cells))
+    ranks = np.empty(len(cells), dtype=np.int64)
+    ranks[order] = np.arange(len(cells)) - np.searchsorted(cells[order], cells[order])
     return ranks

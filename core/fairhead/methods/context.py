@@ -67,9 +67,11 @@ class FitContext:
     @cached_property
     def constraint(self) -> Constraint:
         population = self.population
-        weights = mean_weights(population, population.rows_in(Part.TRAIN, Part.VALIDATION))[1:]
-        sizes = population.grouping.constrained
-        return Constraint(sizes, population.positive, population.favourable, weights)
+        weights = mean_weights(population, population.rows_in(Part.TRAIN, Part.VALIDATION))
+        grouping, outcomes = population.grouping, (population.positive, population.favourable)
+        return Constraint(
+            grouping.constrained, *outcomes, weights, grouping.members, grouping.families
+        )
 
     @cached_property
     def class_shares(self) -> Floats:

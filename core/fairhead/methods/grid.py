@@ -9,14 +9,13 @@ from dataclasses import dataclass
 from itertools import product
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, TypeAlias, TypeVar
 
-import numpy as np
 from pydantic import Field, model_validator
 
 from fairhead.common.arrays import Floats, Ints
 from fairhead.common.errors import InputError
-from fairhead.common.population import UNKNOWN, Part, Population
+from fairhead.common.population import Part, Population
 from fairhead.common.progress import ProgressReporter
-from fairhead.common.sampling import balanced_sample, deal_folds, training_weights
+from fairhead.common.sampling import balanced_sample, deal_folds, group_totals, training_weights
 from fairhead.methods.base import Method, MethodRequest
 from fairhead.notions import Notion
 
@@ -102,8 +101,8 @@ class GridMethod(Method):
                 field="split",
                 hint="Make it larger, or use the method 'auto'.",
             )
-        groups = population.grouping.codes[population.rows_in(Part.VALIDATION)]
-        if len(np.setdiff1d(groups, UNKNOWN)) < 2:
+        present = group_totals(population, population.rows_in(Part.VALIDATION)).any(axis=1)
+        if (population.grouping.families & present).sum(axis=1).max() < 2:
             raise InputError(
                 "too_few_groups",
                 f"{self.name} measures fairness on the validation rows, which hold fewer than two "

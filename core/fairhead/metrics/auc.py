@@ -35,6 +35,11 @@ class Ranking:
     def of(cls, scores: Floats) -> "Ranking":
         return cls(scores, np.argsort(scores))
 
+    def among(self, members: Mask) -> "Ranking":
+        """Of some of the rows, without sorting again."""
+        places = members.cumsum() - 1
+        return Ranking(self.scores[members], places[self.order[members[self.order]]])
+
     def auc(
         self, is_positive: Mask, weights: Floats, groups: Ints, group_count: int
     ) -> tuple[Floats, Floats]:

@@ -26,10 +26,9 @@ def labels_of(population: Population, rows: Ints) -> Ints:
     return labels
 
 
-def groups_of(grouping: Grouping, rows: Ints) -> Ints:
-    """The rows' groups, with the unknown ones as one more group after the last."""
-    codes = grouping.codes[rows].astype(np.intp)
-    return np.where(codes == UNKNOWN, len(grouping.keys), codes)
+def families_of(grouping: Grouping) -> Mask:
+    """[family, group], with the unknown group after the last and in no family."""
+    return np.pad(grouping.families, ((0, 0), (0, 1)))
 
 
 def predict(logits: Floats) -> Ints:

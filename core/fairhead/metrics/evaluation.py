@@ -10,7 +10,7 @@ import numpy as np
 from fairhead.common.arrays import Floats, Ints, Mask
 from fairhead.common.population import UNKNOWN, Grouping, Population
 from fairhead.metrics import confusion
-from fairhead.metrics.confusion import RateSet, groups_of
+from fairhead.metrics.confusion import RateSet, families_of
 from fairhead.metrics.intervals.contrasts import Floors, Ranges, Ratios
 from fairhead.metrics.intervals.links import Units
 from fairhead.metrics.intervals.margins import Estimate, add
@@ -65,7 +65,7 @@ class Evaluation:
             "auc": _smooth(labelled.auc, ONE_LABEL),
             **{notion.metric: self.fairness(notion) for notion in NOTIONS.values()},
             "impact_ratio": self._impact_ratio(),
-            "margin_gap": _gap(decided.by_group.margin, large, UNBOUNDED),
+            "margin_gap": self._gap(decided.by_group.margin, large, UNBOUNDED),
             "robustness": _smooth(decided.overall.margin, NO_ROWS, UNBOUNDED),
         }
         if self.population.error_costs is not None:
@@ -126,7 +126,18 @@ class Evaluation:
         if notion.form == "distance":
             return self._relative_gap(np.asarray(qualifying.all(axis=0, keepdims=True)))
         table = self.tables_for(wanted).by_group.shares(wanted)
-        return _gap(table, qualifying) if notion.form == "gap" else _floor(table, qualifying)
+        return self._gap(table, qualifying) if notion.form == "gap" else _floor(table, qualifying)
+
+    def _gap(
+        self, table: Table, qualifying: Mask, limits: tuple[float, float] = (0.0, 1.0)
+    ) -> Measure | Undefined:
+        families = families_of(self.grouping)
+        wanted = in_pairs(qualifying, families)
+        compared = in_pairs(wanted & ~np.isnan(table.value), families)
+        if not compared.any():
+            return NO_PAIR
+        ranges, complete = Ranges(table, compared, families), np.array_equal(compared, wanted)
+        return Measure(contrasts=ranges, limits=limits, complete=complete)
 
     def _share(self, label: int, *predictions: int) -> Estimate:
         """The share of all labelled rows that have this label and one of these predictions."""
@@ -151,13 +162,13 @@ class Evaluation:
         if self.population.favourable is None:
             return NO_FAVOURABLE
         table = self.decided.by_group.selection(self.population.favourable)
-        gap = _gap(table, with_unknown(self.grouping.in_impact_ratio))
+        gap = self._gap(table, with_unknown(self.grouping.in_impact_ratio))
         if isinstance(gap, Undefined) or gap.contrasts is None:
             return gap
         compared = gap.contrasts.compared
         if not table.value[compared].any():
             return NOBODY_SELECTED
-        return replace(gap, contrasts=Ratios(table, compared), sign=-1)
+        return replace(gap, contrasts=Ratios(table, compared, gap.contrasts.families), sign=-1)
 
     def _relative_gap(self, qualifying: Mask) -> Measure | Undefined:
         favourable, tables = self.population.favourable, self.decided
@@ -168,11 +179,11 @@ class Evaluation:
         table = tables.by_group.shortfall(favourable)
         if (qualifying & (table.rows > 0)).sum() < 2:
             return Undefined("Fewer than two compared groups have an unfavourable prediction.")
-        among = qualifying[0, tables.by_group.sample.groups]
+        among = tables.by_group.sample.in_any(qualifying[0])
         pooled = tables.overall.shortfall(favourable, among).only()
         if pooled.value == 0:
             return Undefined("Every unfavourable prediction lies on the boundary.")
-        gap = _gap(table.over(pooled.value), qualifying, UNBOUNDED)
+        gap = self._gap(table.over(pooled.value), qualifying, UNBOUNDED)
         if isinstance(gap, Undefined):
             return gap
         # The pooled mean is an estimate too. This term is zero, and carries its error.
@@ -196,18 +207,13 @@ def evaluate(
     known, units = population.labels[rows] != UNKNOWN, Units.of(population, rows)
 
     def tabulate(members: Mask) -> list[list[Tables]]:
-        labels, count = population.labels[rows[members]].clip(0), len(population.classes)
-        labels = labels.astype(np.intp)
-        everyone = Sample(labels, count, units.among(members), np.zeros_like(labels), 1)
-        samples = [
-            replace(everyone, groups=groups_of(each, rows[members]), group_count=len(each.keys) + 1)
-            for each in groupings
-        ]
+        everyone = Sample.of(population, rows[members], units.among(members))
+        samples = [everyone.by(each, rows[members]) for each in groupings]
         tables = []
         for logits in models:
             if len(logits) != len(rows):
                 raise ValueError(f"logits of shape {logits.shape} do not fit the rows")
-            outputs = Outputs(logits[members], labels, count)
+            outputs = Outputs(logits[members], everyone.labels, everyone.class_count)
             overall = Tabulation(everyone, outputs)
             tables.append([Tables(overall, Tabulation(sample, outputs)) for sample in samples])
         return tables
@@ -234,17 +240,6 @@ def _smooth(
     return otherwise if np.isnan(table.value).any() else Measure(table.only(), limits=limits)
 
 
-def _gap(
-    table: Table, qualifying: Mask, limits: tuple[float, float] = (0.0, 1.0)
-) -> Measure | Undefined:
-    wanted = _in_pairs(qualifying)
-    compared = _in_pairs(wanted & ~np.isnan(table.value))
-    if not compared.any():
-        return NO_PAIR
-    complete = np.array_equal(compared, wanted)
-    return Measure(contrasts=Ranges(table, compared), limits=limits, complete=complete)
-
-
 def _floor(table: Table, qualifying: Mask) -> Measure | Undefined:
     compared = qualifying & ~np.isnan(table.value)
     if not compared.any():
@@ -253,6 +248,7 @@ def _floor(table: Table, qualifying: Mask) -> Measure | Undefined:
     return Measure(contrasts=Floors(table, compared), sign=-1, complete=complete)
 
 
-def _in_pairs(entries: Mask) -> Mask:
-    paired: Mask = entries & (entries.sum(axis=1, keepdims=True) >= 2)
+def in_pairs(entries: Mask, families: Mask) -> Mask:
+    """The `entries` [rate, group] that have another of their rate and family beside them."""
+    paired: Mask = entries & ((entries.astype(np.intp) @ families.T >= 2) @ families)
     return paired

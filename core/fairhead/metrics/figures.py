@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fairhead.common.arrays import Floats, Mask
+from fairhead.common.arrays import Floats
+from fairhead.common.population import Grouping
+from fairhead.metrics.confusion import families_of
 from fairhead.metrics.evaluation import (
     NO_FAVOURABLE,
     NO_POSITIVE,
@@ -18,7 +20,7 @@ from fairhead.metrics.evaluation import (
     with_unknown,
 )
 from fairhead.metrics.intervals.contrasts import Ratios
-from fairhead.metrics.intervals.margins import TWO_SIDED, bonferroni, exact
+from fairhead.metrics.intervals.margins import TWO_SIDED, bonferroni, divide, exact
 from fairhead.metrics.intervals.measure import Bounded, Undefined
 from fairhead.metrics.intervals.table import Table
 from fairhead.notions.rates import Rate, recall
@@ -27,6 +29,9 @@ if TYPE_CHECKING:
     from fairhead.common.schema import Metric
 
 LACKS_LABEL = Undefined("These rows of the group lack a label value.")
+NO_REFERENCE = Undefined(
+    "The group has no rows, or none to compare with gets the favourable outcome."
+)
 
 
 @dataclass(frozen=True)
@@ -93,12 +98,15 @@ def impact_ratios(evaluation: Evaluation) -> Intervals | Undefined:
     if (favourable := evaluation.population.favourable) is None:
         return NO_FAVOURABLE
     table = evaluation.decided.by_group.selection(favourable)
-    return ratios_to_highest(table, evaluation.grouping.in_impact_ratio)
+    return ratios_to_highest(table, evaluation.grouping)
 
 
-def ratios_to_highest(table: Table, counted: Mask) -> Intervals | Undefined:
-    compared = with_unknown(counted)
-    references = compared[0] & (table.value[0] > 0)
+def ratios_to_highest(table: Table, grouping: Grouping) -> Intervals | Undefined:
+    compared, families = with_unknown(grouping.in_impact_ratio), families_of(grouping)
+    # [group, reference]. Rows of unknown group are set against the highest of all.
+    references = families.T @ families
+    references[-1] = True
+    references &= compared & (table.value > 0)
     if not references.any():
         return NOBODY_SELECTED
     ratios = Ratios(table, table.rows > 0)
@@ -109,10 +117,13 @@ def ratios_to_highest(table: Table, counted: Mask) -> Intervals | Undefined:
         bounds = np.where(itself, 1.0, np.copysign(terms.margin, z) - terms.value)
         return np.asarray(bounds.min(axis=2, where=references, initial=np.inf))
 
-    value = table.value / table.value[0, references].max()
-    high = bound(bonferroni(TWO_SIDED, int(references.sum())))
+    value = divide(table.value, np.where(references, table.value, 0).max(axis=1))
+    high = bound(bonferroni(TWO_SIDED, int(references[:-1].sum(axis=1).max())))
     high = np.where(compared, np.minimum(high, 1), high)
-    return Intervals(value, np.clip(bound(-TWO_SIDED), 0, value), np.maximum(high, value), NO_ROWS)
+    otherwise = NO_ROWS if references.any(axis=1).all() else NO_REFERENCE
+    return Intervals(
+        value, np.clip(bound(-TWO_SIDED), 0, value), np.maximum(high, value), otherwise
+    )
 
 
 def _intervals(table: Table, otherwise: Undefined, least: float, most: float) -> Intervals:

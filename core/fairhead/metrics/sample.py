@@ -1,11 +1,12 @@
 """Rows to evaluate on, a model's outputs for them, and their distances to the boundary."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from fairhead.common.arrays import Floats, Ints, Mask
+from fairhead.common.population import Groups, Population
 from fairhead.metrics import auc, confusion
 from fairhead.metrics.confusion import RateSet
 from fairhead.metrics.intervals.links import RowLinks, Units
@@ -20,7 +21,31 @@ class Sample:
     units: Units
     groups: Ints
     group_count: int
+    places: Ints | slice = field(default_factory=lambda: slice(None))
+    """A row is listed once for each of its groups. These say which row each entry is."""
     _links_by_labels: dict[bytes, tuple[RowLinks, Mask]] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def of(cls, population: Population, rows: Ints, units: Units | None = None) -> "Sample":
+        """The rows as one group. A missing label becomes the first class, as a placeholder."""
+        labels = population.labels[rows].clip(0).astype(np.intp)
+        units = units or Units.of(population, rows)
+        return cls(labels, len(population.classes), units, np.zeros_like(labels), 1)
+
+    def by(self, grouping: Groups, rows: Ints) -> "Sample":
+        """The same `rows` by group, with the unknown ones as one more group after the last."""
+        places, groups = grouping.pairs(rows)
+        count = len(grouping.keys) + 1
+        if len(places) == len(rows):
+            return replace(self, groups=groups, group_count=count)
+        units = replace(self.units.among(places), repeated=True)
+        return Sample(self.labels[places], self.class_count, units, groups, count, places)
+
+    def in_any(self, groups: Mask) -> Mask:
+        """For each row, listed just once: whether it is in any of these groups."""
+        if isinstance(self.places, slice):
+            return groups[self.groups]
+        return np.bincount(self.places, groups[self.groups]) > 0
 
     @cached_property
     def links(self) -> RowLinks:

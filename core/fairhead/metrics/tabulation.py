@@ -6,17 +6,30 @@ import numpy as np
 
 from fairhead.common.arrays import Floats, Mask
 from fairhead.metrics import confusion
+from fairhead.metrics.auc import Ranking
 from fairhead.metrics.confusion import Counts, RateSet
 from fairhead.metrics.intervals import table
+from fairhead.metrics.intervals.links import RowLinks
 from fairhead.metrics.intervals.table import Table
 from fairhead.metrics.sample import Outputs, Sample, shortfalls
 from fairhead.notions import rates
+
+
+def area_under_curve(links: RowLinks, ranking: Ranking, is_positive: Mask) -> Table:
+    """Each entry's AUC. There is one link for each of the ranked rows."""
+    area, influence = ranking.auc(is_positive, links.weights, links.entries, links.shape[1])
+    sides = is_positive, ~is_positive
+    most = np.add(*map(links.effective_among, sides))
+    rarer = np.minimum(*map(links.independent, sides))
+    return table.bounded(links, area[None], influence, most, rarer)
 
 
 class Tabulation:
     def __init__(self, sample: Sample, outputs: Outputs) -> None:
         self.sample = sample
         self.outputs = outputs
+        if sample.units.repeated:
+            self.outputs = Outputs(outputs.logits[sample.places], sample.labels, sample.class_count)
         self._tables: dict[tuple[bytes, bytes, bytes], Table] = {}
         self._shortfalls: dict[int, Table] = {}
 
@@ -69,16 +82,9 @@ class Tabulation:
 
     @cached_property
     def auc(self) -> Table:
-        sample, links = self.sample, self.sample.links
-        weights = links.weights
-        parts = []
-        for label, ranking in self.outputs.rankings.items():
-            is_positive = sample.labels == label
-            area, influence = ranking.auc(is_positive, weights, sample.groups, sample.group_count)
-            sides = is_positive, ~is_positive
-            most = np.add(*map(links.effective_among, sides))
-            rarer = np.minimum(*map(links.independent, sides))
-            parts.append(table.bounded(links, area[None], influence, most, rarer))
+        labels, links = self.sample.labels, self.sample.links
+        rankings = self.outputs.rankings.items()
+        parts = [area_under_curve(links, ranking, labels == label) for label, ranking in rankings]
         if len(parts) < 2:
             return parts[0] if parts else self._undefined()
         return table.average(

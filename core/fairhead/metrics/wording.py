@@ -119,7 +119,8 @@ def interval(figure: Metric, unit: Unit, *, signed: bool = False) -> str:
 
 
 def key_of(grouping: Grouping, group: int) -> dict[str, str]:
-    return dict(zip(grouping.attributes, grouping.keys[group], strict=True))
+    values = zip(grouping.attributes, grouping.keys[group], strict=True)
+    return {name: value for name, value in values if value is not None}
 
 
 def group_name(grouping: Grouping, group: int) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from fairhead.common.arrays import Floats
+from fairhead.common.arrays import Floats, Mask
 from fairhead.common.population import UNKNOWN, CellSizes
 
 
@@ -18,6 +18,10 @@ class Constraint:
     favourable: int | None = None
     mean_weights: Floats | float = 1.0
     """Each cell's mean weight in the population, as [group, label]."""
+    members: Mask | None = None
+    """[atom, group], if groups share rows. A row's code is then its atom."""
+    families: Mask | None = None
+    """[family, group]. By default, all groups are compared with each other."""
 
 
 class Cells:
@@ -39,8 +43,10 @@ class Cells:
         population_rows = self.weights.new_tensor(sizes.rows)
         self.population_weights = self.weights.new_tensor(sizes.rows * constraint.mean_weights)
         group_count, class_count = self._shape = sizes.rows.shape
-        cell = (groups * class_count + labels).where(groups != UNKNOWN, UNKNOWN)
-        members = membership(cell, group_count * class_count, dtype) * self.weights[:, None]
+        members = _members(groups, labels, constraint, dtype) * self.weights[:, None]
+        self._families: list[Tensor] = []
+        if constraint.families is not None and len(constraint.families) > 1:
+            self._families = list(labels.new_tensor(constraint.families, dtype=torch.bool))
         totals = members.sum(0).view(group_count, class_count)
         self._averager = _shares(members.T.contiguous())
         self.is_error = 1 - torch.eye(class_count, dtype=dtype, device=labels.device)
@@ -77,12 +83,31 @@ class Cells:
         """Like `group_mean`, with each label weighted as in the population, not the batch."""
         return (means * self._population_shares).sum(2)
 
-    @staticmethod
-    def spread(values: Tensor, compared: Tensor) -> Tensor:
-        """The range over the compared groups (axis 1), or 0 where there are fewer than two."""
-        highest = values.where(compared, -torch.inf).amax(1)
-        lowest = values.where(compared, torch.inf).amin(1)
-        return (highest - lowest).where(highest > -torch.inf, 0.0)
+    def spread(self, values: Tensor, compared: Tensor) -> Tensor:
+        """The widest range over one family's compared groups (axis 1), or 0 without two."""
+        if not self._families:
+            return _range(values, compared)
+        shape = (-1, *[1] * (values.dim() - 2))
+        ranges = [_range(values, compared & family.view(shape)) for family in self._families]
+        return torch.stack(ranges).amax(0)
+
+
+def _range(values: Tensor, compared: Tensor) -> Tensor:
+    highest = values.where(compared, -torch.inf).amax(1)
+    lowest = values.where(compared, torch.inf).amin(1)
+    return (highest - lowest).where(highest > -torch.inf, 0.0)
+
+
+def _members(codes: Tensor, labels: Tensor, constraint: Constraint, dtype: torch.dtype) -> Tensor:
+    """[row, cell]: 1 in each cell that the row belongs to."""
+    group_count, class_count = constraint.sizes.rows.shape
+    known = codes != UNKNOWN
+    if constraint.members is None:
+        cells = (codes * class_count + labels).where(known, UNKNOWN)
+        return membership(cells, group_count * class_count, dtype)
+    groups = labels.new_tensor(constraint.members[codes.numpy(force=True)], dtype=dtype)
+    by_label = membership(labels, class_count, dtype) * known[:, None]
+    return (groups[:, :, None] * by_label[:, None]).flatten(1)
 
 
 def membership(cells: Tensor, count: int, dtype: torch.dtype) -> Tensor:

@@ -24,7 +24,6 @@ from fairhead.common.schema import Metric
 from fairhead.data.vectors import blocks
 from fairhead.methods.context import Classifier, FitContext
 from fairhead.metrics.calibration import Calibration
-from fairhead.metrics.confusion import groups_of
 from fairhead.metrics.figures import GroupFigure, figure, group_figure
 from fairhead.metrics.intervals.links import Units
 from fairhead.metrics.intervals.margins import TWO_SIDED, bonferroni
@@ -84,14 +83,14 @@ def _proxies(plan: Plan, features: Floats, test: Scored) -> schema.Proxies:
     sampled = np.sort(random.permutation(len(test.rows))[:MOST_TEST_ROWS])
     change = softmax(test.model[sampled], axis=1) - softmax(test.baseline[sampled], axis=1)
     inputs, groups = _Inputs.of(plan, features), []
-    for grouping in (population.grouping, *population.views):
+    for grouping in population.plain_groupings:
         if len(grouping.attributes) > 1:
             continue
         known = grouping.codes[test.rows[sampled]] != UNKNOWN
         rows = test.rows[sampled][known]
-        units = Units.of(population, rows)
+        units, members = Units.of(population, rows), grouping.membership(rows)
         for group, guess, columns in _guesses(population, grouping, inputs, rows):
-            is_member = grouping.codes[rows] == group
+            is_member = members[:, group]
             auc = _auc(guess, is_member, units)
             correlations: list[schema.ScoreChange] = [
                 {
@@ -149,15 +148,17 @@ def _guesses(
     groups, rows, weights = _sample(population, grouping, most_rows)
     if len(groups) < 2 or not len(test_rows):
         return
-    members = grouping.codes[rows][:, None] == groups
+    members = grouping.membership(rows)[:, groups]
     values = inputs.read(np.concatenate([rows, test_rows]))
     # Trees make little of an embedding, so each one is first reduced to a linear guess.
     values = [_ridge_scores(each, members) if each.ndim > 1 else each for each in values]
     for place, (group, is_member) in enumerate(zip(groups.tolist(), members.T, strict=True)):
+        if is_member.all():
+            continue
         design = np.column_stack([each[:, place] if each.ndim > 1 else each for each in values])
         guess, columns = _fit_guess(design, is_member, weights, inputs)
         yield group, guess, columns
-        if len(grouping.keys) == 2:  # The other group's guess is this one's mirror image.
+        if len(grouping.keys) == 2 and grouping.members is None:  # One guess mirrors the other.
             yield 1 - group, -guess, columns
             return
 
@@ -165,15 +166,18 @@ def _guesses(
 def _sample(population: Population, grouping: Grouping, most: int) -> tuple[Ints, Ints, Floats]:
     """The largest groups, about `most` rows shared equally among them, and those rows' weights.
 
-    The rows of all smaller groups are sampled as one more group. Weights undo the sampling.
+    The rows of all smaller groups are sampled as one more group, and a row in several groups with
+    the smallest. Weights undo the sampling.
     """
     rows = np.random.default_rng(0).permutation(population.rows_in(Part.TRAIN, Part.VALIDATION))
     rows = rows[grouping.codes[rows] != UNKNOWN]
-    codes = grouping.codes[rows]
+    places, codes = grouping.pairs(rows)
     sizes = np.bincount(codes)
     groups = np.sort(np.argsort(-sizes, kind="stable")[:MOST_GROUPS])
     groups = groups[sizes[groups] >= LEAST_GROUP_ROWS]
-    strata = np.where(np.isin(codes, groups), codes, len(sizes))
+    strata = np.full(len(rows), len(sizes))
+    for group in groups[np.argsort(-sizes[groups], kind="stable")]:
+        strata[places[codes == group]] = group
     each = most // max(len(groups), 1)
     chosen = np.zeros(len(rows), dtype=bool)
     for stratum in np.unique(strata):
@@ -260,17 +264,18 @@ def _calibration(
         baseline, model = (softmax(z[labelled], 1)[:, labels] for z in (test.baseline, test.model))
     else:
         baseline, model = _baseline_probability(context, rows)[:, None], probability[:, None]
-    groupings, units = (population.grouping, *population.views), Units.of(population, rows)
+    groupings, everyone = population.plain_groupings, Sample.of(population, rows)
     z = bonferroni(TWO_SIDED, sum(len(grouping.keys) for grouping in groupings))
     entries: list[schema.GroupCalibration] = []
     findings = []
     for grouping in groupings:
-        links = units.links((1, len(grouping.keys) + 1), groups_of(grouping, rows), slice(None))
+        sample = everyone.by(grouping, rows)
+        links, predicted = sample.links, (baseline[sample.places], model[sample.places])
         is_large = grouping.judged.rows.sum(axis=1) >= grouping.judged.minimum
         for place, label in enumerate(labels):
-            rates = shares(links, population.labels[rows] == label)
+            rates = shares(links, sample.labels == label)
             intervals = GroupFigure(rates, Undefined("The group has no test rows.")).intervals()
-            before, after = (links.total(links.weights * p[:, place])[0] for p in (baseline, model))
+            before, after = (links.total(links.weights * p[:, place])[0] for p in predicted)
             for group in np.flatnonzero(links.rows[0, :-1]).tolist():
                 rate, weight = group_figure(intervals, group), links.weight[0, group]
                 entry: schema.GroupCalibration = {

@@ -12,10 +12,10 @@ import pyarrow as pa
 
 from fairhead.common.arrays import Floats, Ints
 from fairhead.common.errors import Notice
-from fairhead.common.population import UNKNOWN, Part, Population
+from fairhead.common.population import UNKNOWN, Grouping, Part, Population
 from fairhead.data.spellings import colliding_codes
-from fairhead.data.values import categories, numbers
-from fairhead.metrics.wording import attribute_name
+from fairhead.data.values import categories, numbers, recode
+from fairhead.metrics.wording import attribute_name, group_name
 from fairhead.modalities.base import Feature
 
 # The share of the way from guessing to a perfect balanced accuracy that raises a warning. Good
@@ -29,6 +29,7 @@ ROWS_PER_PART = (1_000, 8_000)
 LEAST_CLASS_ROWS = 10
 BINS = 32
 MOST_NAMED = 5
+MOST_GROUPS = 12
 
 
 @dataclass(frozen=True)
@@ -59,17 +60,28 @@ def leak_warnings(
         )
     ]
     advice = "The model can tell the groups apart by it, even without the sensitive column."
-    groupings = (population.grouping, *population.views)
+    groupings = population.plain_groupings
     for grouping in [each for each in groupings if len(each.attributes) == 1] or groupings:
         others = {name: columns[name] for name in columns if name not in grouping.attributes}
-        name = attribute_name(grouping)
         notices += [
             Notice("feature_reveals_group", f"{finding} {advice}")
-            for finding in _findings(
-                others, categorical, population, grouping.codes, name, GROUP_STRENGTH
-            )
+            for name, codes in _targets(grouping)
+            for finding in _findings(others, categorical, population, codes, name, GROUP_STRENGTH)
         ]
     return notices
+
+
+def _targets(grouping: Grouping) -> Iterator[tuple[str, Ints]]:
+    """What to predict: the group, or, if groups overlap, whether a row is in each large one."""
+    if grouping.members is None:
+        yield attribute_name(grouping), grouping.codes
+        return
+    sizes = grouping.constrained.rows.sum(axis=1)
+    for group in np.argsort(-sizes, kind="stable")[:MOST_GROUPS].tolist():
+        yield (
+            group_name(grouping, group),
+            recode(grouping.codes, grouping.members[:, group].astype(np.intp)),
+        )
 
 
 def _findings(

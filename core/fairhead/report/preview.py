@@ -3,10 +3,10 @@
 import numpy as np
 
 from fairhead.common.arrays import Floats
-from fairhead.common.population import UNKNOWN, LabelValue, Part, Population, count_cells
+from fairhead.common.population import UNKNOWN, LabelValue, Part, Population
+from fairhead.common.sampling import group_totals
 from fairhead.common.schema import Schema
-from fairhead.metrics.confusion import RateSet, groups_of, rates_of
-from fairhead.metrics.intervals.links import Units
+from fairhead.metrics.confusion import RateSet, families_of, rates_of
 from fairhead.metrics.sample import Sample
 from fairhead.metrics.sample_size import confirmable_gap
 from fairhead.metrics.wording import key_of, round_outward
@@ -50,15 +50,14 @@ class Preview(Schema):
 
 def preview(spec: JudgedSpec, population: Population) -> Preview:
     grouping, test = population.grouping, population.rows_in(Part.TEST)
-    shape = len(grouping.keys), len(population.classes)
-    rows = count_cells(grouping.codes, population.labels, *shape)
-    test_rows = count_cells(grouping.codes[test], population.labels[test], *shape)
+    rows = group_totals(population, np.arange(len(population.labels)))
+    test_rows, count = group_totals(population, test), len(grouping.keys)
     small = small_cells(grouping)
     # An audit counts unlabelled rows. A job that trains lists the rows that it can learn from.
     counted = population.labels != UNKNOWN
     if isinstance(spec, AuditSpec):
         counted[population.unlabelled_test] = True
-    totals = np.bincount(groups_of(grouping, np.flatnonzero(counted)), minlength=shape[0] + 1)
+    totals = np.bincount(grouping.pairs(np.flatnonzero(counted))[1], minlength=count + 1)
     groups = [
         GroupCount(
             key=key_of(grouping, group),
@@ -73,7 +72,7 @@ def preview(spec: JudgedSpec, population: Population) -> Preview:
                 for index, label in enumerate(population.classes)
             ],
         )
-        for group in range(shape[0])
+        for group in range(count)
     ]
     return Preview(
         rows=count_parts(population.parts),
@@ -102,6 +101,8 @@ def _confirmable(notion: Notion, population: Population) -> ConfirmableBudget:
     alike = "" if population.clusters is None else " Rows of one cluster are taken to be alike."
     if population.weights is not None:
         alike += " Errors are taken to be as likely in heavy rows as in light ones."
+    if population.grouping.overlaps:
+        alike += " Groups that share rows are taken to be independent, which is cautious."
     return ConfirmableBudget(
         value=round_outward(budget, upward=True),
         assumption=(
@@ -113,20 +114,18 @@ def _confirmable(notion: Notion, population: Population) -> ConfirmableBudget:
 
 
 def _compared_sizes(rates: RateSet, population: Population) -> list[Floats]:
-    """For each set of labels that rates are taken within, the compared groups' effective rows."""
+    """The compared groups' effective rows, for each family and each rate's set of labels."""
     _, firsts = np.unique(rates.given, axis=0, return_index=True)
     distinct = RateSet.of([rates.rates[first] for first in firsts])
     grouping = population.grouping
     test = population.rows_in(Part.TEST) if rates.need_label else population.evaluated_rows
-    labels = population.labels[test].clip(0).astype(np.intp)
-    sample = Sample(
-        labels,
-        len(population.classes),
-        Units.of(population, test),
-        groups_of(grouping, test),
-        len(grouping.keys) + 1,
-    )
-    links, _ = sample.link(distinct, labels)
-    sizes = links.independent()
-    qualifying = distinct.qualifying(grouping.judged)
-    return [rows[mask] for rows, mask in zip(sizes, qualifying, strict=True) if mask.sum() >= 2]
+    sample = Sample.of(population, test).by(grouping, test)
+    links, _ = sample.link(distinct, sample.labels)
+    return [
+        rows[mask]
+        for rows, qualifying in zip(
+            links.independent(), distinct.qualifying(grouping.judged), strict=True
+        )
+        for mask in qualifying & families_of(grouping)
+        if mask.sum() >= 2
+    ]

@@ -7,7 +7,7 @@ import numpy as np
 
 from fairhead.bundle.predictions import Predictions
 from fairhead.common.arrays import Floats, Ints
-from fairhead.common.population import UNKNOWN, Population
+from fairhead.common.population import Population
 from fairhead.common.sampling import given_weights
 from fairhead.metrics.wording import key_of
 from fairhead.report.schema import Histogram, Scores
@@ -43,12 +43,10 @@ def _histograms(
     population: Population, rows: Ints, scores: Mapping[str, Floats], edges: Floats
 ) -> Scores:
     grouping = population.grouping
-    known = grouping.codes[rows] != UNKNOWN
-    groups, weights = grouping.codes[rows][known], given_weights(population, rows)[known]
+    weights = given_weights(population, rows)
 
     def shares(values: Floats) -> Floats:
-        places = groups.astype(np.int64) * BINS + np.digitize(values[known], edges[1:-1])
-        sums = np.bincount(places, weights, len(grouping.keys) * BINS).reshape(-1, BINS)
+        sums = grouping.totals(rows, np.digitize(values, edges[1:-1]), BINS, weights)
         totals = sums.sum(axis=1, keepdims=True)
         return np.asarray(sums / np.where(totals > 0, totals, 1)).round(5)
 

@@ -36,7 +36,8 @@ def selection(model: Sequence[Evaluation], scores: Floats | None) -> Selection:
         scores = scores.astype(np.float64)
         median = _median(scores, decided.sample.links.weights)
         side, scoring = ("below", scores < median) if is_risk else ("above", scores > median)
-    ordered = sorted(model, key=lambda evaluation: len(evaluation.grouping.attributes))
+    apart = [each for each in model if len(each.grouping.families) == 1]
+    ordered = sorted(apart, key=lambda evaluation: len(evaluation.grouping.attributes))
     return {
         "class": None if favourable is None else population.classes[favourable],
         "median_score": median,
@@ -71,11 +72,12 @@ def _grouping(
             totals[count] = weights[f"{count}_weight"] = None
             figures[rate] = figures[ratio] = hits
             continue
+        hits = hits[sample.places]
         table = shares(links, hits)
         totals[count] = links.total(hits)
         weights[f"{count}_weight"] = links.total(sample.units.weights * hits)
         figures[rate] = GroupFigure(table, NO_ROWS).intervals()
-        figures[ratio] = ratios_to_highest(table, counted)
+        figures[ratio] = ratios_to_highest(table, grouping)
     if evaluation.population.weights is None:
         weights = {}
     groups = [

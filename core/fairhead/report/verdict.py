@@ -175,7 +175,7 @@ def left_out_of(notions: Iterable[Notion], population: Population) -> list[str]:
     """The names of the cells, or whole groups, that the notions' metrics pass over."""
     grouping, classes = population.grouping, population.classes
     rates = [rate for notion in notions for rate in notion.rates(len(classes), population.positive)]
-    occurs = np.isin(np.arange(len(grouping.keys)), grouping.codes[population.counted_rows])
+    occurs = np.isin(np.arange(len(grouping.keys)), grouping.pairs(population.counted_rows)[1])
     names = []
     for rate in {rate.given.tobytes(): rate for rate in rates}.values():
         labels = " or ".join(str(classes[label]) for label in np.flatnonzero(rate.given))

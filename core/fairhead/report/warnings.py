@@ -1,19 +1,20 @@
 """What a reader should know before trusting the headline figures."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from fairhead.common.arrays import Ints, Mask
+from fairhead.common.arrays import Mask
 from fairhead.common.errors import Notice
 from fairhead.common.population import UNKNOWN
 from fairhead.metrics.confusion import constant_prediction, rates_of
 from fairhead.metrics.evaluation import Evaluation
 from fairhead.metrics.intervals.contrasts import Ranges
-from fairhead.metrics.intervals.links import Units
 from fairhead.metrics.intervals.margins import ONE_SIDED, TWO_SIDED, bonferroni
 from fairhead.metrics.intervals.measure import Change, Measure, change
 from fairhead.metrics.intervals.table import Table, shares
+from fairhead.metrics.sample import Sample
 from fairhead.metrics.wording import amount, attribute_name, group_name, listed, name_of, written
 from fairhead.notions import NOTIONS, rates
 from fairhead.report.operating_point import operating_point_warnings
@@ -197,16 +198,19 @@ def missing_label_warnings(model: list[Evaluation]) -> list[Notice]:
     population, decided = first.population, first.decided.overall
     known = population.labels[population.evaluated_rows] != UNKNOWN
     decisions = [f"rows predicted {value}" for value in population.classes]
-    splits = {"the decision": (decided.outputs.predictions, decisions)}
+    by_decision = replace(
+        decided.sample, groups=decided.outputs.predictions, group_count=len(decisions) + 1
+    )
+    splits = {"the decision": (by_decision, decisions)}
     for each in model:
-        names = [group_name(each.grouping, group) for group in range(len(each.grouping.keys))]
-        title = " and ".join(each.grouping.attributes)
-        splits[title] = (each.decided.by_group.sample.groups, names)
+        if len(each.grouping.families) == 1:
+            names = [group_name(each.grouping, group) for group in range(len(each.grouping.keys))]
+            splits[attribute_name(each.grouping)] = (each.decided.by_group.sample, names)
     z = bonferroni(TWO_SIDED, len(splits))
     findings = [
         f"{title} ({found})"
-        for title, (codes, names) in splits.items()
-        if (found := _difference(decided.sample.units, known, codes, names, z))
+        for title, (sample, names) in splits.items()
+        if (found := _difference(sample, known, names, z))
     ]
     if not findings:
         return []
@@ -219,9 +223,9 @@ def missing_label_warnings(model: list[Evaluation]) -> list[Notice]:
     return [Notice("labels_missing", message)]
 
 
-def _difference(units: Units, known: Mask, codes: Ints, names: list[str], z: float) -> str | None:
+def _difference(sample: Sample, known: Mask, names: list[str], z: float) -> str | None:
     """Names the highest and lowest shares of labelled rows, if they differ beyond chance."""
-    table = shares(units.links((1, len(names) + 1), codes, slice(None)), known)
+    table = shares(sample.links, known[sample.places])
     compared = table.rows > 0
     compared[0, -1] = False
     ranges = Ranges(table, compared)

@@ -29,7 +29,8 @@ def network():
 
 
 def loss_of(network, attributes, **options):
-    loss = FairNLoss(LABELS, np.array(attributes), np.ones(4), np.ones(2), 0.5, 0.25, **options)
+    members = [np.array(each)[:, None] == [0, 1] for each in attributes]
+    loss = FairNLoss(LABELS, np.arange(4), members, np.ones(4), np.ones(2), 0.5, 0.25, **options)
     value = loss(network, torch.tensor(INPUTS), np.arange(4))
     value.backward()
     assert network.last_layer.weight.grad.isfinite().all()

@@ -9,7 +9,7 @@ import numpy as np
 from fairhead.backbones.base import Pretraining
 from fairhead.common.arrays import Floats, Ints, Mask
 from fairhead.common.population import Part, Population
-from fairhead.common.sampling import cell_totals, deal_folds, weights_among
+from fairhead.common.sampling import deal_folds, group_totals, weights_among
 
 REPEATABLE = {"deterministic": True, "force_col_wise": True, "verbosity": -1}
 FOLDS = 4
@@ -19,7 +19,7 @@ _AMPLE_CELL_ROWS = 4000
 def has_ample_validation_rows(population: Population) -> bool:
     """Whether they show every constrained rate to a point, so that train rows are not needed."""
     sizes = population.grouping.constrained
-    counts = cell_totals(population, population.rows_in(Part.VALIDATION))[1:]
+    counts = group_totals(population, population.rows_in(Part.VALIDATION))
     return bool((counts[sizes.rows >= sizes.minimum] >= _AMPLE_CELL_ROWS).all() and counts.any())
 
 

@@ -50,13 +50,14 @@ class FairN(NetworkMethod):
         return "train"
 
     def loss(self, trial: Trial, rows: Ints, settings: Settings) -> BatchLoss:
-        from fairhead.methods.fair_n.loss import FairNLoss, attribute_codes
+        from fairhead.methods.fair_n.loss import FairNLoss, attribute_members
 
         population = trial.context.population
         weights = self.weights(population, rows)
         return FairNLoss(
             population.labels,
-            attribute_codes(population.grouping),
+            population.grouping.codes,
+            attribute_members(population.grouping),
             weights,
             trial.context.class_weights(rows, weights[rows]),
             settings["fairness_weight"],

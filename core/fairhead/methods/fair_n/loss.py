@@ -5,18 +5,19 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy, one_hot
+from torch.nn.functional import cross_entropy
 
-from fairhead.common.arrays import Floats, Ints
-from fairhead.common.population import UNKNOWN, Grouping
+from fairhead.common.arrays import Floats, Ints, Mask
+from fairhead.common.population import Grouping
 from fairhead.training.network import Network
 
 
 @dataclass(frozen=True)
 class FairNLoss:
     labels: Ints
-    attributes: Ints
-    """[attribute, row]: each attribute's groups. Their gaps add up."""
+    atoms: Ints
+    attributes: list[Mask]
+    """For each attribute, which atoms have each value. The attributes' gaps add up."""
     weights: Floats
     class_weights: Floats
     fairness_weight: float
@@ -42,10 +43,9 @@ class FairNLoss:
         if self.favourable is not None:
             counted = logits.argmax(1) != self.favourable
             distances = self._distances(first - logits[:, self.favourable], batch)
-        for groups in tensor(self.attributes[:, rows], torch.long):
-            known = counted & (groups != UNKNOWN)
-            gap = _range_of_means(distances[known], groups[known], weights[known])
-            loss = loss + self.fairness_weight * gap
+        for by_atom in self.attributes:
+            members = tensor(by_atom[self.atoms[rows]], logits.dtype) * (weights * counted)[:, None]
+            loss = loss + self.fairness_weight * _range_of_means(distances, members)
         return loss
 
     def _distances(self, leads: Tensor, batch: Tensor) -> Tensor:
@@ -57,21 +57,26 @@ class FairNLoss:
         return leads / lengths.where(lengths > 0, 1.0)
 
 
-def _range_of_means(values: Tensor, groups: Tensor, weights: Tensor) -> Tensor:
-    if not len(groups):
-        return values.sum()
-    members = one_hot(groups.unique(return_inverse=True)[1]) * weights[:, None]
+def _range_of_means(values: Tensor, members: Tensor) -> Tensor:
+    """`members` [row, group] are the rows' weights in each group."""
+    members = members[:, members.sum(0) > 0]
     means = values @ members / members.sum(0)
-    return means.max() - means.min()
+    return means.max() - means.min() if len(means) else means.sum()
 
 
-def attribute_codes(grouping: Grouping) -> Ints:
-    """Splits an intersection into its attributes. Values with too few rows become unknown."""
-    group_rows = grouping.constrained.rows.sum(axis=1)
-    columns = []
+def attribute_members(grouping: Grouping) -> list[Mask]:
+    """For each attribute, [atom, value]. Values with too few rows are left out.
+
+    One more atom, which has no value, comes last, where the code `UNKNOWN` finds it.
+    """
+    group_rows, found = grouping.constrained.rows.sum(axis=1), []
+    members = (
+        np.eye(len(grouping.keys), dtype=bool) if grouping.members is None else grouping.members
+    )
     for values in zip(*grouping.keys, strict=True):
-        codes = np.unique(values, return_inverse=True)[1]
-        large = np.bincount(codes, group_rows) >= grouping.constrained.minimum
-        by_group = np.where(large[codes], codes, UNKNOWN)
-        columns.append(np.where(grouping.codes == UNKNOWN, UNKNOWN, by_group[grouping.codes]))
-    return np.stack(columns)
+        names = sorted({value for value in values if value is not None})
+        has_value = np.array([[value == name for name in names] for value in values])
+        rows = ((grouping.families * group_rows) @ has_value).max(axis=0)
+        large = has_value[:, rows >= grouping.constrained.minimum]
+        found.append(np.pad(members @ large, ((0, 1), (0, 0))))
+    return found

@@ -6,13 +6,13 @@ import numpy as np
 import torch
 
 from fairhead.backbones.network import NetworkBackbone
-from fairhead.common.population import UNKNOWN, Part
+from fairhead.common.population import Part
 from fairhead.methods.context import Classifier, FitContext
 from fairhead.methods.fair_n.input_space import boundary_distances, survives_attack
 from fairhead.metrics.figures import GroupFigure, Json, figure, group_figure
-from fairhead.metrics.intervals.links import Units
 from fairhead.metrics.intervals.measure import Undefined
 from fairhead.metrics.intervals.table import means, shares
+from fairhead.metrics.sample import Sample
 from fairhead.metrics.wording import key_of
 from fairhead.training.network import Network
 
@@ -61,18 +61,18 @@ def _in_input_space(context: FitContext, classifier: Classifier) -> Json:
     distances = torch.cat(found).double().numpy(force=True)
     reached, distances = ~np.isnan(distances), np.nan_to_num(distances)
 
-    grouping, units = population.grouping, Units.of(population, rows)
-    count = len(grouping.keys)
-    groups = np.where(grouping.codes[rows] == UNKNOWN, count, grouping.codes[rows])
-    by_group = units.links((1, count + 1), groups, slice(None))
-    overall = units.links((1, 1), np.zeros_like(groups), slice(None))
-    everyone = shares(overall, torch.cat(survived).numpy(force=True))
+    grouping, overall = population.grouping, Sample.of(population, rows)
+    sample = overall.by(grouping, rows)
+    everyone = shares(overall.links, torch.cat(survived).numpy(force=True))
+    groups, places = sample.groups, sample.places
     members = {"distance": reached}
     if population.favourable is not None:
         refused = context.logits(classifier, rows).argmax(axis=1) != population.favourable
         members["unfavourable_distance"] = reached & refused
     intervals = {
-        name: GroupFigure(means(by_group, distances, mask), _NO_BOUNDARY, np.inf).intervals()
+        name: GroupFigure(
+            means(sample.links, distances[places], mask[places]), _NO_BOUNDARY, np.inf
+        ).intervals()
         for name, mask in members.items()
     }
     return {
@@ -81,9 +81,9 @@ def _in_input_space(context: FitContext, classifier: Classifier) -> Json:
             {
                 "key": key_of(grouping, group),
                 "rows": int((groups == group).sum()),
-                "unreached_rows": int((~reached & (groups == group)).sum()),
+                "unreached_rows": int((~reached[places] & (groups == group)).sum()),
                 **{name: group_figure(each, group) for name, each in intervals.items()},
             }
-            for group in range(count)
+            for group in range(len(grouping.keys))
         ],
     }

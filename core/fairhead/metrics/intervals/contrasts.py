@@ -44,6 +44,8 @@ class Contrasts(ABC):
     table: Table
     compared: Mask
     """[rate, group]"""
+    families: Mask | None = None
+    """[family, group]. Only groups of one family make a pair. By default, all do."""
 
     @property
     @abstractmethod
@@ -122,8 +124,16 @@ class Contrasts(ABC):
             best = max(best, float(bounds.max(where=terms.valid, initial=-np.inf)))
         return best + (offset.value if offset else 0.0)
 
+    @cached_property
+    def _by_family(self) -> Mask:
+        """[family, rate, group]: those that are compared."""
+        return (
+            self.compared[None] if self.families is None else self.families[:, None] & self.compared
+        )
+
     def _highest(self, values: Floats) -> Floats:
-        return np.asarray(values.max(axis=1, where=self.compared, initial=-np.inf))
+        """[family, rate]"""
+        return np.asarray(np.where(self._by_family, values, -np.inf).max(axis=2))
 
     def _lowest(self, values: Floats) -> Floats:
         return -self._highest(-values)
@@ -137,7 +147,7 @@ class Floors(Contrasts):
         return int(self.compared.sum())
 
     def by_rate(self) -> Floats:
-        return self._highest(-self.table.value)
+        return np.asarray(self._highest(-self.table.value).max(axis=0))
 
     def terms(self, rates: Ints, z: float) -> Terms:
         place = (rates, slice(None), None)
@@ -151,13 +161,19 @@ class Floors(Contrasts):
 class Pairwise(Contrasts):
     @property
     def count(self) -> int:
-        groups = self.compared.sum(axis=1)
+        groups = self._by_family.sum(axis=2)
         return int((groups * (groups - 1)).sum())
 
     def _valid(self, rates: Ints) -> Mask:
         compared = self.compared[rates]
         different = ~np.eye(compared.shape[1], dtype=bool)
+        if self.families is not None:
+            different &= self.families.T @ self.families
         return compared[:, :, None] & compared[:, None, :] & different
+
+    def _largest(self, by_family: Floats) -> Floats:
+        """From [family, rate] to [rate], leaving out the families that have no pair."""
+        return np.asarray(np.where(self._by_family.sum(axis=2) > 1, by_family, -np.inf).max(axis=0))
 
     def _variance(self, rates: Ints, slopes: tuple[Real, Real], correlation: Real) -> Floats:
         first, second = _pairs(np.sqrt(self.table.variance[rates]))
@@ -168,14 +184,14 @@ class Ranges(Pairwise):
     """One group's rate minus another's, with Newcombe's bounds."""
 
     def by_rate(self) -> Floats:
-        return self._highest(self.table.value) - self._lowest(self.table.value)
+        return self._largest(self._highest(self.table.value) - self._lowest(self.table.value))
 
     def ceilings(self, z: float) -> Floats:
         # Two margins combine to between 0.7 and 1 times their sum. Correlated ones may give less,
         # but that only risks skipping a lower bound, and the rest hold without it.
         table, reach = self.table, 1.0 if z > 0 else -0.7
         highest = self._highest(table.value + reach * table.margin(z))
-        return highest - self._lowest(table.value - reach * table.margin(-z))
+        return self._largest(highest - self._lowest(table.value - reach * table.margin(-z)))
 
     def terms(self, rates: Ints, z: float) -> Terms:
         table = self.table
@@ -192,7 +208,9 @@ class Ratios(Pairwise):
     """The ratios between groups' rates. Each is negated, so the largest is the lowest ratio."""
 
     def by_rate(self) -> Floats:
-        return -self._lowest(self.table.value) / self._highest(self.table.value)
+        lowest, highest = self._lowest(self.table.value), self._highest(self.table.value)
+        ratios = np.divide(lowest, highest, out=np.full_like(lowest, np.inf), where=highest > 0)
+        return self._largest(-ratios)
 
     def minus(self, other: Contrasts) -> None:
         return None

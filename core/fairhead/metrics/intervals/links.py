@@ -19,6 +19,8 @@ class Units:
     weights: Floats
     """Each row's weight, as the dataset gives it."""
     clustered: bool
+    repeated: bool = False
+    """Whether a row is listed more than once, because it is in several groups."""
 
     @classmethod
     def of(cls, population: Population, rows: Ints) -> "Units":
@@ -28,14 +30,15 @@ class Units:
         distinct, codes = np.unique(population.clusters[rows], return_inverse=True)
         return cls(codes, len(distinct), weights, clustered=len(distinct) < len(rows))
 
-    def among(self, members: Mask) -> "Units":
+    def among(self, members: Mask | Ints) -> "Units":
         """Selects some rows. Units keep their codes, so subsets' estimates can be combined."""
         return replace(self, codes=self.codes[members], weights=self.weights[members])
 
     def links(self, shape: tuple[int, int], entries: Ints, rows: Ints | slice) -> "RowLinks":
         """Links each of `rows`, which may repeat, to its one of `entries`."""
         weights = relative(self.weights)[rows]
-        return RowLinks(shape, entries, weights, self.codes[rows], self.count, self.clustered)
+        units = self.codes[rows]
+        return RowLinks(shape, entries, weights, units, self.count, self.clustered, self.repeated)
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +52,7 @@ class RowLinks:
     units: Ints
     unit_count: int
     clustered: bool
+    repeated: bool = False
 
     def total(self, values: Floats | Mask | None = None) -> Floats:
         return self._by_entry(self.entries, values)
@@ -123,8 +127,8 @@ class RowLinks:
     @cached_property
     def spans_groups(self) -> bool:
         """Whether some unit has rows in two groups for one rate."""
-        if not self.clustered:
-            return False
+        if self.repeated or not self.clustered:
+            return self.repeated
         _, units, entries = self._slots
         return bool(((np.diff(units) == 0) & (np.diff(entries // self.shape[1]) == 0)).any())
 

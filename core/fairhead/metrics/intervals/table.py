@@ -50,7 +50,7 @@ class Table:
         return self.links.total(self.influence * other.influence[self.links.units])
 
     def correlation_between_groups(self, rates: Ints) -> Real:
-        """[rate, group, group]. Only clusters that span groups make it other than 0."""
+        """[rate, group, group]. It is 0 unless groups share rows or clusters."""
         if not self.links.spans_groups:
             return 0.0
         for rate in set(rates.tolist()) - self._correlations.keys():
