@@ -14,18 +14,45 @@ from typing import Any
 
 import numpy as np
 
-from fairhead.common.arrays import Floats, Ints
-from fairhead.common.population import CellSizes, Grouping, Part, Population, count_cells
-from fairhead.metrics.evaluation import evaluate
+from fairhead.common.arrays import Floats, Ints, Mask
+from fairhead.common.population import CellSizes, Grouping, Groups, Part, Population
+from fairhead.metrics.evaluation import Evaluation, evaluate
+from fairhead.metrics.luck import luck
 from fairhead.notions import NOTIONS
 from fairhead.report.sections import section
-from fairhead.report.verdict import check
+from fairhead.report.verdict import Side, check
 
 LEAST_COVERAGE = 0.93
+MOST_BEYOND_LUCK = 0.07
 KINDS = ("metrics", "per group", "changes", "changes per group")
 BLOCK_UNITS = 2_000
 
 Place = tuple[str | int, ...]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Groups that share rows. A case that has one gives its cells and rates by atom."""
+
+    attributes: tuple[str, ...]
+    keys: tuple[tuple[str | None, ...], ...]
+    members: Mask
+
+
+def _flags(*atoms: str) -> Layout:
+    """Each atom is written as the letters of its groups."""
+    names = sorted(set("".join(atoms)))
+    members = np.array([[name in atom for name in names] for atom in atoms])
+    return Layout(("g",), tuple((name,) for name in names), members)
+
+
+def _each(*sizes: int) -> Layout:
+    """Attributes with this many values, each compared by itself."""
+    places = range(len(sizes))
+    values = [(place, value) for place in places for value in range(sizes[place])]
+    keys = tuple(tuple(str(v) if p == place else None for place in places) for p, v in values)
+    members = np.array([[atom[p] == v for p, v in values] for atom in np.ndindex(sizes)])
+    return Layout(tuple(map(str, places)), keys, members)
 
 
 @dataclass(frozen=True)
@@ -56,6 +83,7 @@ class Case:
     weight_tilt: float = 0.0
     """How a weight's logarithm grows as the row's noise leans to a wrong label."""
     label_weights: tuple[float, ...] = (1.0,)
+    layout: Layout | None = None
 
 
 def _cells(groups: int, labels: int, rows: int) -> tuple[tuple[int, ...], ...]:
@@ -149,6 +177,31 @@ CASES = (
         cluster_sizes=(1, 1, 2, 4, 4, 12),
         weight_spread=1.0,
     ),
+    Case(
+        "Shared rows: 4 groups, one inside another, zero gaps, cells of about 30 to 90",
+        _cells(5, 2, 30),
+        0.85,
+        baseline_shifts=(0.5, 0.0, 0.0),
+        layout=_flags("a", "ab", "abc", "c", "d"),
+    ),
+    Case(
+        "Shared rows: 2 groups that are 90% the same, with weights and clusters",
+        ((540, 540), (60, 60), (60, 60)),
+        0.85,
+        baseline_shifts=(0.0, 1.0, -1.0),
+        model_shifts=(0.0, 0.5, 0.0),
+        cluster_sizes=(1, 1, 4),
+        weight_spread=0.7,
+        layout=_flags("ab", "a", "b"),
+    ),
+    Case(
+        "Shared rows: each of 2 attributes, real gaps, cells of about 80 to 120",
+        _cells(6, 2, 40),
+        0.85,
+        baseline_shifts=(0.0, 0.3, 0.6, -0.4, 0.0, 0.0),
+        model_shifts=(0.0, 0.0, 0.2),
+        layout=_each(2, 3),
+    ),
 )
 
 
@@ -165,6 +218,8 @@ class VerdictCase:
     weight_spread: float = 0.0
     error_weight: float = 1.0
     """Errors weigh so many times more, and are drawn as much less often."""
+    most_missed: float = 1.0
+    layout: Layout | None = None
 
 
 def _beyond(
@@ -237,6 +292,55 @@ VERDICT_CASES = (
         weight_spread=0.5,
         error_weight=4.0,
     ),
+    VerdictCase(
+        "Shared rows: half of 2 groups; TPR 0.8 and 0.749; cells of 2,000",
+        ((1000, 1000),) * 3,
+        ((0.9, 0.8), (0.9, 0.8), (0.9, 0.698)),
+        0.05,
+        most_met=0.06,
+        layout=_flags("ab", "a", "b"),
+    ),
+    VerdictCase(
+        "Shared rows: 90% of 2 groups; TPR 0.8 and 0.779; cells of 1,000",
+        ((900, 900), (100, 100), (100, 100)),
+        ((0.9, 0.8), (0.9, 0.8), (0.9, 0.59)),
+        0.02,
+        most_met=0.06,
+        layout=_flags("ab", "a", "b"),
+    ),
+    VerdictCase(
+        "Shared rows: each of 3 attributes, one with a gap of 0.051; cells of 2,000",
+        ((500, 500),) * 8,
+        ((0.9, 0.8), (0.9, 0.749)) * 4,
+        0.05,
+        most_met=0.06,
+        layout=_each(2, 2, 2),
+    ),
+    VerdictCase(
+        "Shared rows: each of 3 attributes, all with gaps of 0.05; cells of 2,000",
+        ((500, 500),) * 8,
+        tuple((0.2 + 0.05 * sum(atom),) * 2 for atom in np.ndindex(2, 2, 2)),
+        0.05,
+        most_met=0.06,
+        most_missed=0.06,
+        layout=_each(2, 2, 2),
+    ),
+)
+
+_FAIR = ((0.9, 0.7),)
+LUCK_CASES = (
+    VerdictCase("Luck: 2 groups, cells of 300", ((300, 300),) * 2, _FAIR * 2, 1),
+    VerdictCase("Luck: 20 groups, cells of 40", ((40, 40),) * 20, _FAIR * 20, 1),
+    VerdictCase("Luck: worst of 9 groups", ((100, 100),) * 9, _FAIR * 9, 0, "max_min"),
+    VerdictCase("Luck: 4 groups, weights", ((300, 300),) * 4, _FAIR * 4, 1, weight_spread=0.7),
+    VerdictCase(
+        "Luck: groups that share rows",
+        ((100, 100),) * 4,
+        _FAIR * 4,
+        1,
+        layout=_flags("a", "ab", "abc", "bc"),
+    ),
+    VerdictCase("Luck: each of 2 attributes", ((40, 40),) * 8, _FAIR * 8, 1, layout=_each(2, 4)),
 )
 
 
@@ -275,24 +379,38 @@ def coverage(case: Case, simulations: int, seed: int = 0) -> dict[Place, float]:
 
 
 def statuses(case: VerdictCase, simulations: int, seed: int = 0) -> Counter[str]:
+    notion = NOTIONS[case.notion]
+    side: Side = "max" if notion.sign < 0 else "min"
+    metrics = (model.fairness(notion) for model in _models(case, simulations, seed))
+    return Counter(check(notion.metric, each, side, case.budget)["status"] for each in metrics)
+
+
+def beyond_luck(case: VerdictCase, simulations: int, seed: int = 0) -> list[float]:
+    """How often the metric is worse than luck's `typical` figure, and than its `rare` one."""
+    notion, worse = NOTIONS[case.notion], []
+    for model in _models(case, simulations, seed):
+        found, value = luck(model), model.values[notion.metric]
+        assert found is not None
+        assert value is not None
+        worse.append([notion.sign * (value - each) < -1e-6 for each in (found.typical, found.rare)])
+    return list(np.mean(worse, axis=0))
+
+
+def _models(case: VerdictCase, simulations: int, seed: int) -> Iterator[Evaluation]:
     random = np.random.default_rng(seed)
     sizes = np.array(case.cell_rows)
     groups, labels = np.divmod(np.repeat(np.arange(sizes.size), sizes.ravel()), 2)
-    population = _population(groups, labels, None, sizes.shape)
+    population = _population(groups, labels, None, sizes.shape, case.layout)
     recalls, rows = np.array(case.recalls)[groups, labels], np.arange(len(labels))
     drawn_recalls = recalls / (recalls + (1 - recalls) / case.error_weight)
     notion, (for_weights,) = NOTIONS[case.notion], random.spawn(1)
-    found: Counter[str] = Counter()
     for _ in range(simulations):
         right = random.random(len(rows)) < drawn_recalls
         predictions = np.where(right, labels, 1 - labels)
         weights = for_weights.lognormal(0, case.weight_spread, len(rows))
         population = replace(population, weights=weights * np.where(right, 1, case.error_weight))
         [[model]] = evaluate(population, rows, [np.eye(2)[predictions]], notion)
-        metric = model.fairness(notion)
-        result = check(notion.metric, metric, "max" if notion.sign < 0 else "min", case.budget)
-        found[result["status"]] += 1
-    return found
+        yield model
 
 
 def _everyone(case: Case, random: np.random.Generator) -> Rows:
@@ -312,7 +430,7 @@ def _everyone(case: Case, random: np.random.Generator) -> Rows:
     factor = np.exp(case.skew * random.normal(size=(len(unit), 1)))
     one_hot, copies = np.eye(class_count), sizes // np.gcd.reduce(sizes.ravel())
     (for_weights,) = random.spawn(1)
-    luck = (
+    fortune = (
         for_weights.normal(size=BLOCK_UNITS)[unit] + for_weights.normal(size=len(unit))
     ) / 2**0.5
     blocks = []
@@ -323,7 +441,7 @@ def _everyone(case: Case, random: np.random.Generator) -> Rows:
             for errors, shifts in ((first, case.baseline_shifts), (second, case.model_shifts))
         )
         wrongness = first[:, label - 1] - first[:, label]
-        weights = np.exp(case.weight_spread * luck + case.weight_tilt * wrongness)
+        weights = np.exp(case.weight_spread * fortune + case.weight_tilt * wrongness)
         weights *= case.label_weights[label % len(case.label_weights)]
         for copy in range(count):
             block = (copy * class_count + label) * group_count + (0 if case.rival_groups else group)
@@ -352,11 +470,14 @@ def _draws(case: Case, everyone: Rows, count: int, random: np.random.Generator) 
 
 
 def _population(
-    groups: Ints, labels: Ints, clusters: Ints | None, shape: tuple[int, ...]
+    groups: Ints, labels: Ints, clusters: Ints | None, shape: tuple[int, ...], layout: Layout | None
 ) -> Population:
+    found = Groups(("g",), tuple((str(g),) for g in range(shape[0])), groups)
+    if layout is not None:
+        found = Groups(layout.attributes, layout.keys, groups, members=layout.members)
     # A minimum of 0 makes every cell count, in a test set as in the truth.
-    sizes = CellSizes(count_cells(groups, labels, *shape).astype(float), 0)
-    grouping = Grouping(("g",), tuple((str(g),) for g in range(shape[0])), groups, sizes, sizes)
+    sizes = CellSizes(found.totals(np.arange(len(labels)), labels, shape[1]), 0)
+    grouping = Grouping(found.attributes, found.keys, groups, sizes, sizes, members=found.members)
     parts = np.full(len(labels), Part.TEST)
     return Population(tuple(range(shape[1])), 1, 1, labels, parts, clusters, grouping)
 
@@ -364,7 +485,9 @@ def _population(
 def _figures(case: Case, rows: Rows, clustered: bool) -> Iterator[tuple[Place, Any]]:
     """Every defined figure of a report's `test` section, under a path that begins with its kind."""
     clusters = rows.clusters if clustered else None
-    population = _population(rows.groups, rows.labels, clusters, np.shape(case.cell_rows))
+    population = _population(
+        rows.groups, rows.labels, clusters, np.shape(case.cell_rows), case.layout
+    )
     population = replace(population, weights=rows.weights)
     [baseline], [model] = evaluate(
         population,
@@ -372,7 +495,8 @@ def _figures(case: Case, rows: Rows, clustered: bool) -> Iterator[tuple[Place, A
         [rows.baseline, rows.model],
         NOTIONS["equalized_odds"],
     )
-    report = section([model], [baseline])
+    # The background AUCs are slow, so only the cases with shared rows have them.
+    report = section([model], [baseline], is_test=case.layout is not None)
     for side in ("baseline", "model", "change"):
         overall, per_group = KINDS[2:] if side == "change" else KINDS[:2]
         found: dict[Place, Any] = {
@@ -411,6 +535,14 @@ def main() -> int:
         print(f"| {trial.name} | `{trial.notion}` | {trial.budget} | {met:.1%} | {missed:.1%} |")
         if not trial.least_met <= met <= trial.most_met:
             failures.append(f"{trial.name}: met {met:.1%} of the time")
+        if missed > trial.most_missed:
+            failures.append(f"{trial.name}: missed {missed:.1%} of the time")
+    print("\n| No true gap | Worse than `typical` | Worse than `rare` |\n|---|---|---|")
+    for trial in (case for case in LUCK_CASES if options.only in case.name):
+        typical, rare = beyond_luck(trial, options.simulations, options.seed)
+        print(f"| {trial.name} | {typical:.1%} | {rare:.1%} |")
+        if rare > MOST_BEYOND_LUCK:
+            failures.append(f"{trial.name}: beyond luck {rare:.1%} of the time")
     for failure in failures:
         print(f"Off target. {failure}", file=sys.stderr)
     return 1 if failures else 0

@@ -30,7 +30,9 @@ def test_the_library_example_runs(tmp_path, monkeypatch, capsys):
     assert "'<=50K'" in first_rows
 
 
-@pytest.mark.parametrize("name", ["spec.md", "methods.md", "audits.md", "operating-point.md"])
+@pytest.mark.parametrize(
+    "name", ["spec.md", "methods.md", "audits.md", "operating-point.md", "groups.md"]
+)
 def test_the_example_specs_are_valid(name):
     (example,) = code_blocks(f"docs/{name}", "json")
     assert parse_spec(json.loads(example)).dataset == "ds_..."

@@ -52,6 +52,7 @@ class Metric(_model_of(MetricJson)):
 
 Cell = _model_of(schema.Cell)
 Group = _model_of(schema.Group)
+Luck = _model_of(schema.Luck)
 Evaluation = _model_of(schema.Evaluation)
 Section = _model_of(schema.Section)
 Check = _model_of(schema.Check)

@@ -30,7 +30,7 @@ export async function comparisonPage({ show, signal, terms }, ...ids) {
     h("h1", {}, "Two jobs side by side"),
     differ(reports, ({ spec }) => [spec.fairness, spec.require])
       && h("p", { class: "warning" }, "They were held to different budgets or checks, so their verdicts do not say which is fairer."),
-    differ(reports, ({ dataset_hash, spec }) => [dataset_hash, SAME_TEST.map((name) => spec[name])])
+    differ(reports, ({ dataset_hash, spec }) => [dataset_hash, spec.fairness.across ?? "intersection", SAME_TEST.map((name) => spec[name])])
       && h("p", { class: "warning" }, "They differ in data, groups or split, so their figures are not about the same people."),
     h("p", {}, "Each model on its test rows, with 95% intervals. Choosing by these figures flatters the winner a little."),
     h("div", { class: "sides" }, table(["", ...ids.map((id, index) => h("a", { href: `#/jobs/${id}` }, index ? "Second job" : "First job"))], [

@@ -19,7 +19,7 @@ export function figure(found, unit) {
 
 export function task(spec) {
   if (spec.kind === "predict") return "Scoring rows";
-  return `${spec.label ?? spec.prediction_column ?? "Decisions"} by ${spec.sensitive.map((each) => each.column ?? each).join(" and ")}`;
+  return `${spec.label ?? spec.prediction_column ?? "Decisions"} by ${spec.sensitive.map((each) => each.column ?? each.name ?? (each.flags ? "group" : each)).join(" and ")}`;
 }
 
 export function demand(spec, terms) {

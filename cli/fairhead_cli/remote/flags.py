@@ -54,6 +54,17 @@ class JobFlags:
     ] = None
     label_threshold: Annotated[float | None, _job("Cuts a numeric label in two.")] = None
     sensitive: Annotated[list[str] | None, _job("Columns that make the groups.")] = None
+    separator: Annotated[
+        list[str] | None,
+        _job("What parts the groups in a sensitive column's cells.", metavar="COLUMN=TEXT"),
+    ] = None
+    flags: Annotated[
+        list[str] | None, _job("Columns that each flag one group.", metavar="A,B,...")
+    ] = None
+    flag_threshold: Annotated[float | None, _job("The least value of a set flag.")] = None
+    across: Annotated[
+        str | None, _job("How sensitive columns combine: intersection, each or both.")
+    ] = None
     exclude: Annotated[list[str] | None, _job("Columns that the model must not see.")] = None
     categorical: Annotated[list[str] | None, _job("Numeric columns that hold codes.")] = None
     id_column: Annotated[str | None, _job("Names each row in the predictions.")] = None
@@ -121,12 +132,13 @@ class JobFlags:
             "favourable": self.favourable,
             "label_map": self.label_map and _parse(self.label_map, "--label-map"),
             "label_threshold": self.label_threshold,
-            "sensitive": _names(self.sensitive),
+            "sensitive": self._sensitive() or None,
             "exclude": _names(self.exclude),
             "categorical": _names(self.categorical),
             "id_column": self.id_column,
             "sample_weight": self.sample_weight,
             "fairness.notion": self.notion,
+            "fairness.across": self.across,
             "fairness.max_gap": self.max_gap,
             "fairness.min_accuracy": self.min_accuracy,
             "operating_point.selection_rate": self.selection_rate,
@@ -139,6 +151,24 @@ class JobFlags:
             "split.test": _part(self.test),
             "seed": self.seed,
         }
+
+    def _sensitive(self) -> list[str | Spec]:
+        found: dict[str, str | Spec] = {name: name for name in _names(self.sensitive) or ()}
+        for text in self.separator or ():
+            column, _, separator = text.partition("=")
+            if column not in found or not separator:
+                raise UsageError(
+                    f"--separator takes COLUMN=TEXT for a column of --sensitive, not {text!r}."
+                )
+            found[column] = {"column": column, "separator": separator}
+        if self.flags:
+            return [
+                *found.values(),
+                {"flags": _names(self.flags), "threshold": self.flag_threshold},
+            ]
+        if self.flag_threshold is not None:
+            raise UsageError("--flag-threshold needs --flags.")
+        return list(found.values())
 
 
 def put(spec: Spec, field: str, value: Any) -> None:

@@ -24,6 +24,11 @@ _SELECTION = (
 
 
 def show_report(report: "Report") -> None:
+    from fairhead.metrics.wording import luck_in_words
+    from fairhead.report.schema import WORSE_ON_BOTH
+
+    for harm in (each for each in report.warnings if each.code == WORSE_ON_BOTH):
+        say(harm.message, style="bold")
     if report.test:
         sides, checks = _sides(report.test), report.verdict.checks if report.verdict else []
         limits = {check.metric: check.max if check.min is None else check.min for check in checks}
@@ -38,6 +43,8 @@ def show_report(report: "Report") -> None:
             for name in _headline_metrics(report)
         )
         show_table(["On test rows, with 95% intervals", *sides], [*rows, *_point_rows(report)])
+        if luck := report.test.model.luck:
+            say(luck_in_words(luck.metric, luck.typical, luck.rare))
         if report.kind == "audit" and report.selection:
             _show_selection(report.selection)
         if report.proxies:
@@ -54,7 +61,7 @@ def show_report(report: "Report") -> None:
             say(check.message)
     elif report.test:
         say("No verdict: the job has no budget and requires nothing.")
-    show_warnings(report.warnings)
+    show_warnings(each for each in report.warnings if each.code != WORSE_ON_BOTH)
 
 
 def show_dry_run(dry_run: "DryRun") -> None:

@@ -68,9 +68,10 @@ class Groups:
     def families(self) -> Mask:
         """[family, group]. A gap compares only groups of one family, with the same attributes."""
         kinds = [tuple(value is None for value in key) for key in self.keys]
-        return np.array([[each == kind for each in kinds] for kind in dict.fromkeys(kinds)])
+        found = [[each == kind for each in kinds] for kind in dict.fromkeys(kinds)]
+        return np.array(found or [[]], dtype=bool)
 
-    @property
+    @cached_property
     def overlaps(self) -> bool:
         """Whether two groups of one family share rows."""
         members = self.members
@@ -94,11 +95,16 @@ class Groups:
         codes[codes == UNKNOWN] = self.atom_count
         if self.members is None:
             return np.arange(len(rows)), codes
-        atoms, groups = np.nonzero(self.members)
+        atoms, groups = self._memberships
         sizes = np.append(np.bincount(atoms, minlength=self.atom_count), 1)
         places = np.repeat(np.arange(len(rows)), sizes[codes])
         offsets = sizes.cumsum()[codes] - sizes[codes].cumsum()
         return places, np.append(groups, len(self.keys))[np.arange(len(places)) + offsets[places]]
+
+    @cached_property
+    def _memberships(self) -> tuple[Ints, ...]:
+        assert self.members is not None
+        return np.nonzero(self.members)
 
     def totals(
         self, rows: Ints, labels: Ints, class_count: int, values: Floats | None = None
@@ -147,13 +153,14 @@ class Population:
     grouping: Grouping
     """The groups of the constrained attributes, as `fairness.across` combines them."""
     views: tuple[Grouping, ...] = ()
-    """Groupings that are only reported: each attribute alone, unless `grouping` is just that."""
+    """Groupings that are only reported: each attribute alone, unless `grouping` is just that. With
+    `across: both`, the intersection follows."""
     weights: Floats | None = None
     """How much each row counts, if not all the same. Only their ratios matter."""
     unlabelled_test: Ints = field(default_factory=lambda: np.empty(0, dtype=np.intp))
     """The unlabelled rows that join the test rows in the figures that need no label."""
     all_attributes: Grouping | None = None
-    """The intersection of every attribute, for the selection table, unless that is `grouping`."""
+    """The intersection of every attribute, for the selection table, unless it is one of those."""
     selection_rate: float | None = None
     """The share of rows that should get the favourable outcome, if the job sets one."""
     error_costs: Floats | None = None

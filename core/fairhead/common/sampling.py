@@ -6,6 +6,8 @@ from fairhead.common.arrays import Floats, Ints
 from fairhead.common.errors import InputError
 from fairhead.common.population import UNKNOWN, Population
 
+_RAKINGS = 10
+
 
 def given_weights(population: Population, rows: Ints) -> Floats:
     """The dataset's weights for these rows, or ones. A labelled row's weight is positive."""
@@ -78,7 +80,25 @@ def training_weights(population: Population, rows: Ints, *, balanced: bool = Fal
     if balanced:
         cells = cell_codes(population, rows)
         weights[rows] /= np.bincount(cells, weights[rows])[cells] / np.bincount(cells)[cells]
+        if population.grouping.members is not None:
+            weights[rows] = _raked(population, rows, weights[rows])
     return weights
+
+
+def _raked(population: Population, rows: Ints, weights: Floats) -> Floats:
+    """Rescales the weights until the constrained cells of each group weigh the same.
+
+    No sample can balance groups that share rows, since a row drawn for one counts in the others.
+    """
+    sizes, labels = population.grouping.constrained, population.labels[rows]
+    members = population.grouping.membership(rows)
+    for _ in range(_RAKINGS):
+        for inside, large in zip(members.T, sizes.rows >= sizes.minimum, strict=True):
+            totals = np.bincount(labels[inside], weights[inside], len(large))
+            if (kept := large & (totals > 0)).any():
+                factors = totals[kept].mean() / np.where(kept, totals, totals[kept].mean())
+                weights[inside] *= factors[labels[inside]]
+    return relative(weights)
 
 
 def mean_weights(population: Population, rows: Ints) -> Floats:

@@ -78,8 +78,13 @@ class Rows:
                 hint=suggest(name, self.columns),
             )
 
-    def require(self, name: str, field: str, *, embedding: bool = False) -> None:
-        """Refuses a column that cannot be read from every dataset, as cells or as an embedding."""
+    def require(
+        self, name: str, field: str, *, embedding: bool = False, lists: bool = False
+    ) -> None:
+        """Refuses a column that cannot be read from every dataset, as cells or as an embedding.
+
+        With `lists`, its type is left for `read_lists` to judge.
+        """
         self.require_known(name, field)
         for columns, other in zip(self.profiles, self.fields, strict=True):
             if name not in columns:
@@ -91,7 +96,7 @@ class Rows:
                 )
             if embedding:
                 self._require_vectors(columns[name], field if other == self.fields[0] else other)
-            elif columns[name].type in ("embedding", "other"):
+            elif columns[name].type in ("embedding", "other") and not lists:
                 raise InputError(
                     "unsupported_column",
                     f"Column {name!r} holds lists, records or bytes.",

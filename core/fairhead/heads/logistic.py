@@ -130,12 +130,17 @@ def fit_logistic(
     l2: Tensor,
     start: Tensor,
     iterations: int = 100,
+    offsets: Tensor | None = None,
 ) -> Tensor:
-    """One head per entry of `l2`. `row_weights` is [row], or [head, row] to fit on other rows."""
+    """One head per entry of `l2`. `row_weights` is [row], or [head, row] to fit on other rows.
+
+    With `offsets` [class - 1, row], the heads only add to those logits.
+    """
     shares = row_weights / row_weights.sum(-1, keepdim=True)
 
     def loss(differences: Tensor) -> Tensor:
-        losses = cross_entropies(logits_of(differences, coordinates), labels)
+        logits = logits_of(differences, coordinates)
+        losses = cross_entropies(logits if offsets is None else logits + offsets, labels)
         return (losses * shares).sum(1) + ridge(differences, l2)
 
     return minimise(loss, start, basis.step_sizes(l2), iterations)

@@ -4,13 +4,14 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
+from fairhead.methods.afr import Afr
 from fairhead.methods.auto import Auto
 from fairhead.methods.fair_n import FairN
 from fairhead.methods.last_layer import Fdr, LastFt, LastFtReg, LastFtRw
 from fairhead.methods.networks import FullFtReg
 from fairhead.methods.surgical import Surgical
 
-AnyMethod = Auto | Fdr | LastFt | LastFtRw | LastFtReg | FullFtReg | Surgical | FairN
+AnyMethod = Auto | Fdr | LastFt | LastFtRw | LastFtReg | FullFtReg | Surgical | FairN | Afr
 
 DEFAULT_METHOD = Auto()
 

@@ -32,6 +32,11 @@ class Method(Schema):
     name: str
     default_objective: ClassVar[Objective] = "balanced_accuracy"
 
+    @property
+    def needs_groups(self) -> bool:
+        """Whether some train or validation rows must have a known group."""
+        return True
+
     def check(self, job: MethodRequest) -> None:
         """Raises `InputError` if the method cannot serve this backbone and these rows."""
 

@@ -102,7 +102,7 @@ class GridMethod(Method):
                 hint="Make it larger, or use the method 'auto'.",
             )
         present = group_totals(population, population.rows_in(Part.VALIDATION)).any(axis=1)
-        if (population.grouping.families & present).sum(axis=1).max() < 2:
+        if self.needs_groups and (population.grouping.families & present).sum(axis=1).max() < 2:
             raise InputError(
                 "too_few_groups",
                 f"{self.name} measures fairness on the validation rows, which hold fewer than two "

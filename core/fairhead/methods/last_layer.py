@@ -20,13 +20,8 @@ if TYPE_CHECKING:
     from fairhead.methods.context import Classifier, Fitted, Trial
 
 
-class LastLayer(GridMethod):
-    """A new head by full-batch SGD. The default grids are the paper's Table 5."""
-
-    learning_rate: Grid[LearningRate] = [3e-4, 1e-3, 3e-3]
-    epochs: Grid[Epochs] = [500, 1000, 1500, 2000]
-
-    axes: ClassVar[tuple[str, ...]] = ("learning_rate", "epochs")
+class HeadMethod(GridMethod):
+    """Fits a head on a network's features, or on the leaves of trees added to a booster."""
 
     def fit(self, trial: Trial) -> Fitted:
         from fairhead.backbones.boosters.booster import Booster
@@ -35,6 +30,15 @@ class LastLayer(GridMethod):
         if isinstance(backbone := trial.context.backbone, Booster):
             return fit_on_leaves(trial, backbone, super().fit)
         return super().fit(trial)
+
+
+class LastLayer(HeadMethod):
+    """A new head by full-batch SGD. The default grids are the paper's Table 5."""
+
+    learning_rate: Grid[LearningRate] = [3e-4, 1e-3, 3e-3]
+    epochs: Grid[Epochs] = [500, 1000, 1500, 2000]
+
+    axes: ClassVar[tuple[str, ...]] = ("learning_rate", "epochs")
 
     def train(
         self, trial: Trial, rows: Ints, grid: list[Settings], progress: ProgressReporter

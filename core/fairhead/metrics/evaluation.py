@@ -36,6 +36,7 @@ NEED_NO_LABEL = frozenset(
 class Tables:
     """One model's figures on one set of rows."""
 
+    rows: Ints
     overall: Tabulation
     by_group: Tabulation
     """Its last group holds the rows whose group is unknown."""
@@ -215,7 +216,9 @@ def evaluate(
                 raise ValueError(f"logits of shape {logits.shape} do not fit the rows")
             outputs = Outputs(logits[members], everyone.labels, everyone.class_count)
             overall = Tabulation(everyone, outputs)
-            tables.append([Tables(overall, Tabulation(sample, outputs)) for sample in samples])
+            tables.append(
+                [Tables(rows[members], overall, Tabulation(each, outputs)) for each in samples]
+            )
         return tables
 
     labelled = tabulate(known)

@@ -118,6 +118,14 @@ def interval(figure: Metric, unit: Unit, *, signed: bool = False) -> str:
     return f"{low} to {high}"
 
 
+def luck_in_words(metric: str, typical: float, rare: float) -> str:
+    return (
+        "If the model treated all groups alike, luck alone would show about "
+        f"{written(metric, typical)} on this many rows, and {written(metric, rare)} or worse one "
+        "time in twenty."
+    )
+
+
 def key_of(grouping: Grouping, group: int) -> dict[str, str]:
     values = zip(grouping.attributes, grouping.keys[group], strict=True)
     return {name: value for name, value in values if value is not None}

@@ -81,7 +81,7 @@ def prepare(plan: Plan, stored: Model | None, uploaded: DatasetProfile, cache: C
     spec, job = plan.spec, JobRows(plan.rows, plan.parts, cache)
     preprocessor = stored.preprocessor if stored else plan.modality.fit(spec, plan.features, job)
     is_drawn = not stored and len(plan.dataset_rows) == 1 and spec.split.column is None
-    used = {spec.label, *(f.name for f in plan.features), *(a.column for a in spec.attributes)}
+    used = {spec.label, *(f.name for f in plan.features), *spec.sensitive_columns}
     return Prepared(
         plan,
         stored,
@@ -99,7 +99,7 @@ def data_warnings(prepared: Prepared) -> list[Notice]:
 
 def _about_features(prepared: Prepared) -> list[Notice]:
     plan = prepared.plan
-    sensitive = {attribute.column for attribute in plan.spec.attributes}
+    sensitive = set(plan.spec.sensitive_columns)
     plain = ("numeric", "categorical")
     features = [f for f in plan.features if f.name not in sensitive and f.kind in plain]
     if not features:

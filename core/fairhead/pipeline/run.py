@@ -112,7 +112,7 @@ def set_up(spec: JobSpec, sources: Sources, cache: Cache, device: str, stages: S
         backbone,
         prepared.backbone_saw_train_rows,
         features,
-        preprocessor.movable_inputs({attribute.column for attribute in spec.attributes}),
+        preprocessor.movable_inputs(set(spec.sensitive_columns)),
         unseen,
         margin_count=backbone.width if plan.family.has_trees else 0,
     )

@@ -6,13 +6,13 @@ import numpy as np
 
 from fairhead.common.arrays import Floats, Mask
 from fairhead.common.errors import InputError, Notice
-from fairhead.common.population import UNKNOWN, CellSizes, Grouping, Part, count_cells
+from fairhead.common.population import UNKNOWN, CellSizes, Grouping, Groups, Part
+from fairhead.metrics.wording import key_of
 from fairhead.notions import NOTIONS
 from fairhead.notions.rates import Rate, recall
-from fairhead.planning.groups import Groups
 from fairhead.planning.labels import Labels
 from fairhead.planning.splits.parts import Parts
-from fairhead.spec import AuditSpec, JudgedSpec
+from fairhead.spec import AuditSpec, JobSpec, JudgedSpec
 
 DEFAULT_MINIMUM = 150
 LOWEST_MINIMUM = 10
@@ -45,18 +45,20 @@ def size_groups(
     if is_audit:
         estimated = whole
 
-    minimum = _lowered(estimated, every_rate)
-    judged_minimum = min(minimum, _lowered(whole, every_rate))
+    families = groupings[0].families
+    minimum = _lowered(estimated, families, every_rate)
+    judged_minimum = min(minimum, _lowered(whole, families, every_rate))
     # A resolved spec holds `minimum`, which test labels have not touched. Posted again, it must
     # plan as the default did.
     automatic = spec.fairness.min_cell_rows in (None, minimum)
     if not automatic and spec.fairness.min_cell_rows is not None:
         minimum = judged_minimum = spec.fairness.min_cell_rows
     for notion, of_notion in rates.items():
-        _check_comparable(notion, of_notion, whole, judged_minimum, automatic, "")
-        _check_comparable(
-            notion, of_notion, estimated, minimum, automatic, " outside the test part"
-        )
+        best = max(_runners_up(whole, families, of_notion))
+        _check_comparable(notion, best, judged_minimum, automatic, "")
+        if not isinstance(spec, JobSpec) or any(method.needs_groups for method in spec.methods):
+            best = max(_runners_up(estimated, families, of_notion))
+            _check_comparable(notion, best, minimum, automatic, " outside the test part")
 
     sized = []
     for groups, (in_all, in_training) in zip(groupings, counts, strict=True):
@@ -66,13 +68,22 @@ def size_groups(
         judged = CellSizes(in_all[:, :-1], judged_minimum, compared)
         constrained = CellSizes(in_training[:, :-1], minimum)
         sized.append(
-            Grouping(groups.attributes, groups.keys, groups.codes, judged, constrained, sizeable)
+            Grouping(
+                groups.attributes,
+                groups.keys,
+                groups.codes,
+                judged,
+                constrained,
+                sizeable,
+                members=groups.members,
+            )
         )
     warnings = _left_out(sized[0], whole, every_rate, labels)
     if automatic and judged_minimum < DEFAULT_MINIMUM:
         lowered = Notice(
             "min_cell_rows_lowered",
-            f"Fewer than two groups have {DEFAULT_MINIMUM} rows"
+            f"Fewer than two groups{' of one comparison' if len(families) > 1 else ''} have "
+            f"{DEFAULT_MINIMUM} rows"
             f"{' with each label' if spec.label else ''}, so cells of {judged_minimum} rows count. "
             "Gaps between cells this small are noisy.",
         )
@@ -84,21 +95,22 @@ def _count(
     groups: Groups, labels: Labels, parts: Parts, counted: Floats, stratified: bool
 ) -> tuple[Floats, Floats]:
     """Rows by group and label: true counts, and those for training. Unlabelled rows come last."""
-    shape = (len(groups.keys), len(labels.classes) + 1)
-    codes = np.where((labels.codes == UNKNOWN) & (counted > 0), shape[1] - 1, labels.codes)
-    whole = count_cells(groups.codes, codes, *shape).astype(np.float64)
+    width, rows = len(labels.classes) + 1, np.arange(len(counted))
+    codes = np.where((labels.codes == UNKNOWN) & (counted > 0), width - 1, labels.codes)
+    whole = groups.totals(rows, codes, width)
     if stratified:
-        return whole, count_cells(groups.codes, labels.codes, *shape).astype(np.float64)
-    seen = parts.codes != Part.TEST
-    return whole, count_cells(groups.codes[seen], labels.codes[seen], *shape) / parts.outside_test
+        return whole, groups.totals(rows, labels.codes, width)
+    seen = np.flatnonzero(parts.codes != Part.TEST)
+    return whole, groups.totals(seen, labels.codes[seen], width) / parts.outside_test
 
 
 def _sizeable(groups: Groups, counted: Floats) -> Mask:
     """The groups with at least 2% of the rows, or of their weight."""
     sizeable = np.zeros(len(groups.keys), dtype=bool)
+    places, codes = groups.pairs(np.arange(len(counted)))
     for amounts in (counted > 0, counted / counted.max()):
-        totals = np.bincount(groups.codes + 1, amounts, len(groups.keys) + 1)
-        sizeable |= (totals[1:] / totals.sum()).round(12) >= SIZEABLE_SHARE
+        totals = np.bincount(codes, amounts[places], len(groups.keys) + 1)[:-1]
+        sizeable |= (totals / amounts.sum()).round(12) >= SIZEABLE_SHARE
     return sizeable
 
 
@@ -106,22 +118,20 @@ def _rows_under(rate: Rate, rows: Floats) -> Floats:
     return np.asarray(rows[:, np.append(rate.given, not rate.needs_label)].sum(axis=1))
 
 
-def _runner_up(rows: Floats, rate: Rate) -> int:
-    """The rows behind this rate in the second largest group, as a gap needs two groups."""
-    sizes = np.sort(_rows_under(rate, rows))
-    return int(sizes[-2]) if len(sizes) > 1 else 0
+def _runners_up(rows: Floats, families: Mask, rates: Sequence[Rate]) -> list[int]:
+    """The rows behind each rate in each family's second largest group, as a gap needs two."""
+    found = [np.sort(_rows_under(rate, rows)[family]) for rate in rates for family in families]
+    return [int(sizes[-2]) if len(sizes) > 1 else 0 for sizes in found]
 
 
-def _lowered(rows: Floats, rates: Sequence[Rate]) -> int:
+def _lowered(rows: Floats, families: Mask, rates: Sequence[Rate]) -> int:
     """The default minimum, lowered until two groups qualify for each rate where that can be."""
-    reachable = [size for rate in rates if (size := _runner_up(rows, rate)) >= LOWEST_MINIMUM]
+    reachable = [size for size in _runners_up(rows, families, rates) if size >= LOWEST_MINIMUM]
     return min([DEFAULT_MINIMUM, *reachable])
 
 
-def _check_comparable(
-    notion: str, rates: list[Rate], rows: Floats, minimum: int, automatic: bool, where: str
-) -> None:
-    if (best := max(_runner_up(rows, rate) for rate in rates)) < minimum:
+def _check_comparable(notion: str, best: int, minimum: int, automatic: bool, where: str) -> None:
+    if best < minimum:
         raise InputError(
             "too_few_groups",
             f"Fewer than two groups have enough rows{where} to compare under {notion}: it takes "
@@ -142,7 +152,7 @@ def _left_out(
         given = np.flatnonzero(rate.given)
         label = f" with label {labels.classes[given[0]]!r}" if len(given) == 1 else ""
         for group in np.flatnonzero(~rate.qualifying(sizes)):
-            values = zip(grouping.attributes, grouping.keys[group], strict=True)
+            values = key_of(grouping, int(group)).items()
             name = ", ".join(f"{attribute} {value!r}" for attribute, value in values)
             small[f"{name}{label} ({_rows_under(rate, rows)[group]:,.0f} rows)"] = None
     if not small:

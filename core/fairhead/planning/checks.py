@@ -6,6 +6,7 @@ from fairhead.common.errors import InputError, Notice
 from fairhead.common.limits import Limits
 from fairhead.data.classes import label_key
 from fairhead.data.dataset import Dataset
+from fairhead.data.lists import read_lists
 from fairhead.data.rows import Rows
 from fairhead.data.spellings import colliding_codes, respelled_warnings
 from fairhead.data.values import show_some
@@ -65,14 +66,19 @@ def check_roles(spec: JobSpec, rows: Rows) -> None:
 
 def _check_columns(spec: JudgedSpec, rows: Rows, exclusive: Roles, shared: Roles) -> None:
     """A column with an `exclusive` role can have no other."""
-    sensitive = {f"sensitive.{i}": a.column for i, a in enumerate(spec.attributes)}
+    sensitive = {
+        f"sensitive.{index}" + (f".flags.{place}" if each.flags else ""): column
+        for index, each in enumerate(spec.attributes)
+        for place, column in enumerate(each.columns)
+    }
+    may_be_lists = {each.column for each in spec.attributes if not each.bins}
     exclusive = {"label": spec.label, **sensitive, **exclusive, "sample_weight": spec.sample_weight}
     roles = {**exclusive, "id_column": spec.id_column, **shared}
     owners: dict[str, str] = {}
     for field, column in roles.items():
         if column is None:
             continue
-        rows.require(column, field)
+        rows.require(column, field, lists=field in sensitive and column in may_be_lists)
         if (owner := owners.setdefault(column, field)) != field and owner in exclusive:
             is_label = owner == "label" and field in sensitive
             raise InputError(
@@ -115,7 +121,10 @@ def check_spellings(spec: JudgedSpec, rows: Rows) -> list[Notice]:
     new_values = {
         each.column: rows.new_values(rows.unmatched_categories(each.column, f"sensitive.{index}"))
         for index, each in enumerate(spec.attributes)
-        if len(rows.datasets) > 1 and not each.bins
+        if len(rows.datasets) > 1
+        and each.column
+        and not each.bins
+        and not read_lists(rows, each.column, each.separator, f"sensitive.{index}")
     }
     new_groups = [
         Notice(

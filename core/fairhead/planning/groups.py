@@ -2,77 +2,123 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import partial, reduce
+from functools import reduce
 from itertools import pairwise
 
 import numpy as np
 
-from fairhead.common.arrays import Ints, Mask
+from fairhead.common.arrays import Mask
 from fairhead.common.errors import InputError, Notice
-from fairhead.common.population import UNKNOWN
+from fairhead.common.population import UNKNOWN, Groups
+from fairhead.data.lists import read_lists
 from fairhead.data.profile import MAX_NUMERIC_CODES, is_numeric
 from fairhead.data.rows import Rows, edges_for
 from fairhead.data.spellings import natural_order, near_duplicates
-from fairhead.data.values import MARKERS, recode, show_some
+from fairhead.data.values import MARKERS, recode, show, show_some
+from fairhead.planning.memberships import (
+    NO_GROUP,
+    from_flags,
+    from_lists,
+    intersect,
+    present,
+    side_by_side,
+)
 from fairhead.spec import JudgedSpec, SensitiveColumn
 
-
-@dataclass(frozen=True)
-class Groups:
-    attributes: tuple[str, ...]
-    keys: tuple[tuple[str, ...], ...]
-    codes: Ints
+_SEPARATORS = "|;,"
 
 
 def read_groups(spec: JudgedSpec, rows: Rows, open_rows: Mask) -> tuple[list[Groups], list[Notice]]:
-    """The intersection of the constrained attributes, then each attribute alone.
+    """The groups that are constrained, then each attribute alone, then intersections.
 
-    If some are not constrained, the intersection of all comes last, unless it has too many groups.
+    The intersection of all attributes is left out if it is only reported and has too many groups.
     """
-    alone, warnings = [], []
+    alone, warnings, most = [], [], rows.limits.max_groups
     for index, attribute in enumerate(spec.attributes):
         field = f"sensitive.{index}"
-        if attribute.bins:
-            groups = _binned(attribute, attribute.bins, rows, field)
-        else:
-            groups = _named(attribute.column, rows, field, attribute.column in spec.categorical)
-        groups = _present(groups, open_rows)
-        _check_variety(groups, field, rows.limits.max_groups)
+        groups, notices = _read(attribute, rows, field, attribute.column in spec.categorical)
+        groups = present(groups, open_rows)
+        _check_variety(groups, attribute, field, most)
         alone.append(groups)
-        warnings += _remarks(groups)
+        warnings += [*notices, *_remarks(groups, attribute)]
+
+    def crossed(parts: Sequence[Groups]) -> Groups:
+        return reduce(lambda a, b: present(intersect(a, b, most), open_rows), parts)
+
     constrained = [g for g, a in zip(alone, spec.attributes, strict=True) if a.constrain]
-    intersect = partial(_intersect, open_rows=open_rows, most=rows.limits.max_groups)
-    joint = reduce(intersect, constrained)
-    groupings = [joint, *(groups for groups in alone if groups is not joint)]
-    if len(constrained) < len(alone):
+    across = spec.fairness.across if len(constrained) > 1 else "intersection"
+    if across == "intersection":
+        joint = crossed(constrained)
+        groupings = [joint, *(groups for groups in alone if groups is not joint)]
+    else:
+        both = [crossed(constrained)] if across == "both" else []
+        groupings = [present(side_by_side(constrained + both, most), open_rows), *alone, *both]
+    if len(constrained) < len(alone) or across == "each":
         with suppress(InputError):
-            groupings.append(reduce(intersect, alone))
+            groupings.append(crossed(alone))
     return groupings, warnings
+
+
+def _read(
+    attribute: SensitiveColumn, rows: Rows, field: str, is_code: bool
+) -> tuple[Groups, list[Notice]]:
+    if (column := attribute.column) is None:
+        return from_flags(attribute, rows, field)
+    if attribute.bins:
+        return _binned(attribute, column, attribute.bins, rows, field), []
+    if lists := read_lists(rows, column, attribute.separator, field):
+        if len(lists.items.keys) > rows.limits.max_groups:
+            raise _too_many(column, len(lists.items.keys), rows.limits.max_groups, field)
+        return from_lists(attribute, lists)
+    groups = _named(column, rows, field, is_code)
+    if attribute.empty == "none":
+        codes = np.where(groups.codes == UNKNOWN, len(groups.keys), groups.codes)
+        groups = Groups(groups.attributes, (*groups.keys, (NO_GROUP,)), codes)
+    return groups, []
+
+
+def _too_many(column: str, count: int, most: int, field: str, hint: str = "") -> InputError:
+    return InputError(
+        "too_many_groups",
+        f"The sensitive column {column!r} has {count:,} different values.",
+        field=field,
+        hint=hint or f"Merge them into at most {most} groups (FAIRHEAD_MAX_GROUPS).",
+    )
+
+
+def _separator_hint(column: str, names: Sequence[str]) -> str:
+    """Empty unless some values are other values joined by a separator."""
+    known = set(names)
+    for mark in _SEPARATORS:
+        for name in names:
+            if mark in name and known >= {part.strip() for part in name.split(mark)}:
+                return (
+                    f"If a cell such as {show(name)} lists several groups, write "
+                    f'{{"column": "{column}", "separator": "{mark}"}}.'
+                )
+    return ""
 
 
 def _named(column: str, rows: Rows, field: str, is_code: bool) -> Groups:
     found = rows.categories(column, field)
     quantity = is_numeric(rows.columns[column]) and not is_code
     most = rows.limits.max_groups
-    if len(found.keys) > (min(MAX_NUMERIC_CODES, most) if quantity else most):
-        raise InputError(
-            "too_many_groups",
-            f"The sensitive column {column!r} has {len(found.keys):,} different values.",
-            field=field,
-            hint=f'Cut it into ranges with {{"column": "{column}", "bins": [...]}}, or list it '
-            "under `categorical` if its values are codes."
-            if quantity
-            else f"Merge them into at most {most} groups (FAIRHEAD_MAX_GROUPS).",
-        )
-    order = natural_order(found.keys.to_pylist())
     names = found.names.to_pylist()
+    if len(names) > (min(MAX_NUMERIC_CODES, most) if quantity else most):
+        ranges = (
+            f'Cut it into ranges with {{"column": "{column}", "bins": [...]}}, or list it '
+            "under `categorical` if its values are codes."
+        )
+        hint = ranges if quantity else _separator_hint(column, names)
+        raise _too_many(column, len(names), most, field, hint)
+    order = natural_order(found.keys.to_pylist())
     keys = tuple((names[i],) for i in order)
     return Groups((column,), keys, recode(found.codes, np.argsort(order)))
 
 
-def _binned(attribute: SensitiveColumn, edges: Sequence[float], rows: Rows, field: str) -> Groups:
-    column = attribute.column
+def _binned(
+    attribute: SensitiveColumn, column: str, edges: Sequence[float], rows: Rows, field: str
+) -> Groups:
     try:
         values = rows.numbers(column)
     except InputError as error:
@@ -92,42 +138,14 @@ def _binned(attribute: SensitiveColumn, edges: Sequence[float], rows: Rows, fiel
     return Groups((column,), tuple((name,) for name in distinct), codes)
 
 
-def _present(groups: Groups, open_rows: Mask) -> Groups:
-    """Drops empty groups. Groups that occur only in test rows go last, and so renumber nothing."""
-    anywhere, in_open = (
-        np.bincount(codes + 1, minlength=len(groups.keys) + 1)[1:] > 0
-        for codes in (groups.codes, groups.codes[open_rows])
-    )
-    order = np.concatenate([np.flatnonzero(in_open), np.flatnonzero(anywhere & ~in_open)])
-    places = np.full(len(groups.keys), UNKNOWN)
-    places[order] = np.arange(len(order))
-    keys = tuple(groups.keys[i] for i in order)
-    return Groups(groups.attributes, keys, recode(groups.codes, places))
-
-
-def _intersect(first: Groups, second: Groups, open_rows: Mask, most: int) -> Groups:
-    known = (first.codes != UNKNOWN) & (second.codes != UNKNOWN)
-    codes = np.where(known, first.codes * len(second.keys) + second.codes, UNKNOWN)
-    keys = tuple(a + b for a in first.keys for b in second.keys)
-    joint = _present(Groups(first.attributes + second.attributes, keys, codes), open_rows)
-    if len(joint.keys) > most:
-        raise InputError(
-            "too_many_groups",
-            f"The columns {show_some(joint.attributes)} together make {len(joint.keys):,} groups, "
-            f"and the most is {most} (FAIRHEAD_MAX_GROUPS).",
-            field="sensitive",
-            hint='Use coarser groups, or only report on a column with "constrain": false.',
-        )
-    return joint
-
-
-def _check_variety(groups: Groups, field: str, most: int) -> None:
+def _check_variety(groups: Groups, attribute: SensitiveColumn, field: str, most: int) -> None:
     if len(groups.keys) > most:
+        cause = "bins" if attribute.bins else "flags" if attribute.flags else "lists"
         raise InputError(
             "too_many_groups",
-            f"The bins make {len(groups.keys)} groups, and the most is {most}.",
-            field=f"{field}.bins",
-            hint="Use fewer bins. The operator can raise FAIRHEAD_MAX_GROUPS.",
+            f"The {cause} make {len(groups.keys)} groups, and the most is {most}.",
+            field=field if cause == "lists" else f"{field}.{cause}",
+            hint="Make fewer groups. The operator can raise FAIRHEAD_MAX_GROUPS.",
         )
     if len(groups.keys) < 2:
         held = f"only the group {show_some(groups.keys[0])}" if groups.keys else "no values"
@@ -139,10 +157,13 @@ def _check_variety(groups: Groups, field: str, most: int) -> None:
         )
 
 
-def _remarks(groups: Groups) -> list[Notice]:
+def _remarks(groups: Groups, attribute: SensitiveColumn) -> list[Notice]:
     (column,) = groups.attributes
-    names = [name for (name,) in groups.keys]
-    remarks = near_duplicates(column, names)
+    names = [str(name) for (name,) in groups.keys if name != NO_GROUP]
+    remarks = [] if attribute.flags else near_duplicates(column, names)
+    if attribute.column and (hint := _separator_hint(column, names)):
+        message = f"In column {column!r}, each combination counts as a group of its own. {hint}"
+        remarks.append(Notice("group_may_be_list", message))
     if markers := [name for name in names if name.lower() in MARKERS]:
         remarks.append(
             Notice(

@@ -150,6 +150,12 @@ def population_of(
     weights: Floats,
     unlabelled_test: Ints,
 ) -> Population:
+    def is_view(each: Grouping) -> bool:
+        is_constrained = (
+            spec.fairness.across == "both" and each.attributes == groupings[0].attributes
+        )
+        return len(each.attributes) == 1 or is_constrained
+
     return Population(
         classes=labels.classes,
         positive=labels.positive,
@@ -158,10 +164,10 @@ def population_of(
         parts=parts.codes,
         clusters=parts.clusters,
         grouping=groupings[0],
-        views=tuple(each for each in groupings[1:] if len(each.attributes) == 1),
+        views=tuple(filter(is_view, groupings[1:])),
         weights=None if spec.sample_weight is None else weights,
         unlabelled_test=unlabelled_test,
-        all_attributes=next((each for each in groupings[1:] if len(each.attributes) > 1), None),
+        all_attributes=next((each for each in groupings[1:] if not is_view(each)), None),
     )
 
 

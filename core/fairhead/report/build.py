@@ -19,6 +19,7 @@ from fairhead.report.warnings import (
     model_warnings,
     standalone_warnings,
     warnings_json,
+    worse_on_both,
 )
 from fairhead.spec import AuditSpec, JobSpec, JudgedSpec
 
@@ -53,7 +54,11 @@ def build_report(
     notion = NOTIONS[spec.fairness.notion]
     on_test, on_fit = (_evaluate(population, scored, notion) for scored in (test, fit))
     test_pairs, fit_pairs = (list(map(Pair, sides[1], sides[0])) for sides in (on_test, on_fit))
-    notices = [*warnings, *model_warnings(spec, test_pairs, fit_pairs[0])]
+    notices = [
+        *worse_on_both([side[0] for side in on_test], spec.objective),
+        *warnings,
+        *model_warnings(spec, test_pairs, fit_pairs[0]),
+    ]
     scores = model_scores(population, test.rows, test.sides)
     chosen = _selection(on_test[0], test.rows, test.model, selection_scores(population, test.model))
     return {**_report(spec, on_test, on_fit, notices), "selection": chosen, "scores": scores}
@@ -105,7 +110,7 @@ def _report(spec: JudgedSpec, test: Sides, fit: Sides | None, notices: Sequence[
         "sample_weight": spec.sample_weight,
         "min_cell_rows": int(population.grouping.judged.minimum),
         "test": section(*test),
-        "fit": section(*fit) if fit else None,
+        "fit": section(*fit, is_test=False) if fit else None,
         "verdict": verdict(spec, model, notices),
         "warnings": warnings_json(notices),
     }

@@ -10,7 +10,15 @@ from fairhead.common.population import Part, Population
 from fairhead.methods.base import Method
 from fairhead.metrics.wording import name_of, written, written_limit
 from fairhead.notions import NOTIONS, Notion
-from fairhead.report.schema import VERSION, ComparedMethod, Recommendation, Report, Run, Spread
+from fairhead.report.schema import (
+    VERSION,
+    WORSE_ON_BOTH,
+    ComparedMethod,
+    Recommendation,
+    Report,
+    Run,
+    Spread,
+)
 from fairhead.report.sections import count_parts
 from fairhead.report.warnings import warnings_json
 from fairhead.spec import JobSpec
@@ -135,7 +143,9 @@ class _Contest:
 
     def marked(self, entry: ComparedMethod) -> ComparedMethod:
         kept = [self._keeps(run["test"][self.notion.metric]) for run in entry["runs"]]
+        warnings = {*entry["warnings"], *[WORSE_ON_BOTH] * self._is_worse_on_both(entry)}
         return entry | {
+            "warnings": sorted(warnings),
             "keeps_budget": self._keeps(self._metric(entry)),
             "runs_within_budget": None if self.budget is None else kept.count(True),
             "ruled_out": self._ruled_out(entry),
@@ -159,6 +169,12 @@ class _Contest:
 
     def _score(self, entry: ComparedMethod) -> Any:
         return entry["test"][self.objective]["mean"]
+
+    def _is_worse_on_both(self, entry: ComparedMethod) -> bool:
+        own, plain = ((self._score(each), self._metric(each)) for each in (entry, self.baseline))
+        if None in (*own, *plain):
+            return False
+        return bool(max(own[0] - plain[0], self.notion.sign * (own[1] - plain[1])) < -_FLOAT_ERROR)
 
     def _keeps(self, value: float | None) -> bool | None:
         if self.budget is None or value is None:

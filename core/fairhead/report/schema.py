@@ -11,6 +11,8 @@ from typing_extensions import TypedDict
 from fairhead.common.schema import JsonObject, Metric
 
 VERSION = 1
+WORSE_ON_BOTH = "worse_on_both"
+"""The code of the warning that every summary opens with."""
 
 Label = bool | int | float | str
 GroupKey = dict[str, str]
@@ -34,7 +36,7 @@ class Cell(JsonObject):
 
 class Group(JsonObject):
     key: GroupKey | None
-    """The value of each attribute. It is null for the rows whose group is unknown."""
+    """Each attribute that defines it, with its value. It is null for the unknown group."""
     rows: int
     labelled_rows: NotRequired[int]
     left_out: bool
@@ -45,15 +47,29 @@ class Group(JsonObject):
     metrics: dict[str, Metric]
 
 
+class Luck(JsonObject):
+    """What the job's metric would show on these rows if all groups had the same true rates."""
+
+    metric: str
+    typical: float
+    """The median."""
+    rare: float
+    """Luck alone gives a worse figure one time in twenty."""
+
+
 class Evaluation(JsonObject):
     """One model's figures, overall and for each group of some attributes."""
 
     attributes: list[str]
+    overlapping: NotRequired[bool]
+    """Whether some rows are in several groups of one attribute."""
     metrics: dict[str, Metric]
+    luck: NotRequired[Luck | None]
+    """Only for a model on the test rows."""
     groups: list[Group]
     unknown: Group | None
     views: NotRequired[list["Evaluation"]]
-    """The same for each attribute alone."""
+    """The same for each attribute alone, and with `across: both` for their intersection."""
 
 
 class Section(JsonObject):

@@ -11,6 +11,8 @@ from fairhead.common.schema import Metric
 from fairhead.metrics.evaluation import Evaluation
 from fairhead.metrics.figures import Intervals, figure, group_figure, group_figures, impact_ratios
 from fairhead.metrics.intervals.measure import Undefined, change
+from fairhead.metrics.luck import luck
+from fairhead.metrics.subgroup_auc import Figures, background_aucs
 from fairhead.metrics.wording import key_of
 from fairhead.report import schema
 
@@ -27,42 +29,58 @@ def section(
     model: Sequence[Evaluation],
     baseline: Sequence[Evaluation] | None = None,
     original: Sequence[Evaluation] | None = None,
+    *,
+    is_test: bool = True,
 ) -> schema.Section:
     """Each argument lists one model's evaluations: the constrained grouping, then the views."""
-
-    def side(evaluations: Sequence[Evaluation] | None) -> schema.Evaluation | None:
-        return None if evaluations is None else _with_views(list(map(_side, evaluations)))
-
-    def change_from(before: Sequence[Evaluation] | None) -> schema.Evaluation | None:
-        return None if before is None else _with_views(list(map(_change, map(Pair, before, model))))
-
+    models = [each for each in (model, baseline, original) if each]
+    by_grouping = [_sides_and_changes(sides, is_test) for sides in zip(*models, strict=True)]
+    joined = [_with_views(each) for each in zip(*by_grouping, strict=True)]
+    sides, changes = joined[: len(models)], joined[len(models) :]
     found: schema.Section = {
         "rows": model[0].row_count,
         "labelled_rows": model[0].labelled_count,
-        "baseline": side(baseline),
-        "model": _with_views(list(map(_side, model))),
-        "change": change_from(baseline),
+        "baseline": sides[1] if baseline else None,
+        "model": sides[0],
+        "change": changes[0] if baseline else None,
     }
     if original:
-        found |= {"original": side(original), "change_from_original": change_from(original)}
+        found |= {"original": sides[-1], "change_from_original": changes[-1]}
     return found
 
 
-def _with_views(groupings: list[schema.Evaluation]) -> schema.Evaluation:
-    return {**groupings[0], "views": groupings[1:]}
+def _sides_and_changes(sides: Sequence[Evaluation], is_test: bool) -> list[schema.Evaluation]:
+    """By one grouping: each side, and then the change from each later side to the first."""
+    aucs = background_aucs(sides) if is_test else [Figures()] * (2 * len(sides) - 1)
+    found = [_side(each, more) for each, more in zip(sides, aucs, strict=False)]
+    if is_test:
+        for entry, each in zip(found, sides, strict=True):
+            entry["luck"] = _luck(each)
+    pairs = (Pair(before, sides[0]) for before in sides[1:])
+    return found + list(map(_change, pairs, aucs[len(sides) :]))
 
 
-def _side(evaluation: Evaluation) -> schema.Evaluation:
+def _luck(evaluation: Evaluation) -> schema.Luck | None:
+    if (found := luck(evaluation)) is None:
+        return None
+    return {"metric": evaluation.notion.metric, "typical": found.typical, "rare": found.rare}
+
+
+def _with_views(groupings: Sequence[schema.Evaluation]) -> schema.Evaluation:
+    return {**groupings[0], "views": list(groupings[1:])}
+
+
+def _side(evaluation: Evaluation, aucs: Figures) -> schema.Evaluation:
     figures = {
         name: each if isinstance(each, Undefined) else each.intervals()
         for name, each in group_figures(evaluation).items()
     }
     figures["impact_ratio"] = impact_ratios(evaluation)
     metrics = {name: figure(metric) for name, metric in evaluation.metrics.items()}
-    return _grouped(evaluation, metrics, figures, with_predictions=True)
+    return _grouped(evaluation, metrics, _with_aucs(figures, aucs), with_predictions=True)
 
 
-def _change(pair: Pair) -> schema.Evaluation:
+def _change(pair: Pair, aucs: Figures) -> schema.Evaluation:
     before, after = group_figures(pair.baseline), group_figures(pair.model)
     figures: dict[str, Intervals | Undefined] = {}
     for name, new in after.items():
@@ -75,7 +93,11 @@ def _change(pair: Pair) -> schema.Evaluation:
         name: figure(change(metric, pair.baseline.metrics[name]))
         for name, metric in pair.model.metrics.items()
     }
-    return _grouped(pair.model, metrics, figures, with_predictions=False)
+    return _grouped(pair.model, metrics, _with_aucs(figures, aucs), with_predictions=False)
+
+
+def _with_aucs(figures: Figures, aucs: Figures) -> Figures:
+    return {**figures, "subgroup_auc": figures["auc"], **aucs} if aucs else figures
 
 
 def _grouped(
@@ -125,6 +147,7 @@ def _grouped(
 
     return {
         "attributes": list(grouping.attributes),
+        "overlapping": grouping.overlaps,
         "metrics": metrics,
         "groups": [entry(group) for group in range(unknown)],
         "unknown": entry(unknown) if rows[unknown] else None,

@@ -18,7 +18,7 @@ from fairhead.metrics.sample import Sample
 from fairhead.metrics.wording import amount, attribute_name, group_name, listed, name_of, written
 from fairhead.notions import NOTIONS, rates
 from fairhead.report.operating_point import operating_point_warnings
-from fairhead.report.schema import ReportWarning
+from fairhead.report.schema import WORSE_ON_BOTH, ReportWarning
 from fairhead.report.sections import Pair
 from fairhead.spec import JobSpec
 
@@ -36,6 +36,40 @@ def model_warnings(spec: JobSpec, test: Sequence[Pair], fit: Pair) -> list[Notic
         *_other_attributes(test[1:]),
         *_overfitted(model, fit.model, spec.fairness.budget),
     ]
+
+
+def worse_on_both(sides: Sequence[Evaluation], objective: str) -> list[Notice]:
+    """Takes the evaluations of the model, the baseline and any original, which is tried first."""
+    model, *earlier = sides
+    notion, names = model.notion, ("the baseline", "your own model")
+    for name, before in reversed(list(zip(names, earlier, strict=False))):
+        scored, fairness = (_change(Pair(before, model), m) for m in (objective, notion.metric))
+        if not (scored and fairness and scored.value < 0 and notion.sign * fairness.value < 0):
+            continue
+        is_sure = (
+            scored.bound(TWO_SIDED) < 0,
+            notion.sign * fairness.bound(notion.sign * TWO_SIDED) < 0,
+        )
+        sureness = (
+            "Either loss may be chance",
+            "One of the losses is beyond chance",
+            "Both losses are beyond chance",
+        )
+        message = (
+            f"On the test rows, the result is worse than {name} on both counts: "
+            f"{name_of(objective)} {_moved(objective, scored)}, and the "
+            f"{name_of(notion.metric)} {_moved(notion.metric, fairness)}. "
+            f"{sureness[sum(is_sure)]}. These rows give no reason to prefer the new model."
+        )
+        return [Notice(WORSE_ON_BOTH, message)]
+    return []
+
+
+def _moved(metric: str, moved: Change) -> str:
+    """With as many digits as it takes to tell the two figures apart."""
+    before, after = moved.before.value, moved.after.value
+    middle = (before + after) / 2
+    return "went from " + " to ".join(written(metric, v, against=middle) for v in (before, after))
 
 
 def standalone_warnings(model: Evaluation) -> list[Notice]:

@@ -54,7 +54,7 @@ class JudgedSpec(Spec):
     favourable: LabelValue | None = None
     """The outcome that people want, for impact ratios and recourse. By default `positive`."""
     sensitive: list[str | SensitiveColumn] = Field(min_length=1, max_length=16)
-    """The columns that define the groups. With several, the groups are their intersections."""
+    """The columns that define the groups. `fairness.across` says how several combine."""
     categorical: list[str] = []
     """Numeric columns whose values are codes."""
     sample_weight: str | None = None
@@ -68,6 +68,10 @@ class JudgedSpec(Spec):
         return [SensitiveColumn(column=s) if isinstance(s, str) else s for s in self.sensitive]
 
     @property
+    def sensitive_columns(self) -> list[str]:
+        return [column for attribute in self.attributes for column in attribute.columns]
+
+    @property
     def notions(self) -> list[str]:
         return [self.fairness.notion]
 
@@ -75,4 +79,12 @@ class JudgedSpec(Spec):
     def _check_label(self) -> Self:
         if self.label_map and self.label_threshold is not None:
             raise ValueError("give label_map or label_threshold, not both")
+        return self
+
+    @model_validator(mode="after")
+    def _check_titles(self) -> Self:
+        titles = [attribute.title for attribute in self.attributes]
+        for attribute in self.attributes:
+            if attribute.flags and titles.count(attribute.title) > 1:
+                raise ValueError(f"two attributes are called {attribute.title!r}; rename the flags")
         return self

@@ -42,6 +42,9 @@ class Fairness(Schema):
     """The budget for every notion but `max_min`: the largest acceptable gap between groups."""
     min_accuracy: float | None = Field(None, gt=0, lt=1)
     """The budget for `max_min`: the lowest acceptable worst-group accuracy."""
+    across: Literal["intersection", "each", "both"] = "intersection"
+    """With several sensitive attributes, which groups are compared: their intersections, the groups
+    of each attribute among themselves, or both. The gap is the widest of those comparisons."""
     min_cell_rows: int | None = Field(None, ge=1, le=1_000_000_000)
     """A cell (one group's rows with one label) with fewer rows than this is listed, but left out of
     constraints and headline gaps. The default is 150, or as low as 10 if two groups need that to

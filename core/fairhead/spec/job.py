@@ -73,7 +73,7 @@ class JobSpec(JudgedSpec):
     @property
     def reserved_columns(self) -> set[str]:
         """Those that the model must not read."""
-        sensitive = [] if self.sensitive_as_input else [a.column for a in self.attributes]
+        sensitive = [] if self.sensitive_as_input else self.sensitive_columns
         roles = (self.id_column, self.split.column, self.split.group_by, self.sample_weight)
         return {self.label, *sensitive, *self.exclude, *filter(None, roles)}
 

@@ -24,6 +24,7 @@ METHODS = [
     {"name": "full_ft_reg", **NETWORKS, "alpha": [0.5, 2]},
     {"name": "surgical", **NETWORKS},
     {"name": "fair_n", **NETWORKS},
+    {"name": "afr", "gamma": [0, 2], "l2": 0.1},
 ]
 every_method = pytest.mark.parametrize("method", METHODS, ids=lambda method: method["name"])
 

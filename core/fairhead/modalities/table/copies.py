@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 from fairhead.common.arrays import Floats, Ints, Mask
 from fairhead.common.population import UNKNOWN
 from fairhead.data.hashing import Hashes, by_first_row, mix
+from fairhead.data.lists import read_lists
 from fairhead.data.profile import ColumnProfile
 from fairhead.data.rows import Rows
 from fairhead.modalities.base import NOTABLE_SHARE, Copies
@@ -169,8 +170,9 @@ def _read_blocks(
     spec: JudgedSpec, rows: Rows, chosen: Ints
 ) -> tuple[list[_Block], list[_Block], list[_Block]]:
     """The label and each sensitive column, the other columns in use, and those not in use."""
-    roles = [spec.label, *(attribute.column for attribute in spec.attributes)]
-    ignored, excluded = {spec.id_column, *roles}, set()
+    roles = [[spec.label]] if spec.label else []
+    roles += [attribute.columns for attribute in spec.attributes]
+    ignored, excluded = {spec.id_column, *chain(*roles)}, set()
     if isinstance(spec, JobSpec):
         ignored.add(spec.split.column)
         excluded = {*spec.exclude, spec.sample_weight}
@@ -182,7 +184,7 @@ def _read_blocks(
     used = [c.name for c in columns if c.name not in unused]
     step = -(-len(used) // _MOST_BLOCKS) or 1
     names_by_block = (
-        [[name] for name in roles if name is not None],
+        roles,
         [used[start : start + step] for start in range(0, len(used), step)],
         [unused],
     )
@@ -211,6 +213,11 @@ def _is_row_id(column: ColumnProfile, values: Hashes, origins: Ints) -> bool:
 
 def _cell_hashes(rows: Rows, name: str) -> Hashes:
     profiles = [columns[name] for columns in rows.profiles]
+    is_nested = any(profile.type in ("embedding", "other") for profile in profiles)
+    if is_nested and not rows.is_comparable(profiles[0]):  # Only a sensitive column gets here.
+        lists = read_lists(rows, name, None, "sensitive")
+        assert lists is not None
+        return lists.codes.astype(np.uint64)
     if profiles[0].type == "embedding":
         return np.concatenate(list(_vector_hashes(rows, name)))
     if any(profile.type not in _NUMERIC for profile in profiles):

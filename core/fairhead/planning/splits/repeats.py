@@ -135,7 +135,7 @@ def person_id_warnings(
 def _candidates(spec: JobSpec | AuditSpec, rows: Rows) -> Iterator[str]:
     """The columns worth reading, judged by their names and profiles."""
     group_by = spec.split.group_by if isinstance(spec, JobSpec) else spec.group_by
-    taken = {spec.label, spec.sample_weight, group_by, *(each.column for each in spec.attributes)}
+    taken = {spec.label, spec.sample_weight, group_by, *spec.sensitive_columns}
 
     def may_be_id(column: ColumnProfile) -> bool:
         if column.name in taken or column.distinct < _LEAST_PEOPLE:

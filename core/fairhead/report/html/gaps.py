@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -74,11 +75,15 @@ def extremes(view: ReportView, metric: str) -> Extremes | None:
         return None
     groups, is_floor = view.report["test"]["model"]["groups"], notion.form == "floor"
     found = []
-    for rate in rates_of(view, notion):
+    # A gap compares only groups of the same attributes.
+    kinds = [() if is_floor else tuple(sorted(group["key"] or ())) for group in groups]
+    for rate, kind in product(rates_of(view, notion), dict.fromkeys(kinds)):
         values = {
             index: measured
             for index, group in enumerate(groups)
-            if not rate.leaves_out(group) and (measured := rate.figure(group)["value"]) is not None
+            if kinds[index] == kind
+            and not rate.leaves_out(group)
+            and (measured := rate.figure(group)["value"]) is not None
         }
         if values:
             high, low = (pick(values, key=values.__getitem__) for pick in (max, min))

@@ -8,6 +8,7 @@ from fairhead.report.html.view import ReportView, quoted
 from fairhead.report.schema import (
     ModelIdentity,
 )
+from fairhead.spec.rows import FLAG_THRESHOLD
 
 _DATASET_TITLES = {
     "dataset": "Dataset",
@@ -73,6 +74,11 @@ def counting(view: ReportView) -> Iterator[Fact]:
     for name in ("positive", "favourable"):
         if spec[name] is not None:
             yield Fact(f"{name.capitalize()} outcome", quoted(spec[name]))
+    for each in spec["sensitive"]:
+        if isinstance(each, dict) and each.get("flags"):
+            least = FLAG_THRESHOLD if each["threshold"] is None else each["threshold"]
+            flags = ", ".join(map(quoted, each["flags"]))
+            yield Fact("Flags", f"A row is in each of {flags} whose value is {least} or more.")
     parts = (f"{count:,} {part}" for part, count in report["rows"].items() if count)
     joined = view.rows - report["rows"]["test"]
     note = f". {joined:,} of the unlabelled rows join the test rows in selection rates."

@@ -8,6 +8,7 @@ from fairhead.metrics.wording import (
     INTERVAL,
     amount,
     interval,
+    luck_in_words,
     name_of,
     title_of,
     unit_of,
@@ -19,7 +20,8 @@ from fairhead.notions import NOTIONS
 from fairhead.report.html.gaps import extremes
 from fairhead.report.html.glossary import NOTION_TERMS
 from fairhead.report.html.subject import decision_rule, labelling, operating_point, weighting
-from fairhead.report.html.view import Json, ReportView, quoted
+from fairhead.report.html.view import Json, ReportView, constrained, quoted
+from fairhead.report.schema import WORSE_ON_BOTH
 
 _VERDICTS = {
     "met": "The test rows confirm every check.",
@@ -33,12 +35,17 @@ def opening(view: ReportView) -> list[str]:
     if view.report["kind"] == "compare":
         return list(_comparison(view))
     cost = _accuracy if view.labelled_rows else _impact_ratio
-    return [_joined(part(view)) for part in (_request, _fairness, cost, _certainty)]
+    harm = [each["message"] for each in view.report["warnings"] if each["code"] == WORSE_ON_BOTH]
+    return [*harm, *(_joined(part(view)) for part in (_request, _fairness, cost, _certainty))]
 
 
 def attributes(spec: Json) -> str:
-    columns = [{"column": each} if isinstance(each, str) else each for each in spec["sensitive"]]
-    return " and ".join(quoted(c["column"]) for c in columns if c.get("constrain", True))
+    return " and ".join(map(quoted, constrained(spec)))
+
+
+def _groups(view: ReportView) -> str:
+    how = {"each": ", each attribute alone,", "both": ", each attribute alone and intersected,"}
+    return f"groups by {attributes(view.spec)}{how.get(view.across, '')}"
 
 
 def _joined(sentences: Iterable[str]) -> str:
@@ -56,12 +63,14 @@ def _request(view: ReportView) -> Iterator[str]:
         yield f"{audited} audited{f' against {label}' if label else ', with no true label'}."
         yield decision_rule(view)
     demand = NOTION_TERMS[notion.name].demand
-    demand = f"The groups by {attributes(spec)} should have {demand} ({notion.title.lower()})"
+    demand = f"The {_groups(view)} should have {demand} ({notion.title.lower()})"
     if view.budget is None:
         yield f"{demand}. No budget was set."
     else:
         bound = "at least" if notion.sign > 0 else "a gap of at most"
         yield f"{demand}: {bound} {written_limit(notion.metric, view.budget)}."
+    if view.evaluation().get("overlapping"):
+        yield "A row counts in each of its groups, so their sizes add up to more than the rows."
     yield operating_point(view)
     yield weighting(view)
 
@@ -82,6 +91,8 @@ def _fairness(view: ReportView) -> Iterator[str]:
         yield f"{subject} was {written(name, before)} {when}, and is now {result}."
     if found := extremes(view, name):
         yield found.sentence
+    if luck := view.evaluation().get("luck"):
+        yield luck_in_words(name, luck["typical"], luck["rare"])
 
 
 def _original_in_words(view: ReportView) -> str:
@@ -146,8 +157,8 @@ def _certainty(view: ReportView) -> Iterator[str]:
 def _comparison(view: ReportView) -> Iterator[str]:
     spec, baseline = view.spec, "booster" if view.has_trees else "last layer"
     task = (
-        f"Methods were compared at predicting {quoted(spec['label'])} fairly between the groups by "
-        f"{attributes(spec)}, on {view.rows:,} test rows. The baseline is a "
+        f"Methods were compared at predicting {quoted(spec['label'])} fairly between the "
+        f"{_groups(view).rstrip(',')}, on {view.rows:,} test rows. The baseline is a "
         f"{baseline} with no fairness constraint."
     )
     yield _joined([task, operating_point(view), weighting(view), labelling(view)])

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 from fairhead.common.schema import Metric
+from fairhead.metrics.subgroup_auc import NAMES
 from fairhead.modalities.registry import find_family
 from fairhead.notions import NOTIONS, Notion
 from fairhead.report.comparison import RULED_OUT, recommend
@@ -21,6 +22,7 @@ from fairhead.report.schema import (
     ScoreChange,
     Section,
 )
+from fairhead.spec.rows import FLAGS_TITLE
 
 Json = dict[str, Any]
 
@@ -102,7 +104,35 @@ class ReportView:
         """Each attribute alone, then their intersection. Each holds every side."""
         by_side = [[each, *each["views"]] for each in map(self.evaluation, self.sides)]
         found = [dict(zip(self.sides, each, strict=True)) for each in zip(*by_side, strict=True)]
+        found = found[1:] if self.across != "intersection" else found
         return sorted(found, key=lambda grouping: len(grouping["model"]["attributes"]))
+
+    @property
+    def across(self) -> str:
+        """With one constrained attribute, every choice is the same as `intersection`."""
+        across: str = self.spec["fairness"].get("across", "intersection")
+        return across if constrained(self.spec)[1:] else "intersection"
+
+    @property
+    def comparisons_across(self) -> list[dict[str, Evaluation]]:
+        """The groupings that the job's metric is the worst of, if there are several."""
+        names = set(constrained(self.spec)) if self.across != "intersection" else set()
+        return [each for each in self.groupings if names.issuperset(each["model"]["attributes"])]
+
+    @property
+    def subgroup_aucs(self) -> list[dict[str, Group]]:
+        """Each side of every single attribute's groups that have a subgroup AUC of any kind."""
+
+        def is_measured(group: Group) -> bool:
+            return any(m["value"] is not None for n, m in group["metrics"].items() if n in NAMES)
+
+        found = (
+            dict(zip(grouping, sides, strict=True))
+            for grouping in self.groupings
+            if len(grouping["model"]["attributes"]) == 1
+            for sides in zip(*(side["groups"] for side in grouping.values()), strict=True)
+        )
+        return [each for each in found if is_measured(each["model"])]
 
     @property
     def metric_names(self) -> list[str]:
@@ -121,6 +151,13 @@ class ReportView:
 
     def metric(self, name: str, side: str = "model", part: str = "test") -> Metric:
         return self.evaluation(side, part)["metrics"][name]
+
+
+def constrained(spec: Json) -> list[str]:
+    """The names of the attributes that the job's metric compares."""
+    found = [{"column": each} if isinstance(each, str) else each for each in spec["sensitive"]]
+    kept = [each for each in found if each.get("constrain", True)]
+    return [each.get("column") or each.get("name") or FLAGS_TITLE for each in kept]
 
 
 def labelled_rows(counted: Section | Group | dict[str, int]) -> int:

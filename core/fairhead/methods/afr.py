@@ -1,0 +1,86 @@
+"""Automatic Feature Reweighting (Qiu et al., 2023), which trains with no group label."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from fairhead.common.arrays import Ints
+from fairhead.common.progress import ProgressReporter
+from fairhead.methods.grid import FitRows, Grid, Settings
+from fairhead.methods.last_layer import HeadMethod
+
+if TYPE_CHECKING:
+    from fairhead.methods.context import Classifier, Trial
+
+_ITERATIONS = 100
+
+
+class Afr(HeadMethod):
+    """Refits the last layer on the validation rows, with more weight on those that it got wrong.
+
+    Groups serve only to choose among the settings, so a small sample of them is enough.
+    """
+
+    name: Literal["afr"] = "afr"
+    gamma: Grid[Annotated[float, Field(ge=0, le=100)]] = [
+        0.0,
+        0.5,
+        1.0,
+        1.5,
+        2.0,
+        3.0,
+        4.0,
+        6.0,
+        10.0,
+    ]
+    """A row's weight is exp(-gamma * p), where p is the plain head's chance for its true label."""
+    l2: Grid[Annotated[float, Field(gt=0, le=1e6)]] = [0.01, 0.1, 1.0]
+    """How strongly the new head is pulled toward the plain one."""
+
+    axes = ("gamma", "l2")
+
+    @property
+    def fit_rows(self) -> FitRows:
+        return "validation"
+
+    @property
+    def needs_groups(self) -> bool:
+        return any(len(self._values(axis)) > 1 for axis in self.axes)
+
+    def train(
+        self, trial: Trial, rows: Ints, grid: list[Settings], progress: ProgressReporter
+    ) -> list[Classifier]:
+        import torch
+
+        from fairhead.heads.linear import Head
+        from fairhead.heads.logistic import Basis, fit_logistic
+        from fairhead.methods.context import Classifier
+
+        context, fixed = trial.context, trial.context.margin_count
+        plain, labels = context.baseline.train_only, context.labels_of(rows)
+        features, weights = context.features_of(rows), self.weights(context.population, rows)[rows]
+        weights = weights * context.class_weights(rows, weights)[context.population.labels[rows]]
+        logits = features.new_tensor(plain.logits(context.fit_features[rows]))
+        chances = logits.softmax(1).gather(1, labels[:, None])[:, 0]
+        basis = Basis.fit(features[:, fixed:])
+        coordinates = basis.coordinates(features[:, fixed:])
+        zero = features.new_zeros(1, logits.shape[1] - 1, coordinates.shape[1])
+        # A booster's own trees keep their scale, so its whole head is divided by theirs.
+        scale = plain.weight[0, 0] if fixed else 1.0
+        classifiers = []
+        for settings in grid:
+            shares = torch.softmax(
+                features.new_tensor(weights).log() - settings["gamma"] * chances, 0
+            )
+            l2, offsets = features.new_tensor([settings["l2"]]), (logits[:, 1:] - logits[:, :1]).T
+            (moved,) = fit_logistic(
+                basis, coordinates, labels, shares, l2, zero, _ITERATIONS, offsets=offsets
+            )
+            step = basis.head(moved)
+            weight = plain.weight + np.pad(step.weight, ((0, 0), (fixed, 0)))
+            classifiers.append(Classifier(Head(weight / scale, (plain.bias + step.bias) / scale)))
+            progress(len(classifiers) / len(grid))
+        return classifiers
