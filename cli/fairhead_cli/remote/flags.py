@@ -74,6 +74,9 @@ class JobFlags:
     ] = None
     max_gap: Annotated[float | None, _job("The budget.")] = None
     min_accuracy: Annotated[float | None, _job("The budget of max_min.")] = None
+    aim: Annotated[
+        str | None, _job("How to keep the budget: confirm (with a margin) or expected.")
+    ] = None
     selection_rate: Annotated[
         float | None, _job("The share of rows that should get the favourable outcome.")
     ] = None
@@ -141,6 +144,7 @@ class JobFlags:
             "fairness.across": self.across,
             "fairness.max_gap": self.max_gap,
             "fairness.min_accuracy": self.min_accuracy,
+            "fairness.aim": self.aim,
             "operating_point.selection_rate": self.selection_rate,
             "operating_point.costs": None if self.costs is None else _costs(self.costs),
             **dict(map(_requirement, self.require or ())),

@@ -1,5 +1,6 @@
 """The baseline: a head with no fairness constraint, which reports compare the fair one with."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,11 +8,13 @@ import torch
 from scipy.optimize import minimize
 from torch import Tensor
 
-from fairhead.common.arrays import Floats, Ints
+from fairhead.common.arrays import Floats, Ints, Mask
 from fairhead.heads.linear import Head
-from fairhead.heads.logistic import Basis, cross_entropies, fit_logistic, logits_of
+from fairhead.heads.logistic import Basis, Design, cross_entropy, fit_logistic, torch_threads_only
 
 L2_GRID = (1e-1, 1e-2, 1e-3, 1e-4)
+_ROUGHLY = 3e-3
+"""A tolerance that leaves the loss within about 0.0001 of its lowest."""
 
 
 @dataclass(frozen=True)
@@ -22,19 +25,50 @@ class Baseline:
     """Fitted on train rows only, as a start for methods that are scored on validation rows."""
 
 
-def fit_baseline(
-    features: Tensor, labels: Tensor, weights: Tensor, class_weights: Tensor, is_train: Tensor
-) -> Baseline:
+@dataclass(frozen=True)
+class PlainFit:
+    """A logistic head with no constraint, as `differences` in a basis."""
+
+    basis: Basis
+    l2: float
+    differences: Floats
+    train_only: Floats
+
+    @property
+    def baseline(self) -> Baseline:
+        return Baseline(self.basis.head(self.differences), self.basis.head(self.train_only))
+
+    def to_arrays(self) -> dict[str, Floats]:
+        heads = np.stack([self.differences, self.train_only])
+        return {**vars(self.basis), "l2": np.array(self.l2), "heads": heads}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Floats]) -> "PlainFit":
+        basis = Basis(arrays["mean"], arrays["axes"], arrays["variances"])
+        return cls(basis, float(arrays["l2"]), *arrays["heads"])
+
+
+@torch_threads_only()
+def fit_plain(
+    features: Tensor, labels: Ints, weights: Floats, class_weights: Floats, is_train: Mask
+) -> PlainFit:
     """Chooses the L2 strength by the loss on the rows that are not `is_train`, then refits."""
-    basis = Basis.fit(features[is_train], weights[is_train])
-    coordinates = basis.coordinates(features)
-    weights, l2 = weights * class_weights[labels], features.new_tensor(L2_GRID)
-    start = features.new_zeros(len(l2), len(class_weights) - 1, coordinates.shape[1])
-    heads = fit_logistic(basis, coordinates, labels, weights * is_train, l2, start)
-    losses = cross_entropies(logits_of(heads, coordinates), labels) @ (weights * ~is_train)
-    best = torch.argmin(losses)[None]
-    refitted = fit_logistic(basis, coordinates, labels, weights, l2[best], heads[best])
-    return Baseline(basis.head(refitted[0]), basis.head(heads[best][0]))
+    train = features[torch.from_numpy(is_train)]
+    basis = Basis.fit(train, weights[is_train])
+    on_train, on_all = Design(basis, train), Design(basis, features)
+    del train
+    weights = weights * class_weights[labels]
+    head: Floats = np.zeros((1, len(class_weights) - 1, len(basis.variances) + 1))
+    tried = []
+    for l2 in np.array(L2_GRID)[:, None]:
+        head = fit_logistic(on_train, labels[is_train], weights[is_train], l2, head, _ROUGHLY)
+        tried.append((cross_entropy(on_all.logits(head), labels, weights * ~is_train)[0], l2, head))
+        # Once a weaker penalty overfits, a yet weaker one would too, and is the slowest to fit.
+        if len(tried) > 1 and tried[-1][0] > tried[-2][0]:
+            break
+    _, l2, head = min(tried, key=lambda each: float(each[0][0]))
+    refitted = fit_logistic(on_all, labels, weights, l2, head)
+    return PlainFit(basis, float(l2[0]), refitted[0], head[0])
 
 
 def fit_scale(

@@ -1,146 +1,156 @@
-"""L2-regularised logistic regression by L-BFGS, for many heads at once.
+"""L2-regularised logistic regression, for many heads at once.
 
-A head is stored as `differences`: each class's weights minus those of the first class.
+A head is stored as `differences`: each class's weights minus those of the first class. Logits are
+laid out as [head, class - 1, row], and the first class's are 0.
 """
 
-import math
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 
+import numpy as np
 import torch
+from threadpoolctl import ThreadpoolController
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits, pad
 
+from fairhead.common.arrays import Floats, Ints
+from fairhead.heads.lbfgs import minimise
 from fairhead.heads.linear import Head
-from fairhead.heads.stacked import head_from_differences
 
 _SCALE_FLOOR = 0.1
 """The share of the mean variance added to each, so that scaling does not inflate rare features."""
 _TYPICAL_CURVATURE = 0.15
 """The logistic loss's curvature p(1 - p), averaged over the rows of a useful classifier."""
+_LOWEST_LOGIT = -40.0
+"""Below the highest. Lower ones would give denormal chances, which are slow to compute with."""
+_MOST_ITERATIONS = 100
+
+_thread_pools = cache(ThreadpoolController)
+
+
+@contextmanager
+def torch_threads_only() -> Iterator[None]:
+    """NumPy's products here are small, and its idle threads would take the cores from torch's."""
+    with _thread_pools().select(internal_api="openblas").limit(limits=1):
+        yield
 
 
 @dataclass(frozen=True)
 class Basis:
     """A PCA of the standardised features. Coordinates end with a constant 1, for the bias."""
 
-    mean: Tensor
-    axes: Tensor
-    variances: Tensor
+    mean: Floats
+    axes: Floats
+    variances: Floats
 
     @classmethod
-    def fit(cls, features: Tensor, weights: Tensor | None = None) -> "Basis":
-        scales = features.new_ones(1) if weights is None else (weights / weights.mean())[:, None]
-        mean = (features * scales).mean(0)
-        centred = (features - mean).mul_(scales.sqrt())
-        covariance = (centred.T @ centred).double() / len(features)
+    def fit(cls, features: Tensor, weights: Floats) -> "Basis":
+        shares = features.new_tensor(weights / weights.sum())
+        # Measured from the first row, a constant feature has a variance of exactly 0.
+        centred = features - features[0]
+        offset = shares @ centred
+        centred.sub_(offset).mul_(shares.sqrt()[:, None])
+        covariance = (centred.T @ centred).double()
         variances = covariance.diagonal()
         scale = (variances + _SCALE_FLOOR * variances.mean()).rsqrt().where(variances > 0, 0.0)
         spectrum, axes = torch.linalg.eigh(covariance * scale * scale[:, None])
         kept = spectrum > 1e-6
-        return cls(mean, (scale[:, None] * axes[:, kept]).to(mean), spectrum[kept].to(mean))
+        parts = features[0] + offset, scale[:, None] * axes[:, kept], spectrum[kept]
+        return cls(*(part.to(features).numpy(force=True) for part in parts))
 
-    def coordinates(self, features: Tensor) -> Tensor:
-        return pad((features - self.mean) @ self.axes, (0, 1), value=1.0)
-
-    def step_sizes(self, l2: Tensor) -> Tensor:
+    def step_sizes(self, l2: Floats, curvature: float) -> Floats:
         """[head, 1, coordinate]: a diagonal preconditioner, from the approximate curvature."""
-        curvature = _TYPICAL_CURVATURE * self.variances + l2[:, None]
-        return pad(curvature, (0, 1), value=_TYPICAL_CURVATURE).rsqrt()[:, None]
+        by_axis = curvature * self.variances + l2[:, None]
+        return np.asarray(np.c_[by_axis, np.full(len(l2), curvature)][:, None] ** -0.5)
 
-    def unfold(self, differences: Tensor) -> Tensor:
-        """Turns weights on coordinates into weights on features. The last column is the bias."""
-        weight = differences[:, :-1].double() @ self.axes.double().T
-        bias = differences[:, -1] - weight @ self.mean.double()
-        return torch.cat([weight, bias[:, None]], dim=1)
-
-    def head(self, differences: Tensor) -> Head:
-        return head_from_differences(self.unfold(differences))
+    def head(self, differences: Floats) -> Head:
+        weight = differences[:, :-1].astype(np.float64) @ self.axes.T
+        bias = differences[:, -1] - weight @ self.mean
+        return Head(np.pad(weight, ((1, 0), (0, 0))), np.pad(bias, (1, 0)))
 
 
-def logits_of(differences: Tensor, coordinates: Tensor) -> Tensor:
-    """[head, class - 1, coordinate] to [head, class - 1, row]: the first class's logit is 0."""
-    return torch.unflatten(differences.flatten(0, 1) @ coordinates.T, 0, differences.shape[:2])
+class Design:
+    """Some rows in a basis. Their coordinates are never formed, which would cost many passes."""
+
+    def __init__(self, basis: Basis, features: Tensor) -> None:
+        self.basis, self._centred = basis, features - features.new_tensor(basis.mean)
+
+    def logits(self, differences: Floats) -> Floats:
+        """[..., coordinate] to [..., row]."""
+        flat = differences.reshape(-1, differences.shape[-1]).astype(self.basis.axes.dtype)
+        weights = torch.from_numpy(flat[:, :-1] @ self.basis.axes.T).to(self._centred)
+        # With the rows first, a product with so few columns is about twice as fast.
+        logits = np.add((self._centred @ weights.T).numpy(force=True).T, flat[:, -1:], order="C")
+        return np.asarray(logits.reshape(*differences.shape[:-1], len(self._centred)))
+
+    def gradient(self, slopes: Floats) -> Floats:
+        """The transpose of `logits`."""
+        flat = slopes.reshape(-1, slopes.shape[-1])
+        by_feature = (torch.from_numpy(flat).to(self._centred) @ self._centred).numpy(force=True)
+        gradient = np.c_[by_feature @ self.basis.axes, flat.sum(axis=1)]
+        return np.asarray(gradient.reshape(*slopes.shape[:-1], gradient.shape[1]))
 
 
-def with_first_class(logits: Tensor) -> Tensor:
-    return pad(logits, (0, 0, 1, 0))
+def with_first_class(logits: Floats) -> Floats:
+    return np.concatenate([np.zeros_like(logits[..., :1, :]), logits], axis=-2)
 
 
-def cross_entropies(logits: Tensor, labels: Tensor) -> Tensor:
-    """[head, class - 1, row] to [head, row]."""
+def chances_of(logits: Floats) -> tuple[Floats, Floats]:
+    """The chances of every class but the first, and [head, row] the log of the odds' sum."""
+    highest = np.maximum(logits.max(axis=-2, keepdims=True), 0)
+    odds = logits - highest
+    np.exp(np.maximum(odds, _LOWEST_LOGIT, out=odds), out=odds)
+    totals = odds.sum(axis=-2, keepdims=True) + np.exp(np.maximum(-highest, _LOWEST_LOGIT))
+    odds *= 1 / totals
+    return odds, (highest + np.log(totals))[..., 0, :]
+
+
+def cross_entropy(logits: Floats, labels: Ints, shares: Floats) -> tuple[Floats, Floats]:
+    """Each head's loss, with the rows weighted by `shares`, and its gradient in the logits."""
+    slopes, losses = chances_of(logits)
+    is_label = labels == np.arange(1, 1 + logits.shape[1])[:, None]
     if logits.shape[1] == 1:
-        logits = logits.squeeze(1)
-        return binary_cross_entropy_with_logits(
-            logits, labels.to(logits).expand_as(logits), reduction="none"
-        )
-    chances = with_first_class(logits).log_softmax(1)
-    return -chances.gather(1, labels.expand(len(logits), 1, -1)).squeeze(1)
+        truth = is_label.astype(logits.dtype)
+        losses -= logits[:, 0] * truth
+        slopes -= truth
+    else:
+        classes, rows = np.nonzero(is_label)
+        losses[:, rows] -= logits[:, classes, rows]
+        slopes[:, classes, rows] -= 1
+    slopes *= shares[..., None, :]
+    return (losses * shares).sum(axis=1).astype(np.float64), slopes
 
 
-def ridge(differences: Tensor, l2: Tensor) -> Tensor:
-    """The L2 penalty. It does not depend on the order of the classes, and excludes the bias."""
-    weights = pad(differences[..., :-1], (0, 0, 1, 0))
-    return l2 * (weights - weights.mean(1, keepdim=True)).square().sum((1, 2))
-
-
-def minimise(
-    loss: Callable[[Tensor], Tensor], start: Tensor, step_sizes: Tensor, iterations: int
-) -> Tensor:
-    """L-BFGS on the sum of a stack of independent losses. Returns the best point that it saw."""
-    steps = torch.zeros_like(start, requires_grad=True)
-    optimizer = torch.optim.LBFGS(
-        [steps],
-        max_iter=iterations,
-        history_size=12,
-        tolerance_grad=1e-4,
-        tolerance_change=1e-7,
-        line_search_fn="strong_wolfe",
-    )
-    best, lowest = start, math.inf
-
-    def evaluate() -> float:
-        nonlocal best, lowest
-        steps.grad = None
-        point = start + steps * step_sizes
-        total = loss(point).sum()
-        if not math.isfinite(value := total.item()):
-            raise OverflowError
-        total.backward()
-        if steps.grad is None or not steps.grad.isfinite().all():
-            raise FloatingPointError("a finite loss has a gradient that is not")
-        if value < lowest:
-            best, lowest = point.detach(), value
-        return value
-
-    # On a non-smooth loss the line search can diverge. The best point so far is then kept.
-    with suppress(OverflowError):
-        optimizer.step(evaluate)
-    if lowest == math.inf:
-        raise FloatingPointError("the loss is not finite where the search starts")
-    return best
+def ridge(differences: Floats, l2: Floats) -> tuple[Floats, Floats]:
+    """The L2 penalty and its gradient. It ignores the order of the classes, and the bias."""
+    slopes = differences - differences.sum(axis=1, keepdims=True) / (1 + differences.shape[1])
+    slopes[..., -1] = 0
+    return l2 * (slopes * differences).sum(axis=(1, 2)), 2 * l2[:, None, None] * slopes
 
 
 def fit_logistic(
-    basis: Basis,
-    coordinates: Tensor,
-    labels: Tensor,
-    row_weights: Tensor,
-    l2: Tensor,
-    start: Tensor,
-    iterations: int = 100,
-    offsets: Tensor | None = None,
-) -> Tensor:
+    design: Design,
+    labels: Ints,
+    row_weights: Floats,
+    l2: Floats,
+    start: Floats,
+    tolerance: float = 1e-3,
+    offsets: Floats | None = None,
+) -> Floats:
     """One head per entry of `l2`. `row_weights` is [row], or [head, row] to fit on other rows.
 
     With `offsets` [class - 1, row], the heads only add to those logits.
     """
-    shares = row_weights / row_weights.sum(-1, keepdim=True)
+    shares = (row_weights / row_weights.sum(-1, keepdims=True)).astype(design.basis.axes.dtype)
 
-    def loss(differences: Tensor) -> Tensor:
-        logits = logits_of(differences, coordinates)
-        losses = cross_entropies(logits if offsets is None else logits + offsets, labels)
-        return (losses * shares).sum(1) + ridge(differences, l2)
+    def loss(differences: Floats) -> tuple[Floats, Floats]:
+        logits = design.logits(differences)
+        if offsets is not None:
+            logits += offsets
+        values, slopes = cross_entropy(logits, labels, shares)
+        penalty, pull = ridge(differences, l2)
+        return values + penalty, design.gradient(slopes) + pull
 
-    return minimise(loss, start, basis.step_sizes(l2), iterations)
+    sizes = design.basis.step_sizes(l2, _TYPICAL_CURVATURE * 2 / (1 + start.shape[1]))
+    return minimise(loss, start, sizes, _MOST_ITERATIONS, tolerance)

@@ -15,8 +15,6 @@ from fairhead.methods.last_layer import HeadMethod
 if TYPE_CHECKING:
     from fairhead.methods.context import Classifier, Trial
 
-_ITERATIONS = 100
-
 
 class Afr(HeadMethod):
     """Refits the last layer on the validation rows, with more weight on those that it got wrong.
@@ -53,32 +51,28 @@ class Afr(HeadMethod):
     def train(
         self, trial: Trial, rows: Ints, grid: list[Settings], progress: ProgressReporter
     ) -> list[Classifier]:
-        import torch
+        from scipy.special import softmax
 
         from fairhead.heads.linear import Head
-        from fairhead.heads.logistic import Basis, fit_logistic
+        from fairhead.heads.logistic import Basis, Design, fit_logistic, torch_threads_only
         from fairhead.methods.context import Classifier
 
         context, fixed = trial.context, trial.context.margin_count
-        plain, labels = context.baseline.train_only, context.labels_of(rows)
+        plain, labels = context.baseline.train_only, context.population.labels[rows]
         features, weights = context.features_of(rows), self.weights(context.population, rows)[rows]
-        weights = weights * context.class_weights(rows, weights)[context.population.labels[rows]]
-        logits = features.new_tensor(plain.logits(context.fit_features[rows]))
-        chances = logits.softmax(1).gather(1, labels[:, None])[:, 0]
-        basis = Basis.fit(features[:, fixed:])
-        coordinates = basis.coordinates(features[:, fixed:])
-        zero = features.new_zeros(1, logits.shape[1] - 1, coordinates.shape[1])
+        weights = weights * context.class_weights(rows, weights)[labels]
+        logits = plain.logits(context.fit_features[rows])
+        chances = softmax(logits, axis=1)[np.arange(len(rows)), labels]
+        basis = Basis.fit(features[:, fixed:], np.ones(len(rows)))
+        design, offsets = Design(basis, features[:, fixed:]), (logits[:, 1:] - logits[:, :1]).T
+        zero = np.zeros((1, len(offsets), len(basis.variances) + 1))
         # A booster's own trees keep their scale, so its whole head is divided by theirs.
         scale = plain.weight[0, 0] if fixed else 1.0
         classifiers = []
         for settings in grid:
-            shares = torch.softmax(
-                features.new_tensor(weights).log() - settings["gamma"] * chances, 0
-            )
-            l2, offsets = features.new_tensor([settings["l2"]]), (logits[:, 1:] - logits[:, :1]).T
-            (moved,) = fit_logistic(
-                basis, coordinates, labels, shares, l2, zero, _ITERATIONS, offsets=offsets
-            )
+            shares, l2 = weights * np.exp(-settings["gamma"] * chances), np.array([settings["l2"]])
+            with torch_threads_only():
+                (moved,) = fit_logistic(design, labels, shares, l2, zero, 1e-4, offsets)
             step = basis.head(moved)
             weight = plain.weight + np.pad(step.weight, ((0, 0), (fixed, 0)))
             classifiers.append(Classifier(Head(weight / scale, (plain.bias + step.bias) / scale)))

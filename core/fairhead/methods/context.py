@@ -1,6 +1,7 @@
 """What a method works with: a job's rows, its pretrained backbone and their features."""
 
-from collections.abc import Iterator, Sequence
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -12,20 +13,23 @@ from torch import Tensor
 
 from fairhead.backbones.base import Backbone, UnseenFeatures
 from fairhead.common.arrays import Floats, Ints, Mask
+from fairhead.common.cache import digest, writing
 from fairhead.common.errors import Notice
 from fairhead.common.population import Objective, Part, Population
 from fairhead.common.progress import History, ProgressReporter
 from fairhead.common.sampling import mean_weights, weights_among
-from fairhead.heads.baseline import Baseline, fit_baseline, fit_scale
+from fairhead.heads.baseline import Baseline, PlainFit, fit_plain, fit_scale
 from fairhead.heads.linear import Head
 from fairhead.metrics.thresholds import shift_to_point
 from fairhead.notions import Notion
+from fairhead.notions.base import Aim
 from fairhead.notions.cells import Cells, Constraint
 from fairhead.training.runtime import Runtime
 from fairhead.training.trainer import Trainer
 
 _LARGEST_TILT = 3.0
 """In log odds. With more lopsided class weights, the light class would hardly shape the fit."""
+_HASHED_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -103,23 +107,52 @@ class FitContext:
 
     @cached_property
     def _plain_fit(self) -> Baseline:
+        if not (count := self.margin_count):
+            return self.logistic_fit.baseline
+        rows, weights, class_weights = self._baseline_rows()
+        features, labels = self.fit_features[rows], self.population.labels[rows]
+        scale, shifts, _ = fit_scale(features[:, :count], labels, weights * class_weights[labels])
+        head = Head(scale * np.eye(count, features.shape[1]), shifts)
+        return Baseline(head, head)
+
+    @cached_property
+    def logistic_fit(self) -> PlainFit:
+        """A network's baseline, before its threshold is moved to the operating point."""
+
+        def fit() -> dict[str, Floats]:
+            rows, *weights = self._baseline_rows()
+            labels, parts = self.population.labels[rows], self.population.parts[rows]
+            features, is_train = self.features_of(rows), parts == Part.TRAIN
+            return fit_plain(features, labels, weights[0], weights[1], is_train).to_arrays()
+
+        return PlainFit.from_arrays(self.cached("baseline", fit))
+
+    def _baseline_rows(self) -> tuple[Ints, Floats, Floats]:
+        """The rows, their weights, and the classes' weights."""
         rows = self.population.rows_in(Part.TRAIN, Part.VALIDATION)
         weights = weights_among(self.population, rows)
-        class_weights = self.class_weights(rows, weights, self.objective_shares)
-        if count := self.margin_count:
-            features, labels = self.fit_features[rows], self.population.labels[rows]
-            scale, shifts, _ = fit_scale(
-                features[:, :count], labels, weights * class_weights[labels]
-            )
-            head = Head(scale * np.eye(count, features.shape[1]), shifts)
-            return Baseline(head, head)
-        return fit_baseline(
-            self.features_of(rows),
-            self.labels_of(rows),
-            self.runtime.tensor(weights, torch.float32),
-            self.runtime.tensor(class_weights, torch.float32),
-            self.runtime.tensor(self.population.parts[rows] == Part.TRAIN),
-        )
+        return rows, weights, self.class_weights(rows, weights, self.objective_shares)
+
+    def cached(
+        self, name: str, compute: Callable[[], Mapping[str, Any]], *ingredients: object
+    ) -> dict[str, Any]:
+        """Arrays that follow from the known rows' features, labels and weights, and from these."""
+        path = self.trainer.cache.path(f"{name}.npz", self._fingerprint, *ingredients)
+        if not path.exists():
+            arrays = compute()
+            with writing(path) as draft:
+                np.savez(draft, **arrays)
+        with np.load(path) as stored:
+            return dict(stored)
+
+    @cached_property
+    def _fingerprint(self) -> str:
+        rows, *weights = self._baseline_rows()
+        # SHA-256 of all the features would take as long as a fit that it saves.
+        blocks = np.array_split(rows, 1 + len(rows) // _HASHED_ROWS)
+        sums = [zlib.crc32(self.fit_features[block].tobytes()) for block in blocks]
+        known = self.population.labels[rows], self.population.parts[rows]
+        return digest(sums, *known, *weights, self.runtime.device.type)
 
     def _threshold_rows(self, classifier: Classifier) -> Ints:
         """The train and validation rows whose scores are spread like those of new rows."""
@@ -201,6 +234,9 @@ class Trial:
     progress: ProgressReporter = field(default_factory=ProgressReporter)
     needs_held_out: bool = True
     """Whether a frontier and held-out logits are wanted, beyond what choosing takes."""
+    aim: Aim = "confirm"
+    ignores_small_cells: bool = False
+    """Whether the verdict can be `met` although cells were left out."""
 
 
 @dataclass(frozen=True)
@@ -214,3 +250,5 @@ class Fitted:
     held_out: tuple[Ints, Floats] | None = None
     """The rows that the winner was scored on, and its logits there before any refit."""
     warnings: tuple[Notice, ...] = ()
+    aim: dict[str, Any] | None = None
+    """What the method expects of its budget, as the report's section of that name."""

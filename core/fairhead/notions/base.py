@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from fairhead.notions.cells import Cells
 
 Statistic = Literal["probability", "loss", "shortfall"]
+Aim = Literal["confirm", "expected"]
+"""What it means to keep a budget: that the test rows confirm it, or that it holds on average."""
 
 
 @dataclass(frozen=True)

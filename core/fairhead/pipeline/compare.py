@@ -53,7 +53,17 @@ def _runs(
     budget = spec.fairness.budget if notion.name == spec.fairness.notion else None
     runs = []
     for seed, piece in enumerate(progress.pieces(spec.compare.seeds), start=spec.seed):
-        fitted = method.fit(Trial(context, notion, budget, seed, piece, needs_held_out=False))
+        trial = Trial(
+            context,
+            notion,
+            budget,
+            seed,
+            piece,
+            needs_held_out=False,
+            aim=spec.fairness.aim,
+            ignores_small_cells=spec.fairness.ignore_small_cells,
+        )
+        fitted = method.fit(trial)
         runs.append(_run(context, fitted, notion, seed))
         if spec.compare.search == "once":
             method = method.narrowed(fitted)

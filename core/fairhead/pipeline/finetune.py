@@ -34,8 +34,17 @@ def finetune(
     spec, population = prepared.plan.spec, context.population
     with stages.run("fit", until=0.95) as progress:
         baseline = Classifier(context.baseline.head)
-        notion = NOTIONS[spec.fairness.notion]
-        fitted = spec.method.fit(Trial(context, notion, spec.fairness.budget, spec.seed, progress))
+        fairness = spec.fairness
+        trial = Trial(
+            context,
+            NOTIONS[fairness.notion],
+            fairness.budget,
+            spec.seed,
+            progress,
+            aim=fairness.aim,
+            ignores_small_cells=fairness.ignore_small_cells,
+        )
+        fitted = spec.method.fit(trial)
         if (origin := _inherited_origin(prepared)) is not None:
             fitted = _storable(fitted, origin, context)
         model = _package(prepared, context, fitted, provenance)

@@ -349,6 +349,20 @@ class Provenance(JsonObject):
     datasets: NotRequired[list[DatasetIdentity]]
 
 
+class AimSection(JsonObject):
+    """What `auto` expected of its budget, from the train and validation rows."""
+
+    name: Literal["confirm", "expected"]
+    expected: float
+    """The true value of the notion's metric that the model is expected to have."""
+    chance_of_met: float
+    """The chance that the test rows confirm the budget."""
+    margin: float
+    """How much fairer the model is expected to be than the best one without a margin."""
+    margin_cost: float
+    """How much of the job's objective that margin is expected to cost."""
+
+
 class _EveryReport(JsonObject):
     version: int
     kind: str
@@ -379,6 +393,8 @@ class Report(_EveryReport, total=False):
     operating_point: OperatingPoint
     """Only in a `finetune` job that sets one."""
     method: FittedMethod
+    aim: AimSection
+    """Only for `auto` with a budget."""
     frontier: list[dict[str, Any]]
     """The best candidates. Each has `settings`, `chosen`, and two metrics under their names."""
     training: dict[str, list[dict[str, int | float]]]

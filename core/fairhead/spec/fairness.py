@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field, model_validator
 from fairhead.common.errors import suggest
 from fairhead.common.schema import Schema
 from fairhead.notions import NOTIONS
+from fairhead.notions.base import Aim
 
 MetricName = Literal[
     "accuracy",
@@ -45,6 +46,9 @@ class Fairness(Schema):
     across: Literal["intersection", "each", "both"] = "intersection"
     """With several sensitive attributes, which groups are compared: their intersections, the groups
     of each attribute among themselves, or both. The gap is the widest of those comparisons."""
+    aim: Aim = "confirm"
+    """How `auto` keeps the budget. `confirm` leaves a margin, where the test rows are enough to
+    confirm it. `expected` leaves none, so the true gap is within the budget on average."""
     min_cell_rows: int | None = Field(None, ge=1, le=1_000_000_000)
     """A cell (one group's rows with one label) with fewer rows than this is listed, but left out of
     constraints and headline gaps. The default is 150, or as low as 10 if two groups need that to

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import fairhead
-from fairhead.methods.auto import families
+from fairhead.methods.auto import directions
 from tests.core.made_up import TABLE_SPEC, applicants, hiring, metric, same_weights, warning_codes
 
 LINEAR = {**TABLE_SPEC, "backbone": {"name": "none"}}
@@ -177,12 +177,12 @@ def test_a_high_floor_that_is_met_is_not_called_out_of_reach():
     assert "budget_out_of_reach" not in warning_codes(report)
 
 
-def test_not_even_the_number_of_test_rows_changes_a_weight():
+def test_without_a_margin_not_even_the_number_of_test_rows_changes_a_weight():
     first, second = (
         fairhead.finetune(
             hiring(),
             **LINEAR,
-            fairness={"max_gap": 0.2},
+            fairness={"max_gap": 0.2, "aim": "expected"},
             split={"test": "later"},
             datasets={"later": hiring(rows, seed=1)},
         ).model
@@ -221,7 +221,7 @@ def test_a_budget_out_of_reach_among_many_groups_does_not_cost_accuracy_for_noth
 
 
 def test_it_can_close_the_gap_without_fitting_a_guess_of_the_group(many_later_rows, monkeypatch):
-    monkeypatch.setattr(families, "_group_directions", lambda *_: pytest.fail("It guessed."))
+    monkeypatch.setattr(directions, "group_directions", lambda *_: pytest.fail("It guessed."))
     method = {"name": "auto", "infer_group": False}
     report = fairhead.finetune(hiring(6000), **LINEAR, **many_later_rows, method=method).report
 

@@ -87,6 +87,8 @@ def test_a_budget_decides_the_best_and_holds_for_its_own_notion_alone(cache):
         methods=["auto", "last_ft"],
         notions=["equalized_odds", "max_min"],
         fairness={"max_gap": 0.15},
+        split={"test": "later"},
+        datasets={"later": hiring(3000, seed=1)},
         seeds=1,
         cache=cache,
     )

@@ -144,7 +144,7 @@ def test_every_method_serves_groups_that_share_rows():
         **SPEC,
         split={"test": "later"},
         datasets={"later": posts(8000, seed=1)},
-        methods=METHODS[1:],
+        methods=METHODS,
         seeds=1,
         fairness={"across": "each"},
     )

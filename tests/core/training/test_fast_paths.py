@@ -6,7 +6,6 @@ import torch
 from torch.nn.utils import parameters_to_vector
 
 from fairhead.backbones.architecture import Architecture
-from fairhead.heads.logistic import cross_entropies, with_first_class
 from fairhead.training.inference import for_inference
 from fairhead.training.inputs import Inputs
 from fairhead.training.network import Network, embed_batch
@@ -82,12 +81,3 @@ def test_resident_rows_are_the_rows(device):
     values, rows = np.random.default_rng(0).random((20_000, 3)), np.array([19_999, 0, 8192, 0])
     inputs = resident(Inputs(values.__getitem__, len(values), ""), Runtime(torch.device(device)))
     assert inputs.read(rows).tolist() == values[rows].tolist()
-
-
-def test_the_loss_of_one_logit_is_that_of_two():
-    logits = 30 * torch.randn(3, 1, 50, generator=torch.Generator().manual_seed(0))
-    labels = torch.arange(50) % 2
-    plain = torch.nn.functional.cross_entropy(
-        with_first_class(logits), labels.expand(3, -1), reduction="none"
-    )
-    torch.testing.assert_close(cross_entropies(logits, labels), plain)

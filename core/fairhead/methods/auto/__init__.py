@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -10,7 +10,7 @@ from fairhead.methods.base import Method
 from fairhead.notions import Notion
 
 if TYPE_CHECKING:
-    from fairhead.methods.context import Fitted, Trial
+    from fairhead.methods.context import FitContext, Fitted, Trial
 
 
 Strength = Annotated[float, Field(gt=0, le=100)]
@@ -21,10 +21,11 @@ class Auto(Method):
 
     name: Literal["auto"] = "auto"
     l2: Strength | Annotated[list[Strength], Field(min_length=1, max_length=8)] = [3e-2, 3e-3, 3e-4]
-    """The L2 strengths of the heads that are blended."""
+    """The L2 strengths of the changes to the baseline that are blended."""
     folds: int = Field(4, ge=2, le=10)
     infer_group: bool = True
-    """Whether the blend may include heads that predict the group from the features."""
+    """Whether the blend may include heads that predict the group from the features, and rows
+    without a group may count by such a guess."""
 
     def fit(self, trial: Trial) -> Fitted:
         from fairhead.methods.auto.search import fit_auto
@@ -32,8 +33,13 @@ class Auto(Method):
         return fit_auto(trial, self._strengths, self.folds, infer_group=self.infer_group)
 
     def fits(self, notion: Notion) -> int:
-        """One plain and one penalised head for each strength and fold. The blends are cheap."""
-        return 2 * len(self._strengths) * self.folds
+        """For each fold, one plain head and a change at each strength. The blends are cheap."""
+        return (1 + len(self._strengths)) * self.folds
+
+    def report_sections(
+        self, context: FitContext, fitted: Fitted, report: dict[str, Any]
+    ) -> dict[str, Any]:
+        return {"aim": fitted.aim} if fitted.aim else {}
 
     @property
     def _strengths(self) -> list[float]:

@@ -1,13 +1,12 @@
 """Step 1 of `auto` for a booster: a few small trees that close its gap, grown without each fold."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any, ClassVar
 
 import lightgbm
 import numpy as np
-import torch
-from torch import Tensor
+from scipy.special import softmax
 
 from fairhead.backbones.boosters.booster import Booster
 from fairhead.backbones.boosters.folds import REPEATABLE
@@ -20,9 +19,9 @@ from fairhead.heads.linear import Head
 from fairhead.heads.logistic import with_first_class
 from fairhead.methods.auto.blend import Mixture
 from fairhead.methods.auto.evidence import Evidence
+from fairhead.methods.auto.noise import Belief
 from fairhead.methods.auto.soft_rates import SoftRates
 from fairhead.methods.context import Classifier, Trial
-from fairhead.notions.cells import divisor
 
 _ROUNDS = 60
 _TREES = {"num_leaves": 6, "learning_rate": 0.15, "lambda_l2": 1.0, "max_delta_step": 1.5}
@@ -33,25 +32,21 @@ _NOISE_ALLOWANCE = 100.0
 _DUAL_STEP = 0.15
 _SOFTNESS, _HARDNESS = 0.5, 0.01
 _LEAST_CURVATURE = 0.05
-_LEAST_SCALE = 0.5
-"""Of the scale that fits best. Below it, the added trees would outweigh the booster's own."""
 
 
 @dataclass
 class AddedTrees(Mixture):
-    """A blend is [the log of a scale, the added trees' factor, each later class's bias].
+    """The one direction is the added trees, and the one shared score is the bias.
 
-    Its logits are `scale * margins + factor * trees + bias`. The finished model divides them by
-    the scale, which changes no decision and leaves the booster's own trees as they are.
+    The baseline scales the booster's margins. The finished model divides its logits by that scale,
+    which changes no decision and leaves the booster's own trees as they are.
     """
 
-    evidence: Evidence
-    start: Tensor
     booster: Booster
     grown: lightgbm.Booster
     """On all of the evidence."""
-    scores: Tensor
-    """[margins or trees, class - 1, row], from trees that were not fitted on the row."""
+    may_reverse: ClassVar[bool] = False
+    """A negative factor would turn monotone trees round."""
 
     @property
     def unseen_rows(self) -> Ints:
@@ -59,48 +54,60 @@ class AddedTrees(Mixture):
         known = context.population.rows_in(Part.TRAIN, Part.VALIDATION)
         return known if context.unseen is None else known[context.unseen.trust[known] > 0]
 
-    def step_sizes(self, anchor: float) -> Tensor:
-        return torch.full_like(self.start, 2.0)
+    def as_shipped(self, logits: Floats) -> Floats:
+        return np.asarray(logits / self.evidence.context.baseline.head.weight[0, 0])
 
-    def held_out(self, kept: Mask) -> Callable[[Tensor], Tensor]:
-        scores = self.scores[..., self.evidence.context.runtime.tensor(kept)]
-        return partial(self._mix, scores=scores)
+    def _factor_and_head(self, blend: Floats) -> tuple[float, Head]:
+        (along, shared), bias = self.parts(blend), self.evidence.context.baseline.head.bias
+        head = Head(
+            self.booster.head.weight, self.as_shipped(bias - bias[0] + np.r_[0, shared[:, 0]])
+        )
+        return float(self.as_shipped(along)[0]), head
 
-    def logits(self, blends: Tensor, rows: Ints) -> Floats:
-        context = self.evidence.context
-        matrix, margins = context.trainer.inputs.read(rows), context.fit_features[rows]
-        scores = self.evidence.tensor(_scores(self.grown, self.booster, matrix, margins))
-        return with_first_class(self._mix(self.as_shipped(blends), scores)).mT.numpy(force=True)
+    def logits(self, blend: Floats, rows: Ints) -> Floats:
+        context, (factor, head) = self.evidence.context, self._factor_and_head(blend)
+        logits, is_new = head.logits(context.fit_features[rows]), ~np.isin(rows, self.evidence.rows)
+        # Out-of-fold scores stand in for the others, but a selection rate is set on real ones.
+        is_new |= context.population.selection_rate is not None
+        if is_new.any():
+            matrix = context.trainer.inputs.read(rows[is_new])
+            logits[is_new, 1:] += factor * _scores(self.grown, self.booster, matrix).T
+        return logits
 
-    def classifier(self, blend: Tensor) -> Classifier:
-        _, factor, *biases = self.as_shipped(blend)[0].tolist()
+    def classifier(self, blend: Floats) -> Classifier:
+        factor, head = self._factor_and_head(blend)
         trees = [
-            replace(tree.scaled(abs(factor)), output=self.booster.outputs[tree.output])
+            replace(tree.scaled(factor), output=self.booster.outputs[tree.output])
             for tree in grown_trees(self.grown)
         ]
-        head = Head(self.booster.head.weight, np.array([0, *biases]))
-        return Classifier(head, self.booster.with_trees(trees))
-
-    def as_shipped(self, blends: Tensor) -> Tensor:
-        scale = self._scale(blends)
-        return torch.cat([torch.zeros_like(scale), blends[..., 1:] / scale], -1)
-
-    def _scale(self, blends: Tensor) -> Tensor:
-        least = (_LEAST_SCALE * self.start[0, 0].exp()).clamp(max=1)
-        return blends[..., :1].exp().maximum(least)
-
-    def _mix(self, blends: Tensor, scores: Tensor) -> Tensor:
-        """A negative factor would turn monotone trees round."""
-        factor, biases = blends[..., 1:2].abs(), blends[..., 2:].mT
-        return self._scale(blends) * scores[0] + factor * scores[1] + biases
+        return Classifier(head, self.booster.with_trees(trees) if factor else None)
 
 
-def grow_trees(
-    evidence: Evidence, booster: Booster, trial: Trial, progress: ProgressReporter
-) -> AddedTrees:
+def grow_trees(evidence: Evidence, booster: Booster, trial: Trial) -> AddedTrees:
+    context, model = evidence.context, booster.model
+    columns = [list(map(int, c)) for c in (model.closed_columns, model.monotone, model.categorical)]
+    settings = trial.notion.name, trial.seed, context.trainer.inputs.identity, list(booster.outputs)
+    grow = partial(_grow, evidence, booster, trial)
+    found = context.cached("added-trees", grow, *evidence.identity, *settings, columns)
+    kept = evidence.is_trusted
+    evidence = evidence.only(kept)
+    base = _differences(context.baseline.head.logits(context.fit_features[evidence.rows]))
+    grown = lightgbm.Booster(model_str=found["trees"].tobytes().decode())
+    trees = np.compress(kept, found["scores"], axis=1)[None]
+    return AddedTrees(evidence, base, trees, np.ones_like(base[:1]), booster, grown)
+
+
+def _grow(evidence: Evidence, booster: Booster, trial: Trial) -> dict[str, Any]:
+    """The trees that were grown on all rows, and each row's scores from trees grown without it."""
     context, model, count = evidence.context, booster.model, len(evidence.rows)
-    margins, labels = context.fit_features[evidence.rows], context.population.labels[evidence.rows]
-    scale, shifts, _ = fit_scale(margins, labels, evidence.loss_weights())
+    margins, weights = (
+        context.fit_features[evidence.rows],
+        evidence.loss_weights(context.class_shares),
+    )
+    scale, shifts, _ = fit_scale(margins, evidence.labels, weights)
+    start = _differences(scale * margins + shifts)
+    rates = SoftRates(evidence, trial.notion, start)
+    belief = Belief(rates, rates.read(start[None], rates.softness / 2), trial.seed)
     matrix = np.array(context.trainer.inputs.read(evidence.rows))
     matrix[:, list(model.closed_columns)] = 0
     parameters = {
@@ -118,22 +125,20 @@ def grow_trees(
     ).construct()
 
     def grow(inside: Mask, piece: ProgressReporter) -> lightgbm.Booster:
-        start = scale * margins[inside] + shifts
-        objective = _Objective(evidence.only(inside), trial, start, booster)
+        objective = _Objective(rates, belief, start, weights, inside, booster)
         grown = lightgbm.Booster(parameters, rows.subset(np.flatnonzero(inside).tolist()))
         for done in range(_ROUNDS):
             grown.update(fobj=objective)
             piece((done + 1) / _ROUNDS)
         return grown
 
-    first, *pieces = progress.pieces(1 + evidence.fold_count)
-    grown = grow(np.ones(count, dtype=bool), first)
-    scores = _scores(grown, booster, matrix, margins)
+    first, *pieces = trial.progress.pieces(1 + evidence.fold_count)
+    grown, scores = grow(np.ones(count, dtype=bool), first), np.zeros_like(start)
     for fold, piece in enumerate(pieces):
-        if (out := evidence.folds == fold).any() and not out.all():
-            scores[..., out] = _scores(grow(~out, piece), booster, matrix[out], margins[out])
-    start = np.array([[np.log(scale), 1, *(shifts[1:] - shifts[0])]])
-    return AddedTrees(evidence, evidence.tensor(start), booster, grown, evidence.tensor(scores))
+        if (out := evidence.folds == fold).any():
+            without = grown if out.all() else grow(~out, piece)
+            scores[:, out] = _scores(without, booster, matrix[out])
+    return {"trees": np.frombuffer(grown.model_to_string().encode(), np.uint8), "scores": scores}
 
 
 class _Objective:
@@ -143,40 +148,48 @@ class _Objective:
     cross-entropy is taken against the booster's own chances, which are less noisy than the labels.
     """
 
-    def __init__(self, evidence: Evidence, trial: Trial, start: Floats, booster: Booster) -> None:
-        self._start, self._is_floor = evidence.tensor(start.T), trial.notion.form == "floor"
-        self._own_chances = self._start.softmax(0)
-        self._to_classes = evidence.tensor(np.eye(booster.width)[:, list(booster.outputs)])
-        self._rates = SoftRates(evidence, trial.notion, evidence.tensor(evidence.trust)[None])
-        self._shares = evidence.tensor(evidence.loss_weights())
-        self._multipliers: Tensor | float = 0.0
+    def __init__(
+        self,
+        rates: SoftRates,
+        belief: Belief,
+        start: Floats,
+        weights: Floats,
+        inside: Mask,
+        booster: Booster,
+    ) -> None:
+        self._rates, self._belief, self._start = rates.within(inside[None]), belief, start
+        self._rows = np.flatnonzero(inside)
+        self._own_chances = softmax(with_first_class(start[:, inside]), axis=0)
+        self._to_classes = np.eye(booster.width, dtype=np.float32)[:, list(booster.outputs)]
+        self._shares = (weights[inside] / weights[inside].sum()).astype(np.float32)
+        self._prices = belief.compared / (1 / _PRICE + _NOISE_ALLOWANCE * belief.variance)
+        self._multipliers: Floats | float = 0.0
 
     def __call__(self, added: Floats, _: lightgbm.Dataset) -> tuple[Floats, Floats]:
-        count = len(self._shares)
-        added_logits = self._to_classes @ torch.tensor(added.reshape(count, -1).T).to(self._start)
-        logits = (self._start + added_logits).requires_grad_()
-        differences = (logits[1:] - logits[:1])[None]
-        pull = self._pull(differences.detach())
+        count, logits = len(self._rows), self._start.copy()
+        inside = logits.take(self._rows, axis=1)
+        inside += _differences(np.dot(added.reshape(count, -1), self._to_classes.T))
+        logits[:, self._rows] = inside
+        hard = self._rates.read(logits[None], _HARDNESS).values
+        pull = self._belief.pull(hard, self._prices)[1]
         self._multipliers = self._multipliers + _DUAL_STEP * pull
-        rates = self._rates.read(differences, _SOFTNESS).values
-        (slopes,) = torch.autograd.grad(((self._multipliers + pull) * rates).sum(), logits)
-        chances = logits.detach().softmax(0)
+        soft = self._rates.read(logits[None], _SOFTNESS)
+        slopes = with_first_class(
+            soft.to_logits(0, self._multipliers + pull)[0].take(self._rows, 1)
+        )
+        slopes[0] = -slopes.sum(axis=0)
+        chances = softmax(with_first_class(inside), axis=0)
         gradient = slopes + self._shares * (chances - self._own_chances)
-        curvature = self._shares * (chances * (1 - chances)).clamp(min=_LEAST_CURVATURE)
+        curvature = self._shares * (chances * (1 - chances)).clip(min=_LEAST_CURVATURE)
         gradient, curvature = (count * each.T @ self._to_classes for each in (gradient, curvature))
-        return gradient.numpy(force=True).squeeze(), curvature.numpy(force=True).squeeze()
-
-    def _pull(self, differences: Tensor) -> Tensor:
-        """Each rate's deviation times its price, which is lower for a rate on few rows."""
-        hard = self._rates.read(differences, _HARDNESS)
-        prices = hard.compared / (1 / _PRICE + _NOISE_ALLOWANCE * hard.own_variance)
-        axes = (1, 2) if self._is_floor else (1,)
-        total = divisor(prices.sum(axes, keepdim=True))
-        return prices * (hard.values - (prices * hard.values).sum(axes, keepdim=True) / total)
+        return gradient.squeeze(), curvature.squeeze()
 
 
-def _scores(grown: lightgbm.Booster, booster: Booster, matrix: Floats, margins: Floats) -> Floats:
-    """[margins or trees, class - 1, row], relative to the first class."""
+def _scores(grown: lightgbm.Booster, booster: Booster, matrix: Floats) -> Floats:
     by_output = np.reshape(np.asarray(grown.predict(matrix, raw_score=True)), (len(matrix), -1))
-    trees = by_output @ np.eye(booster.width)[list(booster.outputs)]
-    return np.stack([(each[:, 1:] - each[:, :1]).T for each in (margins, trees)])
+    return _differences(by_output @ np.eye(booster.width)[list(booster.outputs)])
+
+
+def _differences(logits: Floats) -> Floats:
+    """[row, class] to [class - 1, row]."""
+    return np.ascontiguousarray((logits[:, 1:] - logits[:, :1]).T, dtype=np.float32)

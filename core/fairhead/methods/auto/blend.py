@@ -1,52 +1,62 @@
-"""Step 2 of `auto`: tunes the few coefficients that blend the base heads' out-of-fold scores.
+"""Step 2 of `auto`: tunes the few coefficients that move the baseline along some directions.
 
-A base head may have closed its gap by overfitting. Its out-of-fold scores show the gap that is
-left, and the blend has too few coefficients to overfit while closing that.
+A direction may have closed its gap by overfitting. Its out-of-fold scores show the gap that is
+left, and a blend has too few coefficients to overfit while closing that.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
+from typing import ClassVar
 
-import torch
-from torch import Tensor
+import numpy as np
 
-from fairhead.common.arrays import Floats, Ints, Mask
-from fairhead.heads.logistic import cross_entropies, minimise
+from fairhead.common.arrays import Floats, Ints
+from fairhead.heads.lbfgs import minimise
 from fairhead.methods.auto.evidence import Evidence
-from fairhead.methods.auto.goals import excesses, expected_unfairness
-from fairhead.methods.auto.soft_rates import RateEstimates, SoftRates
+from fairhead.methods.auto.noise import Belief
+from fairhead.methods.auto.soft_rates import SoftRates
 from fairhead.methods.context import Classifier, Trial
 
-_LEAST_TRUST = 0.02
-_SOFTNESS = 0.12
-_CROSS_ENTROPY = 0.3
-"""The cross-entropy's weight. It stabilises the fit and fixes the scale, which rates ignore."""
-_ANCHOR = 1e-3
-_LEAST_VARIETY = 0.1
-"""Predicting one class for everyone closes any gap, so a smaller share of other decisions is
-penalised. It shrinks with the evenness of the operating point."""
-_BARRIER = 300.0
-_ITERATIONS = 30
+POWER = 0.9
+"""A margin is bought until the test rows should confirm the budget this often."""
+_LARGEST_MARGIN = 0.4
+"""Of the budget, for each of two groups. It leaves their difference a little room."""
+_UNSEEN_ROWS_PER_ROW = 0.25
+"""As in the default split."""
+_ANCHOR_ROWS = 1.0
+"""A coefficient of 1 costs as much as this many errors."""
+_ROUNDING = 0.004
+"""Over this width the price of an excess sets in, which keeps the loss smooth."""
+_ITERATIONS = 25
 
 
 @dataclass(frozen=True)
-class Aim:
-    """The weights of the two fairness terms in one blend's loss."""
+class Goal:
+    """A blend's loss: `price` times the expected unfairness beyond `limit`, less the objective."""
 
-    fairness_weight: float = 0.0
-    """The weight of the expected gap. With 1, the blend maximises AF."""
-    budget_weight: float = 0.0
-    """The weight of the squared excesses over the budget."""
+    price: float
+    limit: float
+    margin: float = 0.0
+    """The share of the verdict's margin that is added to each rate."""
 
 
+@dataclass
 class Mixture(ABC):
-    """Scores that were each fitted once without each fold. A blend is one way to mix them."""
+    """The baseline and some ways to move it, with scores from fits that did not see the row.
+
+    A blend holds a coefficient for each direction, then one for each later class and shared score.
+    All zeros are the baseline.
+    """
 
     evidence: Evidence
-    """With the trust that its rows turned out to deserve."""
-    start: Tensor
-    """The blend that tuning starts from. Its last column is a bias."""
+    base: Floats
+    """[class - 1, row]"""
+    directions: Floats
+    """[direction, class - 1, row]: each is a change that should close the gap."""
+    shared: Floats
+    """[score, row]: scores that may be added to any class. The first is 1, for the bias."""
+    may_reverse: ClassVar[bool] = True
+    """Whether a direction's coefficient may be negative."""
 
     @property
     @abstractmethod
@@ -54,69 +64,89 @@ class Mixture(ABC):
         """The train and validation rows whose scores are like those of new rows."""
 
     @abstractmethod
-    def step_sizes(self, anchor: float) -> Tensor:
-        """For each coefficient, a scale under which the loss curves alike in all of them."""
+    def classifier(self, blend: Floats) -> Classifier: ...
 
     @abstractmethod
-    def held_out(self, kept: Mask) -> Callable[[Tensor], Tensor]:
-        """Turns blends into logits [blend, class - 1, row], for these rows of the evidence."""
+    def logits(self, blend: Floats, rows: Ints) -> Floats:
+        """[row, class]: the classifier's, as if the backbone had not seen these rows."""
 
-    @abstractmethod
-    def logits(self, blends: Tensor, rows: Ints) -> Floats:
-        """[blend, row, class], from the scores that the finished classifiers hold."""
+    def as_shipped(self, logits: Floats) -> Floats:
+        """Out-of-fold logits on the scale of the classifier's."""
+        return logits
 
-    @abstractmethod
-    def classifier(self, blend: Tensor) -> Classifier: ...
+    @property
+    def size(self) -> int:
+        return len(self.directions) + len(self.base) * len(self.shared)
 
-    def as_shipped(self, blends: Tensor) -> Tensor:
-        """Blends with the same decisions, whose logits have the finished classifiers' scale."""
-        return blends
+    def parts(self, blends: Floats) -> tuple[Floats, Floats]:
+        """[..., direction] and [..., class - 1, shared score]."""
+        along, shared = np.split(blends, [len(self.directions)], axis=-1)
+        by_class = shared.reshape(*blends.shape[:-1], len(self.base), len(self.shared))
+        return along if self.may_reverse else along.clip(min=0), by_class
+
+    def held_out(self, blends: Floats) -> Floats:
+        """[blend, class - 1, row]"""
+        along, shared = self.parts(blends.astype(np.float32))
+        logits = np.dot(shared.reshape(-1, len(self.shared)), self.shared)
+        logits = logits.reshape(len(blends), *self.base.shape)
+        logits += np.tensordot(along, self.directions, 1)
+        logits += self.base
+        return np.asarray(logits)
+
+    def gradient(self, blends: Floats, slopes: Floats) -> Floats:
+        """The transpose of `held_out`."""
+        along = np.tensordot(slopes, self.directions, ((1, 2), (1, 2)))
+        if not self.may_reverse:
+            along *= blends[:, : len(self.directions)] >= 0
+        shared = slopes.reshape(-1, slopes.shape[2]) @ self.shared.T
+        return np.asarray(np.c_[along, shared.reshape(len(blends), -1)])
 
 
 class Blender:
-    """Tunes a mixture's blends on the `chosen` rows of its evidence."""
+    def __init__(self, mixture: Mixture, trial: Trial) -> None:
+        self.mixture, self.trial = mixture, trial
+        self.rates = rates = SoftRates(mixture.evidence, trial.notion, mixture.base)
+        self.belief = Belief(rates, rates.read(mixture.base[None], rates.softness / 2), trial.seed)
+        self.unseen_rows: Floats | float = np.inf
+        """A budget limits the true gap. Without one, AF is that of new rows, with their noise."""
+        if trial.budget is None:
+            self.unseen_rows = rates.tally.unseen_rows(_UNSEEN_ROWS_PER_ROW)
 
-    def __init__(self, mixture: Mixture, trial: Trial, chosen: Mask) -> None:
-        trusted = chosen & (mixture.evidence.trust > _LEAST_TRUST)
-        kept = trusted if trusted.any() else chosen
-        evidence = mixture.evidence.only(kept)
-        self._mixture, self._trial, self._logits = mixture, trial, mixture.held_out(kept)
-        self._labels = trial.context.labels_of(evidence.rows)
-        self._loss_weights = evidence.tensor(evidence.loss_weights())
-        self._rates = SoftRates(evidence, trial.notion, evidence.tensor(evidence.trust)[None])
+    def fit(self, goals: list[Goal]) -> Floats:
+        """[goal, coefficient]"""
+        mixture, rates, belief = self.mixture, self.rates, self.belief
+        prices, limits, shares = np.array([[g.price, g.limit, g.margin] for g in goals]).T
+        start = np.zeros((len(goals), mixture.size))
+        count = len(mixture.directions)
+        start[:, :count] = prices.clip(max=1)[:, None] / (1.25 * count)
+        unit = rates.unit_variance(rates.read(mixture.held_out(start), rates.softness))
+        errors, margins = belief.errors(unit, self.unseen_rows), None
+        if shares.any():
+            most = np.inf if belief.is_floor else _LARGEST_MARGIN * limits[:, None, None]
+            margins = shares[:, None, None] * self._capped(belief.margins(unit, POWER), most)
 
-    def read(self, blends: Tensor, *, is_sharp: bool = False) -> RateEstimates:
-        # Smoothing biases all groups' rates alike. That cancels in a gap, but not in a worst rate.
-        is_sharp = is_sharp or self._trial.notion.form == "floor"
-        softness = _SOFTNESS / 10 if is_sharp else _SOFTNESS
-        return self._rates.read(self._logits(blends), softness)
+        sizes = np.sqrt((mixture.directions**2).mean(axis=1) @ rates.balanced).clip(min=1e-3)
+        sizes = np.r_[sizes, np.ones(mixture.size - count)]
+        anchor = _ANCHOR_ROWS * sizes**2 * float(rates.balanced @ rates.balanced)
+        anchor[count :: len(mixture.shared)] = 0
 
-    def loss(self, blends: Tensor, aim: Aim) -> Tensor:
-        """The loss L of docs/methods.md for each blend, without the pull towards the start."""
-        logits = self._logits(blends)
-        estimates = self._rates.read(logits, _SOFTNESS)
-        evenness = self._trial.context.population.evenness
-        sameness = (estimates.largest_share - (1 - _LEAST_VARIETY * evenness)).relu() / evenness
-        total = (
-            _CROSS_ENTROPY * cross_entropies(logits, self._labels) @ self._loss_weights
-            - estimates.objective
-            + _BARRIER * sameness.square()
-        )
-        if aim.fairness_weight:
-            unfairness = expected_unfairness(estimates, self._trial.notion, self._trial.seed)
-            total = total + aim.fairness_weight * unfairness
-        if aim.budget_weight and self._trial.budget is not None:
-            beyond = excesses(estimates, self._trial.notion, self._trial.budget)
-            total = total + aim.budget_weight * beyond.square().sum(1)
-        return total
+        def loss(blends: Floats) -> tuple[Floats, Floats]:
+            reading = rates.read(mixture.held_out(blends), rates.softness)
+            unfairness, slopes = belief.unfairness(reading.values, errors, margins)
+            excess = (unfairness - limits) / _ROUNDING + 1
+            rounded = excess.clip(0, 1)
+            cost = prices * _ROUNDING * rounded * (excess - rounded / 2)
+            by_row = reading.to_logits(1, slopes * (prices * rounded)[:, None, None])
+            gradient = mixture.gradient(blends, by_row) + 2 * anchor * blends
+            return reading.loss + cost + blends**2 @ anchor, gradient
 
-    def fit(self, aims: list[Aim]) -> Tensor:
-        return torch.cat([self._fit_one(aim) for aim in aims])
+        blends = minimise(loss, start, 2 / sizes, _ITERATIONS, 1e-3)
+        blends[:, :count] = mixture.parts(blends)[0]
+        return blends
 
-    def _fit_one(self, aim: Aim) -> Tensor:
-        start = self._mixture.start[None]
-
-        def anchored(blend: Tensor) -> Tensor:
-            return self.loss(blend, aim) + _ANCHOR * (blend - start)[..., :-1].square().sum()
-
-        return minimise(anchored, start, self._mixture.step_sizes(2 * _ANCHOR), _ITERATIONS)
+    def _capped(self, margins: Floats, most: Floats | float) -> Floats:
+        """Scales each rate's margins down together, until the two largest average `most`."""
+        if self.belief.is_floor:
+            return margins
+        largest = np.sort(margins * self.belief.compared, axis=1)[:, -2:].mean(1, keepdims=True)
+        return np.asarray(margins * (most / np.maximum(largest, most)))

@@ -1,120 +1,127 @@
-"""Runs `auto`: fits the base heads, blends them for several aims, and chooses one blend."""
+"""Runs `auto`: finds ways to move the baseline, blends them, chooses a blend and says why."""
 
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
-from torch import Tensor
 
 from fairhead.backbones.boosters.booster import Booster
-from fairhead.common.arrays import Floats, Ints, Mask
+from fairhead.common.arrays import Floats
 from fairhead.common.errors import Notice
 from fairhead.common.population import Part
-from fairhead.heads.logistic import with_first_class
+from fairhead.heads.logistic import torch_threads_only, with_first_class
 from fairhead.methods.auto.added_trees import grow_trees
-from fairhead.methods.auto.blend import Aim, Blender, Mixture
+from fairhead.methods.auto.blend import Blender, Mixture
+from fairhead.methods.auto.choice import Choice
+from fairhead.methods.auto.directions import find_directions
 from fairhead.methods.auto.evidence import Evidence
-from fairhead.methods.auto.families import fit_families
-from fairhead.methods.auto.goals import attainable, excesses
-from fairhead.methods.auto.soft_rates import RateEstimates
 from fairhead.methods.context import Fitted, Trial
-from fairhead.methods.search import score_candidates
-from fairhead.metrics.thresholds import shifts_to_point
+from fairhead.metrics.thresholds import shift_to_point
 from fairhead.metrics.wording import name_of, written, written_limit
 
-TRADE_OFFS = [Aim(fairness_weight=weight) for weight in (0.0, 0.2, 0.4, 0.7, 1.0, 2.0)]
-WITHIN_BUDGET = [Aim(budget_weight=weight) for weight in (30.0, 300.0)]
-_TOLERATED_EXCESS = 0.003
-"""A squared penalty never drives an excess to exactly zero."""
-_AS_NEAR = 1.1
-"""If the budget is out of reach, gaps within this factor of the nearest count as equally good."""
+_NEAR_BASELINE = 0.01
+"""The share of decisions that may differ in a model that is called nearly the baseline."""
 
 
+@torch_threads_only()
 def fit_auto(
     trial: Trial, strengths: Sequence[float], fold_count: int, *, infer_group: bool
 ) -> Fitted:
-    context = trial.context
-    fitting, blending, scoring = trial.progress.split(4, 1, 3 * trial.needs_held_out)
-    evidence = Evidence.gather(context, fold_count, trial.seed)
+    context, population = trial.context, trial.context.population
+    fitting, choosing = trial.progress.split(3, 1)
+    evidence, first_step = (
+        Evidence.gather(context, fold_count, trial.seed),
+        replace(trial, progress=fitting),
+    )
     mixture: Mixture
     if isinstance(context.backbone, Booster):
-        mixture = grow_trees(evidence, context.backbone, trial, fitting)
+        mixture = grow_trees(evidence, context.backbone, first_step)
     else:
-        mixture = fit_families(evidence, trial.notion, strengths, fitting, infer_group=infer_group)
-    aims = TRADE_OFFS if trial.budget is None else TRADE_OFFS + WITHIN_BUDGET
-    settings = [asdict(aim) for aim in aims]
-
-    blender = Blender(mixture, trial, np.ones(len(evidence.rows), dtype=bool))
-    blends, rows = blender.fit(aims), mixture.unseen_rows
-    logits = mixture.logits(blends, rows)
-    shifts = _shifts(trial, logits, rows)
-    constant = score_candidates(trial, settings, logits + shifts, rows).constant
-    best = _best(blender, blends, constant, trial)
-    warnings = _out_of_reach(_as_decided(blender, blends, trial), best, trial)
-    classifier = mixture.classifier(blends[best]).shifted(shifts[best, 0])
-    known = context.population.rows_in(Part.TRAIN, Part.VALIDATION)
-    blending(1.0)
-    if not trial.needs_held_out:
-        return Fitted(classifier, known, settings[best], warnings=warnings)
-
-    # The frontier needs held-out scores. Rows outside the sample already have them. The others were
-    # used to tune the blends, so each fold is scored by blends that are tuned again without it.
-    for fold in range(fold_count):
-        inside = evidence.folds == fold
-        scored = inside & np.isin(evidence.rows, rows)
-        others = mixture.as_shipped(Blender(mixture, trial, ~inside).fit(aims))
-        held_out = mixture.held_out(scored)(others)
-        logits[:, np.searchsorted(rows, evidence.rows[scored])] = with_first_class(
-            held_out
-        ).mT.numpy(force=True)
-        scoring((fold + 1) / fold_count)
-    logits += _shifts(trial, logits, rows)
-    frontier = score_candidates(trial, settings, logits, rows).frontier(best)
-    return Fitted(classifier, known, settings[best], frontier, (rows, logits[best]), warnings)
-
-
-def _shifts(trial: Trial, logits: Floats, rows: Ints) -> Floats:
-    """[blend, 1, class]: what gives each the selection rate. For costs, a blend tunes its bias."""
-    population = trial.context.population
-    if population.selection_rate is None:
-        return np.zeros_like(logits[:, :1])
-    return shifts_to_point(population, rows, logits)
-
-
-def _best(blender: Blender, blends: Tensor, constant: Mask, trial: Trial) -> int:
-    """The blend with the best AF or, with a budget, the most accurate one that comes nearest."""
-
-    def highest(*keys: Tensor) -> int:
-        """The best blend that is not constant. The last key decides, and others break ties."""
-        return int(np.lexsort((*(key.numpy(force=True) for key in keys), ~constant))[-1])
-
-    if trial.budget is None:
-        return highest(-blender.loss(blends, Aim(fairness_weight=1.0)))
-    estimates, sign = blender.read(blends), trial.notion.sign
-    excess = excesses(estimates, trial.notion, trial.budget).norm(dim=1)
-    fairness = sign * attainable(_as_decided(blender, blends, trial), trial.notion)
-    keeps = (fairness >= sign * trial.budget) & trial.context.population.has_operating_point
-    nearest = highest(estimates.objective, -(excess - _TOLERATED_EXCESS).relu(), keeps)
-    if fairness[nearest] >= sign * trial.budget:
-        return nearest
-    # With many small groups, enforcing each pair's margin costs accuracy and leaves the gap as is.
-    as_near = fairness >= fairness[nearest] * (1 if sign > 0 else _AS_NEAR)
-    return highest(estimates.objective + fairness, as_near)
-
-
-def _as_decided(blender: Blender, blends: Tensor, trial: Trial) -> RateEstimates:
-    """In a tail of the scores, smoothing can hide a gap, most of all beside many tied rows."""
-    return blender.read(blends, is_sharp=trial.context.population.has_operating_point)
-
-
-def _out_of_reach(estimates: RateEstimates, best: int, trial: Trial) -> tuple[Notice, ...]:
-    notion, reached = trial.notion, float(attainable(estimates, trial.notion)[best])
-    if trial.budget is None or notion.sign * (reached - trial.budget) >= 0:
-        return ()
-    message = (
-        f"The budget of {written_limit(notion.metric, trial.budget)} is out of reach. With these "
-        f"features and this many rows, the {name_of(notion.metric)} could be brought only to about "
-        f"{written(notion.metric, reached, against=trial.budget)}. This model is the nearest; a "
-        "looser budget may buy back accuracy."
+        mixture = find_directions(evidence, first_step, strengths, infer_group=infer_group)
+    choosing(0.0)
+    choice = Choice(Blender(mixture, trial))
+    blend = choice.blend_at(choice.points.place[choice.best])
+    classifier, rows = mixture.classifier(blend), mixture.unseen_rows
+    logits = mixture.logits(blend, rows)
+    shift: Floats = np.zeros(len(population.classes))
+    if population.selection_rate is not None and blend.any():
+        shift = shift_to_point(population, rows, logits)
+    # The rows of the evidence have out-of-fold scores. The others were not fitted on.
+    _, places, among = np.intersect1d(rows, mixture.evidence.rows, True, return_indices=True)
+    held_out = mixture.as_shipped(mixture.held_out(blend[None])[0])
+    logits[places] = logits[places, :1] + with_first_class(held_out).T[among]
+    choosing(1.0)
+    return Fitted(
+        classifier.shifted(shift),
+        population.rows_in(Part.TRAIN, Part.VALIDATION),
+        choice.settings(choice.best),
+        _frontier(choice, trial),
+        (rows, logits + shift),
+        tuple(_warnings(choice, trial)),
+        _aim(choice, trial),
     )
-    return (Notice("budget_out_of_reach", message),)
+
+
+def _frontier(choice: Choice, trial: Trial) -> list[dict[str, Any]]:
+    """The very figures that the choice was made on, fairest first."""
+    points = choice.points
+    return [
+        {
+            trial.context.objective: float(points.objective[index]),
+            trial.notion.metric: _metric(choice, trial, index),
+            "settings": choice.settings(index),
+            "chosen": index == choice.best,
+        }
+        for index in np.argsort(points.unfairness).tolist()
+        if points.unbeaten[index]
+    ]
+
+
+def _metric(choice: Choice, trial: Trial, index: int) -> float:
+    return max(0.0, float(-trial.notion.sign * choice.points.unfairness[index]))
+
+
+def _aim(choice: Choice, trial: Trial) -> dict[str, Any] | None:
+    if trial.budget is None:
+        return None
+    points, best = choice.points, choice.best
+    return {
+        "name": trial.aim,
+        "expected": _metric(choice, trial, best),
+        "chance_of_met": float(points.chance[best]),
+        "margin": float(points.unfairness[choice.without_margin] - points.unfairness[best]),
+        "margin_cost": float(points.objective[choice.without_margin] - points.objective[best]),
+    }
+
+
+def _warnings(choice: Choice, trial: Trial) -> Iterator[Notice]:
+    points, best, metric = choice.points, choice.best, trial.notion.metric
+    name = name_of(metric)
+    keeps = choice.limit is not None and points.unfairness[best] <= choice.limit
+    if points.changed[best] < _NEAR_BASELINE:
+        if keeps:
+            reason = "That is enough for the budget to be expected to hold."
+        elif choice.shows_excess:
+            reason = f"No change was found that improves the {name} by enough to be worth its cost."
+        else:
+            claim = "is more than luck" if choice.limit is None else "misses the budget"
+            reason = (
+                f"The train and validation rows cannot show that the baseline's {name} {claim}, "
+                "so a larger change might only cost accuracy."
+            )
+        what = "the baseline, unchanged"
+        if points.place[best]:
+            what = "nearly the baseline: about 99% or more of their decisions are the same"
+        yield Notice("baseline_kept", f"The model is {what}. {reason}")
+    if trial.budget is not None and not keeps:
+        reached = written(metric, _metric(choice, trial, best), against=trial.budget)
+        advice = "Going further would cost more accuracy than it gains in fairness."
+        if not choice.shows_excess:
+            advice = "The rows are too few to show that going further would help."
+        yield Notice(
+            "budget_out_of_reach",
+            f"The budget of {written_limit(metric, trial.budget)} is out of reach. With these "
+            f"features and this many rows, the model's {name} is expected to be about {reached}. "
+            f"{advice}",
+        )

@@ -6,7 +6,7 @@ from typing import Any, Literal, cast
 from matplotlib.ticker import MaxNLocator
 
 from fairhead.common.schema import Metric
-from fairhead.metrics.wording import INTERVAL, heading_of, unit_of
+from fairhead.metrics.wording import INTERVAL, amount, heading_of, name_of, unit_of, unit_of_change
 from fairhead.notions import NOTIONS
 from fairhead.report.html.charts.canvas import (
     BLUE,
@@ -37,7 +37,7 @@ def frontier_chart(view: ReportView) -> Iterator[Chart]:
     if not points:
         return
     axes = (figure := new_figure(3.2)).subplots()
-    # They come fairest first. The chosen one is listed even if noise puts it under the others.
+    # They come fairest first. A grid's winner is listed even if another beats it on both counts.
     best = [p for index, p in enumerate(points) if all(p[up] > q[up] for q in points[:index])]
     line = [p[across] for p in best], [p[up] for p in best]
     axes.plot(*line, color=GREY, marker="o", markersize=3.5, linewidth=1, label="Candidates")
@@ -61,8 +61,23 @@ def frontier_chart(view: ReportView) -> Iterator[Chart]:
     yield finish(
         figure,
         "What fairness costs",
-        f"The best candidates, on held-out rows. Further {fairer} is fairer, and higher is more "
-        "accurate. The test rows had no say in the choice.",
+        "The best candidates, with the estimates from held-out rows that the choice was made on. "
+        f"Further {fairer} is fairer, and higher is more accurate. The test rows' labels had no "
+        f"say in the choice.{_margin(view)}",
+    )
+
+
+def _margin(view: ReportView) -> str:
+    if (aim := view.report.get("aim")) is None:
+        return ""
+    if not aim["margin"]:
+        return " No accuracy was spent on a margin within the budget."
+    objective = view.spec["objective"]
+    margin = amount(aim["margin"], unit_of_change(unit_of(view.notion.metric)))
+    cost = amount(aim["margin_cost"], unit_of_change(unit_of(objective)))
+    return (
+        f" So that the test rows could confirm the budget, the model keeps a margin of {margin}, "
+        f"which cost about {cost} of {name_of(objective)}."
     )
 
 
