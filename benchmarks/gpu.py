@@ -18,10 +18,10 @@ from PIL import Image
 
 from benchmarks.tables import print_table
 from fairhead.backbones.architecture import Architecture
+from fairhead.backbones.vision.resizing import ResizeAndCrop
 from fairhead.backbones.vision.torchvision_models import TorchvisionBackbone
 from fairhead.common.population import CellSizes
 from fairhead.heads.stacked import HeadSettings, fit_stacked
-from fairhead.modalities.image.resizing import ResizeAndCrop
 from fairhead.modalities.image.source import ImageSource
 from fairhead.notions import NOTIONS
 from fairhead.notions.cells import Cells, Constraint

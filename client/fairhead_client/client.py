@@ -397,7 +397,8 @@ class Client:
         """Uploads a Fairhead bundle, or your own booster or network.
 
         Args:
-            path: A bundle, a LightGBM or XGBoost file, or safetensors weights.
+            path: A bundle, a LightGBM or XGBoost file, a zip of a `save_pretrained` folder, or
+                safetensors weights.
             description: Unless it is a bundle, its `library`, `classes` and `positive`. For
                 weights also their `architecture` and preprocessing.
             on_progress: Called with the bytes sent so far and the total.

@@ -105,7 +105,8 @@ def import_model(path: str | PathLike[str], **description: Any) -> Model:
     """Opens a team's own model. Save it as a bundle to use it in `finetune` or `audit`.
 
     Args:
-        path: A LightGBM or XGBoost file, or an image network's safetensors weights.
+        path: A LightGBM or XGBoost file, a zip of a `save_pretrained` folder, or an image
+            network's safetensors weights.
         **description: The fields of an upload, such as `library`, `classes` and `positive`.
 
     Returns:

@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 from pydantic import BaseModel, TypeAdapter
 
-from fairhead.common.errors import InputError
+from fairhead.common.errors import InputError, UnreachableError
 from fairhead.common.limits import Limits
 from fairhead.common.progress import Progress
 from fairhead_store.database.tables import Json
@@ -62,6 +62,8 @@ def outcome_of(error: Exception) -> Outcome:
     if isinstance(error, StorageUnavailableError):
         logger.warning("The storage is down: %s", error)
         return Postponed(reason="The storage is not answering.")
+    if isinstance(error, UnreachableError):
+        return Postponed(reason=error.message, refusal=Refused.by(error))
     if isinstance(error, InputError):
         return Refused.by(error)
     logger.error("The attempt crashed", exc_info=error)

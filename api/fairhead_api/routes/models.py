@@ -9,6 +9,7 @@ from fairhead.bundle.exports import Outputs
 from fairhead.bundle.importing.description import (
     BoosterDescription,
     ModelDescription,
+    TransformerDescription,
     description_type,
 )
 from fairhead.common.errors import InputError
@@ -30,6 +31,7 @@ router = APIRouter(prefix="/v1/models", tags=["models"])
 
 _ZIP, _BYTES = "application/zip", "application/octet-stream"
 _DESCRIPTION_FIELDS = {
+    **TransformerDescription.model_json_schema()["properties"],
     **ModelDescription.model_json_schema()["properties"],
     **BoosterDescription.model_json_schema()["properties"],
 }
@@ -41,8 +43,9 @@ async def upload_model(
 ) -> Model:
     """A Fairhead bundle, or a library's file with the form's fields that describe it.
 
-    That is safetensors weights from timm or torchvision, or what `save_model` writes in LightGBM
-    or XGBoost. A list is JSON, values between commas, or a repeated field.
+    That is safetensors weights from timm or torchvision, what `save_model` writes in LightGBM or
+    XGBoost, or a zip of what `save_pretrained` writes in transformers. A list is JSON,
+    values between commas, or a repeated field.
     """
     upload = await receiver.receive(_DESCRIPTION_FIELDS)
     fields = upload.fields

@@ -87,7 +87,13 @@ class JobFlags:
         list[str] | None, _job("A further check, such as 'auc>=0.85'.", metavar="CHECK")
     ] = None
     method: Annotated[str | None, _job("By default auto.")] = None
-    backbone: Annotated[str | None, _job("lightgbm, mlp, none, or a timm name.")] = None
+    backbone: Annotated[
+        str | None, _job("lightgbm, mlp, none, a timm name, or transformers/NAME.")
+    ] = None
+    text_column: Annotated[list[str] | None, _job("What a text model reads. Two make a pair.")] = (
+        None
+    )
+    max_length: Annotated[int | None, _job("How many tokens of a text it reads.")] = None
     model: Annotated[
         str | None, _job("The model to start from, audit or predict with.", metavar="FILE|ID")
     ] = None
@@ -121,9 +127,10 @@ class JobFlags:
                 put(spec, field, value)
         for setting in self.settings or ():
             put(spec, *_setting(setting))
-        if self.model is not None:
-            scores = spec.get("kind") in ("audit", "predict")
-            put(spec, "model" if scores else "backbone.model", self.model)
+        within = "" if spec.get("kind") in ("audit", "predict") else "backbone."
+        for field, value in {"model": self.model, "text_column": _names(self.text_column)}.items():
+            if value is not None:
+                put(spec, within + field, value)
         return spec
 
     def _fields(self, dataset: str | None) -> dict[str, Any]:
@@ -148,6 +155,7 @@ class JobFlags:
             "operating_point.selection_rate": self.selection_rate,
             "operating_point.costs": None if self.costs is None else _costs(self.costs),
             **dict(map(_requirement, self.require or ())),
+            "backbone.max_length": self.max_length,
             "reasons": self.reasons,
             "prediction_column": self.prediction_column,
             "threshold": self.threshold,

@@ -26,7 +26,9 @@ _option = option_in("The model that the file came from")
 
 @dataclass(frozen=True)
 class DescriptionFlags:
-    library: Annotated[str | None, _option("lightgbm, xgboost, timm or torchvision.")] = None
+    library: Annotated[
+        str | None, _option("lightgbm, xgboost, transformers, timm or torchvision.")
+    ] = None
     architecture: Annotated[str | None, _option("Its name there, such as resnet18.")] = None
     classes: Annotated[str | None, _option("In the order of its outputs.", metavar="A,B,...")] = (
         None
@@ -46,6 +48,7 @@ class DescriptionFlags:
     categories: Annotated[
         str | None, _option("If a booster's file lacks them.", metavar="JSON")
     ] = None
+    text_column: Annotated[str | None, _option("What a text model reads. Two make a pair.")] = None
 
 
 @app.command("import")
@@ -60,7 +63,7 @@ def import_model(
     flags: DescriptionFlags,
     service: ServiceFlags,
 ) -> None:
-    """Upload a bundle, a LightGBM or XGBoost file, or a network's weights as safetensors."""
+    """Upload a bundle, a booster's file, a zipped transformer, or a network's safetensors."""
     given = {name: value for name, value in asdict(flags).items() if value is not None}
     fields = read_object(description) | given
     with upload_progress(file.name) as on_progress:

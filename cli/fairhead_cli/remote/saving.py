@@ -31,7 +31,8 @@ class ModelFormat(StrEnum):
 
     @property
     def possible_suffixes(self) -> list[str]:
-        return {"bundle": [".zip"], "native": [".txt", ".json"]}.get(self, [f".{self}"])
+        native = [".txt", ".json", ".transformers.zip"]
+        return {"bundle": [".zip"], "native": native}.get(self, [f".{self}"])
 
 
 def check_can_save(path: Path, overwrite: bool) -> None:

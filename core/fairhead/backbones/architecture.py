@@ -27,6 +27,10 @@ class Architecture:
     """A setting of torchvision's GoogLeNet and Inception."""
     grey_range: tuple[float, float] | None = None
     """The values that are black and white in images of over 8 bits. By default, 16-bit ones."""
+    resizes_tensors: bool = False
+    """Whether images are resized as `transformers` does it, and not by Pillow."""
+    revision: str | None = None
+    """The commit of a model from the hub, or a hash of an uploaded model's configuration."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,8 @@ class Origin:
     """Whether the last layer is a 1 x 1 convolution, and not a `Linear`."""
     outputs: list[int]
     """Each output's index into `classes`. A single one is the log odds of its class."""
+    has_new_classes: bool = False
+    """Whether a job has given it other classes than it came with."""
 
     @property
     def has_bias(self) -> bool:

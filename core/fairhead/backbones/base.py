@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     import torch
 
     from fairhead.backbones.settings import BackboneSpec
+    from fairhead.common.limits import Limits
     from fairhead.common.onnx_graph import Graph
     from fairhead.training.trainer import Trainer
 
@@ -72,6 +73,13 @@ class Backbone(ABC):
 
     architecture: Architecture
     width: int
+
+    @classmethod
+    def expected_inputs(
+        cls, settings: BackboneSpec, limits: Limits
+    ) -> tuple[Architecture, dict[str, Any] | None]:
+        """For a new backbone that brings its own preprocessing: that part of its manifest."""
+        return Architecture(str(settings.name), image_size=settings.image_size), None
 
     @classmethod
     @abstractmethod
@@ -138,7 +146,7 @@ class Backbone(ABC):
         return self
 
     def storable_head(
-        self, head: Head, origin: Origin, sample: Callable[[], Floats]
+        self, head: Head, origin: Origin | None, sample: Callable[[], Floats]
     ) -> tuple[Head, list[Notice]]:
-        """The nearest head that the team's own model can hold. `sample` gives some features."""
+        """The nearest head that the model's own format can hold. `sample` gives some features."""
         return head, []

@@ -38,6 +38,10 @@ class Family:
     """Whether it takes numbers unscaled and categories as codes, and its features are margins."""
     formats: Mapping[str, str] = field(default_factory=NETWORK_FORMATS.copy)
     """The formats that it exports to, each with the ending of its file."""
+    packages: tuple[str, ...] = ()
+    """Further ones whose versions a report records."""
+    method_defaults: Mapping[str, Any] = field(default_factory=dict)
+    """For the methods that train the network, where their own defaults would wreck it."""
 
     def load(self) -> type["Backbone"]:
         backbone: type[Backbone] = resolve_name(self.backbone)

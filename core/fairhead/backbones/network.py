@@ -6,7 +6,7 @@ import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from copy import deepcopy
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import safetensors.torch
@@ -34,6 +34,8 @@ if TYPE_CHECKING:
 
 class NetworkBackbone(FeatureExtractor, Backbone):
     architecture: Architecture
+    free_axes: ClassVar[tuple[int, ...]] = (0,)
+    """Those along which a batch may have any size."""
 
     def __init__(self, architecture: Architecture) -> None:
         """Builds the network with random weights."""
@@ -63,6 +65,10 @@ class NetworkBackbone(FeatureExtractor, Backbone):
         with job.trainer.runtime.seeded(job.seed):
             return cls(job.architecture).eval()
 
+    def starting_head(self, job: Pretraining, progress: ProgressReporter) -> Head | None:
+        """The last layer that pretraining starts from, if not a random one."""
+        return None
+
     @classmethod
     def pretrain(
         cls, job: Pretraining, stored: Self | None, progress: ProgressReporter
@@ -85,8 +91,11 @@ class NetworkBackbone(FeatureExtractor, Backbone):
         if population.weights is not None:
             weights = training_weights(population, train, balanced=balanced)
             weights += training_weights(population, validation, balanced=balanced)
+        starting, training = progress.split(0.5, settings.epochs)
+        head = backbone.starting_head(job, starting)
+        progress = progress if head is None else training
         with runtime.seeded(job.seed):
-            network = Network(backbone, len(population.classes), runtime)
+            network = Network(backbone, len(population.classes), runtime, head)
         loss = CrossEntropy(population.labels, weights)
         return backbone, job.trainer.train(
             network, train, loss, schedule, progress, validation_rows=validation
@@ -105,13 +114,29 @@ class NetworkBackbone(FeatureExtractor, Backbone):
     def to_files(self, head: Head) -> Mapping[str, bytes]:
         return {WEIGHTS: safetensors.torch.save(self.tensors(head))}
 
+    def body(self) -> dict[str, Tensor]:
+        return weights_of(self)
+
     def tensors(self, head: Head) -> dict[str, Tensor]:
         return {
-            **{f"backbone.{name}": value for name, value in weights_of(self).items()},
+            **{f"backbone.{name}": value for name, value in self.body().items()},
             **{f"spare.{name}": value for name, value in self.spare.items()},
             "head.weight": torch.tensor(head.weight),
             "head.bias": torch.tensor(head.bias),
         }
+
+    @staticmethod
+    def split_tensors(content: bytes) -> tuple[dict[str, Tensor], dict[str, Tensor], Head]:
+        """Undoes `tensors`: the body, the spare ones and the head."""
+        try:
+            rest = safetensors.torch.load(content)
+            head = Head(rest.pop("head.weight").numpy(), rest.pop("head.bias").numpy())
+        except (KeyError, SafetensorError, TypeError) as error:
+            raise ValueError("the weights have no head") from error
+        spare = {
+            k.removeprefix("spare."): rest.pop(k) for k in list(rest) if k.startswith("spare.")
+        }
+        return {key.removeprefix("backbone."): value for key, value in rest.items()}, spare, head
 
     @classmethod
     def from_files(
@@ -119,33 +144,30 @@ class NetworkBackbone(FeatureExtractor, Backbone):
     ) -> tuple[Self, Head]:
         with torch.random.fork_rng([]):
             backbone = cls(architecture).eval()
+        body, backbone.spare, head = cls.split_tensors(read(WEIGHTS))
         try:
-            weights = safetensors.torch.load(read(WEIGHTS))
-            head = Head(weights.pop("head.weight").numpy(), weights.pop("head.bias").numpy())
-            for key in [key for key in weights if key.startswith("spare.")]:
-                backbone.spare[key.removeprefix("spare.")] = weights.pop(key)
-            backbone.load_state_dict({k.removeprefix("backbone."): v for k, v in weights.items()})
-        except (KeyError, RuntimeError, SafetensorError, TypeError) as error:
+            backbone.load_state_dict(body)
+        except RuntimeError as error:
             raise ValueError("the weights do not fit the architecture") from error
         return backbone, head
 
     def add_to_graph(self, graph: Graph, inputs: str) -> str:
         """Traces the network. ONNX is imported here, so that training works without it."""
-        from fairhead.common.onnx_graph import BATCH, OPSET, check_size
+        from fairhead.common.onnx_graph import OPSET, check_size
 
         check_size(sum(tensor.nbytes for tensor in self.state_dict().values()))
         untraceable = InputError(
             "export_unsupported",
             f"torch cannot express {self.architecture.name!r} in ONNX's standard operators.",
             field="format",
-            hint="Export it as safetensors.",
+            hint="Export it in the format of its own library.",
         )
         try:
             with warnings.catch_warnings(action="ignore"):
                 program = torch.onnx.export(
                     deepcopy(self).cpu().eval(),
                     (self.sample_inputs(2).cpu(),),
-                    dynamic_shapes=({0: torch.export.Dim(BATCH)},),
+                    dynamic_shapes=(dict.fromkeys(self.free_axes, torch.export.Dim.DYNAMIC),),
                     opset_version=OPSET,
                     dynamo=True,
                     verbose=False,

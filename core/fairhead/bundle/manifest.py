@@ -1,8 +1,9 @@
 """The JSON half of a model bundle. Loads without torch."""
 
 import json
+from collections.abc import Collection
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 from zlib import error as ZlibError  # noqa: N812
 
@@ -10,6 +11,7 @@ from pydantic import BaseModel, ValidationError, field_validator
 
 from fairhead.backbones.architecture import Architecture, Origin
 from fairhead.backbones.family import Family
+from fairhead.backbones.settings import BackboneSpec
 from fairhead.common.errors import InputError
 from fairhead.common.population import LabelValue
 from fairhead.data.options import CellFormat
@@ -28,7 +30,7 @@ class Manifest(BaseModel):
     format: Literal["fairhead-model"] = "fairhead-model"
     version: int = FORMAT_VERSION
     kind: str
-    """The name of its modality, such as `table` or `images`."""
+    """The name of its modality, such as `table`, `images` or `text`."""
     label: str | None
     """None for an uploaded network whose description gave none."""
     classes: list[LabelValue]
@@ -64,6 +66,11 @@ class Manifest(BaseModel):
 
     def preprocessor(self) -> Preprocessor:
         return self.modality.restore(self.backbone, self.encoder, self.formats)
+
+    def reading(self, columns: Collection[str], settings: BackboneSpec) -> Self:
+        """For a dataset with these columns, and a job with these settings."""
+        encoder = self.preprocessor().for_columns(columns).with_settings(settings).to_json()
+        return self.model_copy(update={"encoder": encoder})
 
     @field_validator("kind")
     @classmethod

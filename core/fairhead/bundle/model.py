@@ -1,7 +1,6 @@
 """A deployable model: preprocessing, backbone and head, and the zip that holds them."""
 
 import warnings
-from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from os import PathLike
@@ -67,6 +66,7 @@ class Model:
         Args:
             data: For a table model, a DataFrame, an Arrow table, a list of dicts, a dict of
                 columns or a file's path. For an image model, paths, bytes, PIL images or arrays.
+                For a text model, a string, a list of strings or of pairs, or a table.
             reasons: How many columns to name for each row: those that push it furthest toward
                 the unfavourable outcome. Only a table model gives reasons.
             favourable: For reasons, the outcome that people want. By default, as in its own job.
@@ -113,7 +113,7 @@ class Model:
 
         Args:
             path: The file to write. An existing one is replaced.
-            format: `onnx`, `safetensors` for a network, or `native` for boosted trees.
+            format: `onnx`, `native` for boosted trees and transformers, or else `safetensors`.
             outputs: For safetensors, `per_class` or `one_logit`: the shape of the last layer.
 
         Raises:
@@ -151,12 +151,6 @@ def load(path: str | PathLike[str], *, device: str = "cpu") -> Model:
     with ZipFile(path) as bundle:
         card = read(CARD).decode(errors="replace") if CARD in bundle.namelist() else ""
     return Model(manifest, backbone.on_device(chosen), head, fitted_rows, chosen, card)
-
-
-def for_columns(model: Model, names: Collection[str]) -> Model:
-    """With its columns named as a dataset names them, where its library has respelled some."""
-    encoder = model.preprocessor.for_columns(names).to_json()
-    return replace(model, manifest=model.manifest.model_copy(update={"encoder": encoder}))
 
 
 def export_bundle(bundle: str, format: ExportFormat, target: str, outputs: Outputs | None) -> None:

@@ -25,6 +25,10 @@ class InputError(ValueError):
         self.hint = hint
 
 
+class UnreachableError(InputError):
+    """Something that the spec names cannot be fetched now. A later attempt may succeed."""
+
+
 def suggest(wanted: str, choices: Iterable[str], most: int = 12) -> str:
     """A hint that names the nearest choice, or lists the choices if none is near."""
     names = list(choices)

@@ -1,5 +1,6 @@
 """Limits on the size of one upload or job. The service reads them from its settings."""
 
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Literal
 
@@ -28,9 +29,13 @@ class Limits(BaseModel):
     max_classes: PositiveInt = 100
     max_fits: PositiveInt = 100_000
     allowed_pretrained: str | None = None
-    """Comma-separated patterns for the timm names whose weights a job may use. None allows all."""
+    """Comma-separated patterns for the backbones whose published weights a job may use."""
     pretrained_folder: Path | None = None
     """A folder of pretrained weights. If it is set, none are downloaded."""
+
+    def allows_pretrained(self, name: str) -> bool:
+        patterns = "*" if self.allowed_pretrained is None else self.allowed_pretrained
+        return any(fnmatchcase(name, each) for each in patterns.replace(",", " ").split())
 
     def check(
         self, limit: Literal["max_unpacked_bytes", "max_archive_files", "max_columns"], amount: int

@@ -82,7 +82,7 @@ def check_size(weight_bytes: int) -> None:
             "export_unsupported",
             "The weights do not fit into one ONNX file, which holds 2 GB.",
             field="format",
-            hint="Export them as safetensors.",
+            hint="Export the model in the format of its own library.",
         )
 
 

@@ -1,7 +1,7 @@
 """A dataset: an upload read once into a typed Parquet table, with a profile of its columns."""
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
@@ -25,12 +25,14 @@ from fairhead.data.profile import (
 )
 from fairhead.data.readers.base import (
     AS_WRITTEN,
+    UNTRIMMED,
     ReadContext,
     batch_rows,
     count_columns,
     in_groups,
     no_rows,
     simplify_batch,
+    texts_of,
     visible,
 )
 from fairhead.data.readers.cell_types import apply_options, read_like
@@ -71,6 +73,15 @@ class Dataset:
             column = self.reread[name].dictionary_encode() if name in text else self.reread[name]
             table = table.set_column(names.index(name), name, column)
         return table
+
+    def texts(self, names: Sequence[str], rows: int) -> Iterator[list[list[str]]]:
+        """The columns as a text model reads them, so many rows at a time."""
+        with pq.ParquetFile(self.table_path, pre_buffer=False) as file:
+            kinds = ("", UNTRIMMED, AS_WRITTEN)
+            stored = {k + name for k in kinds for name in names} & set(file.schema_arrow.names)
+            for group in range(file.num_row_groups):
+                for batch in file.read_row_group(group, sorted(stored)).to_batches(rows):
+                    yield [texts_of(batch, name) for name in names]
 
     def read_like(self, formats: Mapping[str, CellFormat]) -> "Dataset":
         """This dataset, with the columns in `formats` read as those of an earlier file were.
@@ -144,7 +155,7 @@ def dataset_from_table(
     table, context = as_table(data), ReadContext(folder, options, limits)
     step = batch_rows(table.nbytes / max(len(table), 1))
     slices = (table.slice(start, step).combine_chunks() for start in range(0, len(table), step))
-    batches = (simplify_batch(batch) for part in slices for batch in part.to_batches())
+    batches = (simplify_batch(batch, context) for part in slices for batch in part.to_batches())
     return _store(apply_options(batches, context), folder, context)
 
 

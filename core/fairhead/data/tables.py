@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from fairhead.common.errors import InputError
+from fairhead.common.errors import InputError, suggest
 from fairhead.data.options import CellFormat
 from fairhead.data.readers.base import (
     ReadContext,
@@ -18,11 +18,12 @@ from fairhead.data.readers.base import (
     no_rows,
     spell_intervals,
     stored_index,
+    texts_of,
     visible,
 )
 from fairhead.data.readers.cell_types import TextColumns, read_like
 from fairhead.data.readers.formats import read_batches
-from fairhead.data.values import Column, simplify, trim
+from fairhead.data.values import Column, is_plain, simplify, trim
 from fairhead.data.vectors import VECTOR, from_matrix
 
 
@@ -38,6 +39,7 @@ def as_table(data: Any, like: Mapping[str, CellFormat] | None = None) -> pa.Tabl
             n for n, f in like.items() if f.text or f.missing or "," in f.marks or f.decimal == ","
         ]
         table = _read_file(Path(data), as_text)
+        table = table.select(visible(table.column_names))
     else:
         table = _from_memory(data)
     for position, name in enumerate(table.column_names):
@@ -47,12 +49,25 @@ def as_table(data: Any, like: Mapping[str, CellFormat] | None = None) -> pa.Tabl
     return table
 
 
+def as_texts(data: Any, names: Sequence[str]) -> list[list[str]]:
+    """These columns of anything that `as_table` takes, with each text as it was written."""
+    is_file = isinstance(data, str | os.PathLike)
+    table = _read_file(Path(data), names) if is_file else _from_memory(data)
+    for name in names:
+        if name not in table.column_names:
+            hint = suggest(name, visible(table.column_names))
+            raise InputError("missing_column", f"The rows have no column {name!r}.", hint=hint)
+        if not is_plain(simplify(table[name][:0]).type):
+            raise InputError("not_text", f"Column {name!r} holds lists, records or bytes.")
+    return [texts_of(table, name) for name in names]
+
+
 def _read_file(path: Path, as_text: Sequence[str]) -> pa.Table:
     with TemporaryDirectory() as scratch:
         batches = list(read_batches(path, ReadContext(Path(scratch), as_text=as_text)))
     if not batches:
         raise no_rows()
-    return pa.Table.from_batches(batches).select(visible(batches[0].schema.names))
+    return pa.Table.from_batches(batches)
 
 
 def _from_memory(data: Any) -> pa.Table:

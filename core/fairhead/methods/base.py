@@ -37,6 +37,10 @@ class Method(Schema):
         """Whether some train or validation rows must have a known group."""
         return True
 
+    def for_family(self, family: Family) -> Self:
+        """With the defaults that suit the backbone, for the settings that the spec left out."""
+        return self
+
     def check(self, job: MethodRequest) -> None:
         """Raises `InputError` if the method cannot serve this backbone and these rows."""
 

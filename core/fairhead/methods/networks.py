@@ -5,10 +5,11 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Iterator
 from copy import deepcopy
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import Field
 
+from fairhead.backbones.family import Family
 from fairhead.common.arrays import Ints
 from fairhead.common.errors import InputError
 from fairhead.common.progress import ProgressReporter
@@ -25,6 +26,11 @@ class NetworkMethod(GridMethod):
     learning_rate: Grid[LearningRate] = 1e-3
     epochs: Grid[Epochs] = 10
     batch_size: int = Field(256, ge=2, le=65_536)
+
+    def for_family(self, family: Family) -> Self:
+        given = self.model_fields_set
+        defaults = {k: v for k, v in family.method_defaults.items() if k not in given}
+        return self.model_validate(self.model_dump() | defaults) if defaults else self
 
     def check(self, job: MethodRequest) -> None:
         if not job.family.has_gradients:

@@ -1,8 +1,9 @@
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, Self
 
 from fairhead.backbones.architecture import BlockName
+from fairhead.backbones.family import Family
 from fairhead.common.errors import InputError, suggest
 from fairhead.methods.base import MethodRequest
 from fairhead.methods.grid import Epochs, FitRows, Grid
@@ -21,6 +22,9 @@ class Surgical(PenalisedNetwork):
     block: BlockName | Literal["auto_rgn"] = "auto_rgn"
     """`auto_rgn` moves every block, each tensor at a rate that follows its relative gradient."""
     epochs: Grid[Epochs] = 5
+
+    def for_family(self, family: Family) -> Self:
+        return self if self.block == "last_layer" else super().for_family(family)
 
     def check(self, job: MethodRequest) -> None:
         super().check(job)

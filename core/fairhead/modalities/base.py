@@ -12,6 +12,7 @@ import numpy as np
 
 from fairhead.backbones.architecture import Architecture, TreeColumn
 from fairhead.backbones.family import Family
+from fairhead.backbones.settings import BackboneSpec
 from fairhead.common.arrays import Floats, Ints, Mask
 from fairhead.common.cache import Cache
 from fairhead.common.errors import Notice
@@ -62,6 +63,23 @@ class JobRows:
     cache: Cache
 
 
+@dataclass(frozen=True)
+class Truncation:
+    """The rows that are longer than a model reads."""
+
+    max_length: int
+    rows: Mask
+
+    def warnings(self) -> list[Notice]:
+        if not self.rows.any():
+            return []
+        message = (
+            f"{self.rows.sum():,} of {len(self.rows):,} rows are longer than {self.max_length:,} "
+            "tokens (`max_length`), so the model reads only a part of each."
+        )
+        return [Notice("truncated_text", message)]
+
+
 class Preprocessor(ABC):
     """Turns rows into a backbone's inputs, in the same way in training and ever after."""
 
@@ -94,6 +112,14 @@ class Preprocessor(ABC):
         """With its columns named as these rows name them, if its library has respelled some."""
         return self
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The `backbone` settings that it was made with, and that a later job may change."""
+        return {}
+
+    def with_settings(self, settings: BackboneSpec) -> Self:
+        return self
+
     def to_json(self) -> dict[str, Any] | None:
         """The manifest's `encoder`: all that was fitted and that `architecture` does not hold."""
         return None
@@ -112,6 +138,10 @@ class Preprocessor(ABC):
     def warnings(self, job: JobRows, *, is_drawn: bool) -> list[Notice]:
         """About rows that differ from those it was fitted on. `is_drawn` if chance chose both."""
         return []
+
+    def truncation(self, job: JobRows) -> Truncation | None:
+        """None if this kind of input has no limit on its length."""
+        return None
 
     def movable_inputs(self, without: Collection[str]) -> Mask | None:
         """Which inputs are quantities, less those of the columns `without`."""
@@ -140,6 +170,13 @@ class Modality(ABC):
     """The model hub's name for classifying it, which goes into the model card."""
     families: ClassVar[Sequence[Family]]
     default_backbone: ClassVar[str]
+
+    def family_of(self, name: str) -> Family:
+        return max((f for f in self.families if f.covers(name)), key=lambda each: len(each.name))
+
+    def reading(self, columns: Sequence[str]) -> Self:
+        """For a job that names the columns of its input, or whose stored model does."""
+        return self
 
     def check(self, spec: JobSpec) -> None:
         """Refuses the settings that make no sense for this kind of input."""

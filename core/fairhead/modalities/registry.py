@@ -6,10 +6,12 @@ from fairhead.data.profile import DatasetKind
 from fairhead.modalities.base import Modality
 from fairhead.modalities.image.modality import Images
 from fairhead.modalities.table.modality import Tables
+from fairhead.modalities.text.modality import Texts
 
 MODALITIES: dict[str, Modality] = {
     Tables.name: Tables(),
     Images.name: Images(),
+    Texts.name: Texts(),
 }
 
 

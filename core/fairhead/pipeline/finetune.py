@@ -45,8 +45,7 @@ def finetune(
             ignores_small_cells=fairness.ignore_small_cells,
         )
         fitted = spec.method.fit(trial)
-        if (origin := _inherited_origin(prepared)) is not None:
-            fitted = _storable(fitted, origin, context)
+        fitted = _storable(fitted, _inherited_origin(prepared), context)
         model = _package(prepared, context, fitted, provenance)
 
     with stages.run("evaluate", until=1.0) as progress:
@@ -90,7 +89,6 @@ def _original_logits(
     original = Classifier(stored.head, stored.backbone)
     places = class_places(classes, stored.classes)
     assert places is not None  # The planner has refused other classes.
-    assert places is not None
     shift = context.shift(original, places)
     return context.logits(original, rows)[:, places] + shift, shift
 
@@ -102,11 +100,11 @@ def _inherited_origin(prepared: Prepared) -> Origin | None:
         return None
     places = class_places(stored.classes, classes)
     outputs = [places[index] for index in origin.outputs] if places else list(range(len(classes)))
-    return replace(origin, outputs=outputs)
+    return replace(origin, outputs=outputs, has_new_classes=origin.has_new_classes or not places)
 
 
-def _storable(fitted: Fitted, origin: Origin, context: FitContext) -> Fitted:
-    """Makes the head one that the team's model can hold, so that the report judges what ships."""
+def _storable(fitted: Fitted, origin: Origin | None, context: FitContext) -> Fitted:
+    """Makes the head one that the model's format can hold, so that the report judges what ships."""
     classifier, sample = fitted.classifier, fitted.rows[:: 1 + len(fitted.rows) // _SAMPLE_ROWS]
     head, warnings = context.backbone_of(classifier).storable_head(
         classifier.head, origin, lambda: np.concatenate(list(context.embed(classifier, sample)))

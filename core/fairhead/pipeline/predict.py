@@ -5,14 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from fairhead.bundle.model import Model, for_columns, load
+from fairhead.bundle.model import Model
 from fairhead.bundle.predictions import predict_batches
 from fairhead.bundle.reasons import Explainer
 from fairhead.common.arrays import Floats
 from fairhead.common.cache import Cache
 from fairhead.common.errors import Notice
 from fairhead.common.progress import ProgressReporter, Stages
-from fairhead.modalities.base import JobRows, Scan
+from fairhead.modalities.base import JobRows, Scan, Truncation
+from fairhead.pipeline.prepare import load_stored
 from fairhead.pipeline.provenance import describe_run
 from fairhead.pipeline.result import Result, predictions_table
 from fairhead.planning.plan import Planned, Sources
@@ -29,7 +30,7 @@ def predict(
 ) -> Result:
     with stages.run("prepare", until=0.1) as progress:
         plan = plan_predict(spec, sources, Scan(cache, progress))
-        model = for_columns(load(sources.models[spec.model], device=device), plan.rows.columns)
+        model = load_stored(plan, sources, device)
     with stages.run("embed", until=0.95) as progress:
         scored = score_rows(model, plan, cache, progress, plan.explainer)
     with stages.run("evaluate", until=1.0):
@@ -50,6 +51,7 @@ class ScoredRows:
     table: pa.Table
     warnings: list[Notice]
     provenance: Provenance
+    truncation: Truncation | None
 
 
 def score_rows(
@@ -65,9 +67,11 @@ def score_rows(
     rows = inputs.batches(np.arange(inputs.count))
     batches = zip(map(inputs.read, rows), progress.split(*map(len, rows)), strict=True)
     logits, made = predict_batches(model.manifest, model.backbone, model.head, batches, explainer)
+    truncation = preprocessor.truncation(job)
     return ScoredRows(
         logits,
         predictions_table(plan, made),
         preprocessor.warnings(job, is_drawn=False),
-        describe_run(plan, Runtime(model.device), [each.name for each in preprocessor.features]),
+        describe_run(plan, Runtime(model.device), preprocessor),
+        truncation,
     )

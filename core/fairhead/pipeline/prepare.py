@@ -1,11 +1,11 @@
 """From a plan to the inputs of a backbone, and the warnings that follow from the data alone."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fairhead.bundle.model import Model
+from fairhead.bundle.model import Model, load
 from fairhead.common.arrays import Floats, Ints
 from fairhead.common.cache import Cache
 from fairhead.common.errors import Notice
@@ -14,9 +14,9 @@ from fairhead.data.options import CellFormat
 from fairhead.data.profile import DatasetProfile
 from fairhead.data.rows import formats_of, inherit_formats
 from fairhead.metrics.wording import listed
-from fairhead.modalities.base import JobRows, Preprocessor
+from fairhead.modalities.base import JobRows, Preprocessor, Truncation
 from fairhead.pipeline.seen_rows import count_seen, seen_rows_warnings, unknown_rows_warnings
-from fairhead.planning.plan import Plan
+from fairhead.planning.plan import Plan, Planned, Sources
 from fairhead.report.leaks import column_values, leak_warnings
 from fairhead.training.inputs import Inputs
 
@@ -34,6 +34,7 @@ class Prepared:
     """About values that the model cannot read as it read those of its training."""
     formats: Mapping[str, CellFormat]
     """How the columns that the job uses were read."""
+    truncation: Truncation | None
 
     @property
     def fitted_rows(self) -> Ints:
@@ -76,10 +77,20 @@ class Prepared:
         return self.fingerprints[self.plan.population.rows_in(*parts)]
 
 
+def load_stored(plan: Planned, sources: Sources, device: str = "cpu") -> Model:
+    """The model that the job names, with the manifest that the plan has adapted."""
+    (name,), manifest = plan.spec.stored_models.values(), plan.stored
+    assert manifest is not None
+    return replace(load(sources.models[name], device=device), manifest=manifest)
+
+
 def prepare(plan: Plan, stored: Model | None, uploaded: DatasetProfile, cache: Cache) -> Prepared:
     """`uploaded` is the profile of the main dataset."""
     spec, job = plan.spec, JobRows(plan.rows, plan.parts, cache)
     preprocessor = stored.preprocessor if stored else plan.modality.fit(spec, plan.features, job)
+    if settled := preprocessor.settings:
+        spec = spec.model_copy(update={"backbone": spec.backbone.model_copy(update=settled)})
+        plan = replace(plan, spec=spec)
     is_drawn = not stored and len(plan.dataset_rows) == 1 and spec.split.column is None
     used = {spec.label, *(f.name for f in plan.features), *spec.sensitive_columns}
     return Prepared(
@@ -90,6 +101,7 @@ def prepare(plan: Plan, stored: Model | None, uploaded: DatasetProfile, cache: C
         preprocessor.fingerprints(plan.rows),
         preprocessor.warnings(job, is_drawn=is_drawn),
         inherit_formats(formats_of(uploaded, used), stored.manifest.formats if stored else {}),
+        preprocessor.truncation(job),
     )
 
 

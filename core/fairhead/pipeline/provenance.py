@@ -2,7 +2,7 @@
 
 import hashlib
 import platform
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -12,6 +12,8 @@ import torch
 
 from fairhead.backbones.base import WEIGHTS
 from fairhead.bundle.manifest import read_manifest, read_member
+from fairhead.modalities.base import Preprocessor
+from fairhead.modalities.registry import find_family
 from fairhead.pipeline.result import Result
 from fairhead.planning.plan import Planned, Sources
 from fairhead.report.html.card import model_card
@@ -19,7 +21,7 @@ from fairhead.report.schema import ModelIdentity, Provenance
 from fairhead.spec import AnySpec, JobSpec
 from fairhead.training.runtime import Runtime
 
-_PACKAGES = ("fairhead", "torch", "timm", "lightgbm", "numpy")
+_PACKAGES: tuple[str, ...] = ("fairhead", "torch", "timm", "lightgbm", "numpy")
 
 
 @dataclass(frozen=True)
@@ -37,19 +39,26 @@ class Identity:
 ANONYMOUS = Identity()
 
 
-def describe_run(plan: Planned, runtime: Runtime, features: Sequence[str]) -> Provenance:
+def describe_run(plan: Planned, runtime: Runtime, inputs: Preprocessor | None) -> Provenance:
     """What it takes to run the job again."""
     device = runtime.device
-    versions = {name: version(name) for name in _PACKAGES}
-    return {
-        "dataset_hash": plan.digest,
+    packages, features = _PACKAGES, inputs.features if inputs else ()
+    if inputs is not None:
+        packages += find_family(inputs.architecture.name, plan.rows.kind)[1].packages
+    versions = {name: version(name) for name in packages}
+    provenance: Provenance = {
+        "dataset_hash": plan.rows.digest,
         "spec": plan.spec.model_dump(mode="json", exclude={"webhook"}),
         "seed": plan.spec.seed if isinstance(plan.spec, JobSpec) else None,
-        "features": list(features),
+        "features": [feature.name for feature in features],
         "versions": {"python": platform.python_version(), **versions},
         "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
         "precision": runtime.precision,
     }
+    is_uploaded = plan.stored is not None and plan.stored.origin is not None
+    if inputs and inputs.architecture.revision and not is_uploaded:
+        provenance["hub_revision"] = inputs.architecture.revision
+    return provenance
 
 
 def identified(result: Result, spec: AnySpec, sources: Sources, identity: Identity) -> Result:

@@ -8,7 +8,6 @@ import pyarrow as pa
 import torch
 
 from fairhead.backbones.base import Pretraining
-from fairhead.bundle.model import for_columns, load
 from fairhead.common.cache import Cache
 from fairhead.common.progress import History, OnProgress, Stages
 from fairhead.data.classes import class_places
@@ -18,10 +17,11 @@ from fairhead.pipeline.audit import audit
 from fairhead.pipeline.compare import compare
 from fairhead.pipeline.finetune import finetune
 from fairhead.pipeline.predict import predict
-from fairhead.pipeline.prepare import Prepared, prepare
+from fairhead.pipeline.prepare import Prepared, load_stored, prepare
 from fairhead.pipeline.provenance import ANONYMOUS, Identity, describe_run, identified
 from fairhead.pipeline.result import Result
 from fairhead.planning.plan import Plan, Sources, make_plan
+from fairhead.report.truncation import add_truncation
 from fairhead.report.warnings import warnings_json
 from fairhead.spec import AnySpec, AuditSpec, JobSpec, PredictSpec
 from fairhead.training.runtime import Runtime, fastest_precision, pick_device
@@ -52,13 +52,14 @@ def run_job(
 def _train(spec: JobSpec, sources: Sources, cache: Cache, device: str, stages: Stages) -> Result:
     setup = set_up(spec, sources, cache, device, stages)
     plan, context = setup.prepared.plan, setup.context
-    provenance = describe_run(plan, context.runtime, [feature.name for feature in plan.features])
+    provenance = describe_run(plan, context.runtime, setup.prepared.preprocessor)
     run = compare if spec.compare else finetune
     result = run(setup.prepared, context, provenance, stages)
     result.report["training"]["pretrain"] = setup.history
     warnings = [*setup.prepared.warnings, *context.trainer.warnings]
     result.report["warnings"] += warnings_json(dict.fromkeys(warnings))
     result.report["provenance"] = provenance
+    add_truncation(result.report, plan.population, setup.prepared.truncation)
     return result
 
 
@@ -73,18 +74,12 @@ def set_up(spec: JobSpec, sources: Sources, cache: Cache, device: str, stages: S
     """The stages that do not depend on the method or the notion."""
     with stages.run("prepare", until=0.03) as progress:
         plan = make_plan(spec, sources, Scan(cache, progress))
-        stored = load(sources.models[spec.backbone.model]) if spec.backbone.model else None
-        stored = stored and for_columns(stored, plan.rows.columns)
+        stored = load_stored(plan, sources) if plan.stored else None
         prepared = prepare(plan, stored, sources.datasets[spec.dataset].profile, cache)
         trainer = Trainer(prepared.inputs, _runtime(plan, device), cache)
-    preprocessor, settings, is_large = (
-        prepared.preprocessor,
-        plan.spec.backbone,
-        plan.family.is_large,
-    )
-    pretrained_at = (
-        (0.75 if is_large else 0.4) if settings.epochs or settings.num_iterations else 0.05
-    )
+    preprocessor, settings = prepared.preprocessor, plan.spec.backbone
+    is_large, trains = plan.family.is_large, settings.epochs or settings.num_iterations
+    pretrained_at = (0.75 if is_large else 0.4) if trains else 0.05
     with stages.run("pretrain", until=pretrained_at) as progress:
         folder = sources.limits.pretrained_folder
         job = Pretraining(

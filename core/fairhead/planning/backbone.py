@@ -5,12 +5,18 @@ from typing import Any
 
 from fairhead.backbones.family import Family
 from fairhead.backbones.settings import BackboneSpec
+from fairhead.backbones.transformers.families import EXAMPLE
 from fairhead.bundle.manifest import Manifest
 from fairhead.common.errors import InputError, suggest
 from fairhead.common.limits import DEFAULT_LIMITS, Limits
 from fairhead.data.profile import DatasetKind
 from fairhead.modalities.base import Feature, Modality
 from fairhead.modalities.registry import check_name, default_modality, find_family
+
+_HINTS = {
+    **dict.fromkeys(("new_task", "unseen"), "It goes with `model`."),
+    "text_column": f"It goes with a table and a text model, such as {EXAMPLE!r}.",
+}
 
 
 def resolve_backbone(
@@ -24,6 +30,7 @@ def resolve_backbone(
     given, default = spec.model_dump(exclude_none=True), default_modality(kind)
     if stored is not None:
         given |= _stored_settings(stored, given)
+        given = stored.preprocessor().settings | given
     name = given.setdefault("name", default.default_backbone)
     modality, family = (stored.modality, stored.family) if stored else find_family(name, kind)
     if spec.name is not None and stored is None:
@@ -38,12 +45,13 @@ def resolve_backbone(
     general = {"name", "model", "new_task", "unseen"} if stored else {"name"}
     # A stored booster is never trained further, so its training settings would be ignored.
     defaults = {} if stored and family.has_trees else family.defaults_for(rows)
-    for setting in sorted(given.keys() - defaults.keys() - general):
+    accepted = (defaults.keys() | general) - ({"revision"} if stored else set())
+    for setting in sorted(given.keys() - accepted):
         raise InputError(
             "backbone_mismatch",
             f"The {'stored ' if stored else ''}backbone {name!r} has no setting {setting!r}.",
             field=f"backbone.{setting}",
-            hint="It goes with `model`." if setting in ("new_task", "unseen") else "Leave it out.",
+            hint=_HINTS.get(setting, "Leave it out."),
         )
     settings = {**defaults, **given}
     if "epochs" not in given and "epochs" in settings and (stored or settings.get("pretrained")):
@@ -51,13 +59,14 @@ def resolve_backbone(
     resolved = BackboneSpec(**settings)
     if stored is None:
         family.check(resolved, limits)
-    return resolved, modality, family
+    return resolved, modality.reading(resolved.text_columns), family
 
 
 def _stored_settings(manifest: Manifest, given: Mapping[str, Any]) -> dict[str, Any]:
     stored = manifest.backbone
     fixed = {"name": stored.name, "hidden": list(stored.hidden), "image_size": stored.image_size}
-    settings = {setting: value for setting, value in fixed.items() if value}
+    settable = {"name", *manifest.family.defaults}
+    settings = {setting: value for setting, value in fixed.items() if value and setting in settable}
     for setting, value in settings.items():
         if given.get(setting, value) != value:
             raise InputError(

@@ -55,14 +55,12 @@ class Planned:
     classes: tuple[LabelValue, ...]
     parts: Ints
     rows: Rows
+    stored: Manifest | None
+    """Of the stored model that the job names, adapted to the job's columns."""
 
     @property
     def skipped(self) -> Mask:
         return np.equal(self.parts, Part.SKIPPED.value)
-
-    @property
-    def digest(self) -> str:
-        return self.rows.digest
 
     @property
     def dataset_rows(self) -> list[int]:
@@ -88,7 +86,7 @@ def open_sources(spec: Spec, sources: Sources) -> tuple[Rows, Manifest | None]:
     for place, model in spec.stored_models.items():
         if model not in sources.models:
             raise InputError("unknown_model", f"There is no model {model!r}.", field=place)
-        stored = read_manifest(sources.models[model])
+        stored = read_manifest(sources.models[model]).reading(rows.columns, spec.input_settings)
     return read_as_in_training(rows, stored), stored
 
 
@@ -100,6 +98,7 @@ def make_plan(spec: JobSpec, sources: Sources, scan: Scan | None = None) -> Plan
         spec.backbone, rows.kind, stored, sources.limits, len(rows)
     )
     modality.check(spec)
+    spec = spec.for_family(family)
     request = read_split(spec.split, rows)
     about_spellings = check_spellings(spec, rows)
     labels = read_labels(spec, rows, request.open_rows)
@@ -135,6 +134,7 @@ def make_plan(spec: JobSpec, sources: Sources, scan: Scan | None = None) -> Plan
         labels.classes,
         parts.codes,
         rows,
+        stored,
         population,
         modality,
         family,

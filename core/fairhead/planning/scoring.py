@@ -46,29 +46,31 @@ def plan_predict(spec: PredictSpec, sources: Sources, scan: Scan | None = None) 
     if spec.id_column is not None:
         rows.require(spec.id_column, "id_column")
     assert manifest is not None
+    _check_text_column(spec, manifest)
     check_inputs(manifest, rows, "dataset")
     skipped, warnings = manifest.modality.unusable_rows(spec, rows, scan)
     parts = np.where(skipped, Part.SKIPPED, Part.UNLABELLED)
     warnings, explainer = [*warnings, *upload_warnings(rows)], None
     if spec.reasons is not None:
-        inputs = manifest.preprocessor().for_columns(rows.columns)
-        explainer = Explainer.of(manifest, inputs, spec.reasons, spec.favourable)
+        explainer = Explainer.of(manifest, manifest.preprocessor(), spec.reasons, spec.favourable)
         spec = spec.model_copy(update={"favourable": manifest.classes[explainer.favourable]})
         warnings += explainer.warnings
-    return PredictPlan(spec, tuple(warnings), tuple(manifest.classes), parts, rows, explainer)
+    classes = tuple(manifest.classes)
+    return PredictPlan(spec, tuple(warnings), classes, parts, rows, manifest, explainer)
 
 
 def plan_audit(spec: AuditSpec, sources: Sources, scan: Scan | None = None) -> AuditPlan:
     rows, manifest = open_sources(spec, sources)
     check_audit_roles(spec, rows)
     _check_measurable(spec)
+    _check_text_column(spec, manifest)
     every_row = np.ones(len(rows), dtype=bool)
     modality = manifest.modality if manifest else default_modality(rows.kind)
     if manifest is None:
         labels = read_labels(spec, rows, every_row) if spec.label else decision_classes(spec, rows)
         skipped, warnings = ~every_row, list[Notice]()
     else:
-        check_inputs(manifest, rows, "dataset")
+        modality = modality.reading([each.name for each in check_inputs(manifest, rows, "dataset")])
         spec = _as_in_training(spec, manifest, rows)
         labels = read_labels_of_model(spec, rows, manifest.classes, manifest.positive)
         skipped, warnings = modality.unusable_rows(spec, rows, scan)
@@ -92,7 +94,15 @@ def plan_audit(spec: AuditSpec, sources: Sources, scan: Scan | None = None) -> A
     warnings += [*labels.warnings, *about_groups, *parts.warnings, *about_cells]
     warnings += upload_warnings(rows)
     resolved = spec.model_copy(update=settled_fields(spec, population))
-    return AuditPlan(resolved, tuple(warnings), labels.classes, codes, rows, population, decisions)
+    return AuditPlan(
+        resolved, tuple(warnings), labels.classes, codes, rows, manifest, population, decisions
+    )
+
+
+def _check_text_column(spec: PredictSpec | AuditSpec, manifest: Manifest | None) -> None:
+    if spec.text_column and not (manifest and "text_column" in manifest.family.defaults):
+        message, hint = "This job has no model that reads text.", "Leave `text_column` out."
+        raise InputError("model_mismatch", message, field="text_column", hint=hint)
 
 
 def _check_measurable(spec: AuditSpec) -> None:
@@ -112,7 +122,7 @@ def _check_measurable(spec: AuditSpec) -> None:
 def _as_in_training(spec: AuditSpec, manifest: Manifest, rows: Rows) -> AuditSpec:
     """Inherits the favourable outcome and the label's mapping from the job that made the model."""
     trained = manifest.provenance.get("spec", {})
-    favourable = trained.get("favourable")
+    favourable = manifest.favourable
     if spec.favourable is None and favourable != trained.get("positive"):
         spec = spec.model_copy(update={"favourable": favourable})
     is_given = spec.model_fields_set & {"label_map", "label_threshold"}

@@ -28,13 +28,15 @@ def check_inputs(manifest: Manifest, rows: Rows, field: str) -> Sequence[Feature
             field="model",
             hint="Use data of the kind that the model was trained on.",
         )
-    preprocessor = manifest.preprocessor().for_columns(rows.columns)
+    preprocessor = manifest.preprocessor()
     if missing := [each.name for each in preprocessor.features if each.name not in rows.columns]:
         raise InputError(
             "missing_column",
             f"The model needs columns that the dataset lacks: {show_some(missing)}.",
             field=field,
-            hint="Add them under these names. Their order, and other columns, do not matter.",
+            hint="Name the dataset's own column with `text_column`."
+            if "text_column" in preprocessor.settings
+            else "Add them under these names. Their order, and other columns, do not matter.",
         )
     preprocessor.check(rows, field)
     return preprocessor.features

@@ -225,6 +225,21 @@ class CalibrationSection(JsonObject):
     groups: list[GroupCalibration]
 
 
+class TruncatedGroup(JsonObject):
+    key: GroupKey
+    rows: int
+    truncated_rows: int
+
+
+class TruncationSection(JsonObject):
+    """How many rows are longer than a text model reads, in all parts of the split together."""
+
+    max_length: int
+    rows: int
+    truncated_rows: int
+    groups: list[TruncatedGroup]
+
+
 class AtThreshold(JsonObject):
     """What the test rows get from one model at one threshold."""
 
@@ -342,6 +357,8 @@ class Provenance(JsonObject):
     versions: dict[str, str]
     device: str
     precision: str
+    hub_revision: NotRequired[str]
+    """The commit of the hub's model that the backbone came from."""
     job_id: NotRequired[str | None]
     date: NotRequired[str]
     model: NotRequired[ModelIdentity | None]
@@ -389,6 +406,8 @@ class Report(_EveryReport, total=False):
     scores: Scores | None
     proxies: Proxies
     calibration: CalibrationSection
+    truncation: TruncationSection
+    """Only for a text model."""
 
     operating_point: OperatingPoint
     """Only in a `finetune` job that sets one."""

@@ -4,6 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, JsonValue, model_validator
 
+from fairhead.backbones.settings import BackboneSpec
 from fairhead.common.population import LabelValue
 from fairhead.common.schema import Schema
 from fairhead.spec.fairness import Fairness, MetricName, Requirement
@@ -39,6 +40,11 @@ class Spec(Schema):
     def stored_models(self) -> dict[str, str]:
         """Each stored model's id under the field that names it."""
         return {}
+
+    @property
+    def input_settings(self) -> BackboneSpec:
+        """What the job changes about how a stored model reads its rows."""
+        return BackboneSpec()
 
 
 class JudgedSpec(Spec):

@@ -11,7 +11,8 @@ from pydantic import (
     model_validator,
 )
 
-from fairhead.backbones.settings import BackboneSpec
+from fairhead.backbones.family import Family
+from fairhead.backbones.settings import BackboneSpec, TextPair
 from fairhead.common.population import LabelValue, Objective
 from fairhead.common.schema import Schema
 from fairhead.methods import DEFAULT_METHOD, MethodSpec
@@ -58,7 +59,7 @@ class JobSpec(JudgedSpec):
     """Where the one threshold for everyone goes. The budget is kept there."""
     compare: Comparison | None = None
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    """The precision of training. `auto` uses bfloat16 for images if the hardware supports it.
+    """The precision of training. `auto` uses bfloat16 for images and text if the hardware has it.
     Features, the report and the predictions are always computed in float32."""
     seed: Seed = 0
 
@@ -86,6 +87,18 @@ class JobSpec(JudgedSpec):
     @property
     def stored_models(self) -> dict[str, str]:
         return {} if self.backbone.model is None else {"backbone.model": self.backbone.model}
+
+    @property
+    def input_settings(self) -> BackboneSpec:
+        return self.backbone
+
+    def for_family(self, family: Family) -> Self:
+        """With each method's defaults for this kind of backbone."""
+        methods = [method.for_family(family) for method in self.methods]
+        if self.compare is None:
+            return self.model_copy(update={"method": methods[0]})
+        compare = self.compare.model_copy(update={"methods": methods})
+        return self.model_copy(update={"compare": compare})
 
     @model_validator(mode="after")
     def _default_objective(self) -> Self:
@@ -128,6 +141,12 @@ class PredictSpec(Spec):
     outcome. Only a table model gives reasons."""
     favourable: LabelValue | None = None
     """For `reasons`, the outcome that people want. By default, as in the model's own job."""
+    text_column: str | TextPair | None = None
+    """The column, or two, that a text model reads here. By default, the one that it remembers."""
+
+    @property
+    def input_settings(self) -> BackboneSpec:
+        return BackboneSpec(text_column=self.text_column)
 
     @property
     def stored_models(self) -> dict[str, str]:
@@ -153,6 +172,12 @@ class AuditSpec(JudgedSpec):
     """A score of at least this value counts as a positive decision."""
     group_by: str | None = None
     """A column, such as a person's id, that marks rows which are not independent."""
+    text_column: str | TextPair | None = None
+    """The column, or two, that a text model reads here. By default, the one that it remembers."""
+
+    @property
+    def input_settings(self) -> BackboneSpec:
+        return BackboneSpec(text_column=self.text_column)
 
     @property
     def stored_models(self) -> dict[str, str]:

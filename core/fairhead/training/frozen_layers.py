@@ -97,7 +97,7 @@ def above_frozen(
 
     `name` returns a cache path that depends on all of its arguments.
     """
-    if all(parameter.requires_grad for parameter in network.parameters()):
+    if inputs.is_ragged or all(parameter.requires_grad for parameter in network.parameters()):
         return None
     runtime, rows = network.runtime, np.unique(rows)
     # Three, as no axis of a mere weight is likely to have that length.

@@ -28,6 +28,8 @@ class Inputs:
     is_heavy: bool = False
     """Whether a row is slow to read and large, as an image is."""
     keys: RowKeys | None = None
+    is_ragged: bool = False
+    """Whether a batch is only as wide as its longest row, as one of texts is."""
 
     def batches(self, rows: Ints) -> list[Ints]:
         size = self.batch_rows

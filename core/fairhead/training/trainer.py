@@ -122,7 +122,7 @@ class Trainer:
         inputs, runtime = self.inputs.for_many_passes(self.cache, progress), self.runtime
         size = inputs.count * inputs.read(np.arange(1)).nbytes
         fits_on_gpu = runtime.is_gpu and 4 * size < torch.cuda.mem_get_info(runtime.device)[0]
-        return resident(inputs, runtime) if fits_on_gpu else inputs
+        return resident(inputs, runtime) if fits_on_gpu and not inputs.is_ragged else inputs
 
     def embed_all(self, backbone: FeatureExtractor, progress: ProgressReporter) -> Floats:
         """Every row's float32 features, mapped from the cache."""

@@ -42,10 +42,12 @@ class Crashed(BaseModel):
 
 
 class Postponed(BaseModel):
-    """The storage is down or full. That is no fault of the job's, so it counts as no crash."""
+    """The storage or the hub is down. That is no fault of the job's, so it counts as no crash."""
 
     type: Literal["postponed"] = "postponed"
     reason: str
+    refusal: Refused | None = None
+    """How the job fails if this goes on. Without it, the job waits for as long as it takes."""
 
 
 class Interrupted(BaseModel):

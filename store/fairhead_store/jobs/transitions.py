@@ -27,6 +27,7 @@ from fairhead_store.webhooks.outbox import add_message
 
 MAX_CRASHES = 3
 _LONGEST_DELAY_SECONDS = 60
+MAX_POSTPONEMENTS = 10
 
 Order = Literal["continue", "cancel", "time_up", "lost"]
 
@@ -136,6 +137,8 @@ def _renew(job: JobRecord, lease: Lease, moment: datetime) -> None:
 
 
 def _settle(session: Session, job: JobRecord, outcome: Outcome) -> None:
+    if isinstance(outcome, Postponed) and job.postponements >= MAX_POSTPONEMENTS:
+        outcome = outcome.refusal or outcome
     if job.cancel_requested:
         _end(session, job, Status.CANCELLED)
     elif isinstance(outcome, Succeeded):

@@ -10,12 +10,12 @@ import pandas as pd
 import pytest
 from PIL import Image
 
+from fairhead.backbones.vision.resizing import ResizeAndCrop
 from fairhead.common.errors import InputError
 from fairhead.common.limits import DEFAULT_LIMITS, Limits
 from fairhead.data.dataset import read_dataset
 from fairhead.data.rows import Rows
 from fairhead.modalities.image.modality import images_of
-from fairhead.modalities.image.resizing import ResizeAndCrop
 from tests.core.data.zips import image_bytes, plain_image, write_zip
 
 TABLE = pd.DataFrame({"file_name": ["b/blue.png", "réd.png"], "label": [0, 1]})

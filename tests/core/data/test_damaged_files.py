@@ -7,9 +7,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from fairhead.backbones.vision.resizing import ResizeAndCrop
 from fairhead.common.errors import InputError
 from fairhead.data.dataset import read_dataset
-from fairhead.modalities.image.resizing import ResizeAndCrop
 from fairhead.modalities.image.source import ImageSource
 from tests.core.data.zips import plain_image
 

@@ -11,12 +11,12 @@ import pytest
 from PIL import Image
 
 import fairhead
+from fairhead.backbones.vision.resizing import ResizeAndCrop
 from fairhead.common.cache import Cache
 from fairhead.common.progress import Stages
 from fairhead.data.dataset import read_dataset
 from fairhead.modalities.image.grey_range import choose_grey_range, grey_range_warnings
 from fairhead.modalities.image.pixels import decode_image, extent
-from fairhead.modalities.image.resizing import ResizeAndCrop
 from fairhead.modalities.image.source import ImageSource
 from fairhead.pipeline.run import run_job, set_up
 from fairhead.planning.plan import Sources

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from fairhead.backbones.vision.resizing import ResizeAndCrop
 from fairhead.common.errors import InputError
 from fairhead.data.dataset import read_dataset
 from fairhead.modalities.image.pixels import decode_image
-from fairhead.modalities.image.resizing import ResizeAndCrop
 from fairhead.modalities.image.source import ImageSource
 from tests.core.data.zips import image_bytes, plain_image, write_zip
 

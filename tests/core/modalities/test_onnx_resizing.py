@@ -4,9 +4,9 @@ import pytest
 from PIL import Image
 from torchvision import transforms
 
+from fairhead.backbones.vision.resizing import ResizeAndCrop
 from fairhead.common.onnx_graph import BATCH, Graph
 from fairhead.modalities.image.onnx_inputs import add_resizing
-from fairhead.modalities.image.resizing import ResizeAndCrop
 
 
 @pytest.mark.parametrize("interpolation", ["nearest", "bilinear", "bicubic", "lanczos"])

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from fairhead.backbones.architecture import TORCHVISION_PREFIX, Origin
 from fairhead.backbones.base import ExportRequest
 from fairhead.backbones.network import NetworkBackbone
-from fairhead.backbones.vision.state_dicts import as_uploaded, fit_into, last_layer_tensors
+from fairhead.backbones.state_dicts import as_uploaded, fit_into, last_layer_tensors
 from fairhead.common.arrays import Floats
 from fairhead.common.errors import InputError, Notice
 from fairhead.heads.linear import Head
@@ -105,6 +105,6 @@ class ImageBackbone(NetworkBackbone):
         return as_uploaded(weights_of(self.model) | self.spare, head, origin, origin.outputs)
 
     def storable_head(
-        self, head: Head, origin: Origin, sample: Callable[[], Floats]
+        self, head: Head, origin: Origin | None, sample: Callable[[], Floats]
     ) -> tuple[Head, list[Notice]]:
-        return fit_into(origin, head, sample)
+        return (head, []) if origin is None else fit_into(origin, head, sample)

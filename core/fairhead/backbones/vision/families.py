@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
 from functools import cache
 from importlib import import_module
 
@@ -26,21 +25,16 @@ class _Timm(Family):
     def check(self, settings: BackboneSpec, limits: Limits) -> None:
         if not settings.pretrained:
             return
-        name, patterns = str(settings.name), limits.allowed_pretrained
-        if patterns is not None:
-            allowed = sorted(
-                each
-                for each in (*_names()["timm"], *_names()["tagged"])
-                if any(fnmatchcase(each, p) for p in patterns.replace(",", " ").split())
+        if not limits.allows_pretrained(name := str(settings.name)):
+            names = (*_names()["timm"], *_names()["tagged"])
+            allowed = sorted(filter(limits.allows_pretrained, names))
+            choice = f"{suggest('', allowed)} Or set" if allowed else "Set"
+            raise InputError(
+                "pretrained_not_allowed",
+                f"This service does not allow the pretrained weights of {name!r}.",
+                field="backbone.name",
+                hint=f"{choice} `pretrained` to false, or upload a model.",
             )
-            if name not in allowed:
-                choice = f"{suggest('', allowed)} Or set" if allowed else "Set"
-                raise InputError(
-                    "pretrained_not_allowed",
-                    f"This service does not allow the pretrained weights of {name!r}.",
-                    field="backbone.name",
-                    hint=f"{choice} `pretrained` to false, or upload a model.",
-                )
         # The folder may be mounted only where jobs run.
         if limits.pretrained_folder is not None and limits.pretrained_folder.is_dir():
             file_in(limits.pretrained_folder, name)

@@ -3,7 +3,7 @@
 from importlib import import_module
 from pathlib import Path
 
-from fairhead.common.errors import InputError, suggest
+from fairhead.common.errors import InputError, UnreachableError, suggest
 
 _SUFFIX = ".safetensors"
 
@@ -24,7 +24,7 @@ def file_in(folder: Path, name: str) -> Path:
 
 def _fetch(name: str) -> Path:
     """timm's own loader would fall back on a pickle."""
-    from huggingface_hub import errors, hf_hub_download
+    from huggingface_hub import constants, errors, hf_hub_download
 
     config = import_module("timm").get_pretrained_cfg(name)
     other = "Choose another backbone, or set `pretrained` to false."
@@ -35,9 +35,12 @@ def _fetch(name: str) -> Path:
     try:
         return Path(hf_hub_download(repository, "model.safetensors", revision=revision or None))
     except errors.LocalEntryNotFoundError as error:
-        raise _unavailable(
+        kind = InputError if constants.is_offline_mode() else UnreachableError
+        raise kind(
+            "backbone_unavailable",
             f"The weights of {name!r} cannot be fetched from the model hub.",
-            "Try again later. Without a network, the operator can provide a folder of weights.",
+            field="backbone.name",
+            hint="Try again later. With no network, the operator can provide a folder of weights.",
         ) from error
     except (errors.EntryNotFoundError, errors.RepositoryNotFoundError) as error:
         raise missing from error

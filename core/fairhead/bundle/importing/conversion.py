@@ -2,27 +2,26 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from importlib import import_module
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import safetensors.torch
-import torch
 from torch import Tensor, nn
 
 from fairhead.backbones.architecture import Architecture, Origin
 from fairhead.backbones.base import WEIGHTS
 from fairhead.backbones.boosters.booster import Booster, read_model
+from fairhead.bundle.importing.archive import ModelArchive
 from fairhead.bundle.importing.description import (
     BoosterDescription,
     ModelDescription,
+    TransformerDescription,
     description_type,
 )
-from fairhead.bundle.importing.networks import read_network
-from fairhead.bundle.importing.screening import output_classes, positive_index
-from fairhead.bundle.manifest import Manifest, invalid_bundle, read_member
+from fairhead.bundle.importing.networks import read_network, uploaded_model
+from fairhead.bundle.importing.screening import output_classes
+from fairhead.bundle.manifest import invalid_bundle, read_member
 from fairhead.bundle.model import Model, load
 from fairhead.common.errors import InputError
 from fairhead.modalities.table.tree_encoding import TreeEncoder
@@ -34,12 +33,19 @@ _SPARE_PARAMETERS = 150_000_000
 def convert(upload: str, description: Mapping[str, Any] | None, target: str) -> None:
     path = Path(upload)
     if description is None:
-        with _parameters_at_most(_SPARE_PARAMETERS + len(read_member(path, WEIGHTS)) // 2):
+        with _parameters_at_most(_SPARE_PARAMETERS + len(read_member(path, WEIGHTS))):
             model = load(path)
         if model.fitted_rows.ndim != 1 or model.fitted_rows.dtype != np.uint64:
             raise invalid_bundle("its fitted rows are not a list of hashes")
     elif description_type(description) is BoosterDescription:
         model = _read_booster(path.read_bytes(), BoosterDescription(**description))
+    elif description_type(description) is TransformerDescription:
+        # It takes seconds to import, and no other upload needs it.
+        from fairhead.bundle.importing.transformer import read_transformer
+
+        archive = ModelArchive.read(path)
+        with _parameters_at_most(_SPARE_PARAMETERS + 2 * archive.size):
+            model = read_transformer(archive, TransformerDescription(**description))
     else:
         with _parameters_at_most(_SPARE_PARAMETERS + path.stat().st_size):
             model = read_network(safetensors.torch.load_file(path), ModelDescription(**description))
@@ -80,21 +86,5 @@ def _read_booster(content: bytes, description: BoosterDescription) -> Model:
     encoder = TreeEncoder.of(trees.columns(description.columns, description.categories))
     outputs = output_classes(description, trees.output_count)
     booster = Booster(Architecture(library, encoder.width), trees, outputs)
-    manifest = Manifest(
-        kind="table",
-        label=description.label,
-        classes=description.classes,
-        positive=positive_index(description),
-        backbone=booster.architecture,
-        encoder=encoder.to_json(),
-        calibration=None,
-        provenance={
-            "description": description.model_dump(mode="json"),
-            "versions": {
-                "fairhead": version("fairhead"),
-                library: import_module(library).__version__,
-            },
-        },
-        origin=Origin("", {}, "", False, outputs),
-    )
-    return Model(manifest, booster, booster.head, np.empty(0, np.uint64), torch.device("cpu"))
+    origin = Origin("", {}, "", False, outputs)
+    return uploaded_model(description, "table", booster, booster.head, origin, encoder.to_json())

@@ -40,7 +40,7 @@ _Category = (
 
 
 class Description(Schema):
-    library: Literal["timm", "torchvision", "lightgbm", "xgboost"]
+    library: Literal["timm", "torchvision", "lightgbm", "xgboost", "transformers"]
     classes: Annotated[list[_Class], Field(min_length=2), _Listed]
     """The label's values, in the order of the model's outputs."""
     label: _Text | None = None
@@ -54,6 +54,13 @@ class BoosterDescription(Description):
     """For a booster that was trained on an array: the names of its columns, in order."""
     categories: Annotated[dict[_Text, list[_Category]], _Parsed] | None = None
     """Where a booster's file lacks them: each column's categories in the order of their codes."""
+
+
+class TransformerDescription(Description):
+    classes: Annotated[list[_Class], _Listed] = Field(default_factory=list)
+    """The label's values, in the order of the model's outputs. By default, its `id2label`."""
+    text_column: Annotated[list[_Text], Field(min_length=1, max_length=2), _Listed] | None = None
+    """The column that a text model reads unless a job names another, or two. By default `text`."""
 
 
 class ModelDescription(Description):
@@ -106,5 +113,7 @@ class ModelDescription(Description):
 
 
 def description_type(fields: Mapping[str, Any]) -> type[Description]:
+    if fields.get("library") == "transformers":
+        return TransformerDescription
     is_booster = fields.get("library") in ("lightgbm", "xgboost")
     return BoosterDescription if is_booster else ModelDescription

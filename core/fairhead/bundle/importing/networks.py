@@ -2,16 +2,19 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping
+from importlib import import_module
 from importlib.metadata import version
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from fairhead.backbones.architecture import WITH_AUXILIARY_HEADS, Origin
+from fairhead.backbones.base import Backbone
+from fairhead.backbones.state_dicts import DTYPES
 from fairhead.backbones.vision.base import ImageBackbone
-from fairhead.backbones.vision.state_dicts import DTYPES
-from fairhead.bundle.importing.description import ModelDescription
+from fairhead.bundle.importing.description import Description, ModelDescription
 from fairhead.bundle.importing.screening import output_classes, positive_index
 from fairhead.bundle.manifest import Manifest
 from fairhead.bundle.model import Model
@@ -47,38 +50,54 @@ def read_network(tensors: Mapping[str, Tensor], description: ModelDescription) -
     shapes = {key: tensor.shape for key, tensor in expected.items()}
     shapes[f"{name}.weight"] = (len(outputs), *layer.get_parameter("weight").shape[1:])
     shapes[f"{name}.bias"] = (len(outputs),)
-    _check_tensors(given, shapes, description)
+    _check_shapes(given, shapes, description)
+    dtypes = dtype_names(given)
 
     backbone.model.load_state_dict(expected | {key: given[key] for key in expected if key in given})
     backbone.spare = spare
     backbone.scale_pixels(description.mean, description.std)
     weight = given[f"{name}.weight"].flatten(1).float().numpy()
     bias = given.get(f"{name}.bias", torch.zeros(len(outputs))).float().numpy()
-    dtype_names = {dtype: text for text, dtype in DTYPES.items()}
+    is_convolution = isinstance(layer, nn.Conv2d)
+    origin = Origin(prefix, dtypes, name, is_convolution, outputs)
+    head = from_outputs(Head(weight, bias), outputs)
+    return uploaded_model(description, "images", backbone, head, origin)
+
+
+def uploaded_model(
+    description: Description,
+    kind: str,
+    backbone: Backbone,
+    head: Head,
+    origin: Origin,
+    encoder: dict[str, Any] | None = None,
+) -> Model:
+    library = description.library
+    versions = {"fairhead": version("fairhead"), library: import_module(library).__version__}
     manifest = Manifest(
-        kind="images",
+        kind=kind,
         label=description.label,
         classes=description.classes,
         positive=positive_index(description),
         backbone=backbone.architecture,
-        encoder=None,
+        encoder=encoder,
         calibration=None,
-        provenance={
-            "description": description.model_dump(mode="json"),
-            "versions": {
-                package: version(package) for package in ("fairhead", description.library)
-            },
-        },
-        origin=Origin(
-            prefix=prefix,
-            dtypes={key: dtype_names[tensor.dtype] for key, tensor in given.items()},
-            last_layer=name,
-            is_convolution=isinstance(layer, nn.Conv2d),
-            outputs=outputs,
-        ),
+        provenance={"description": description.model_dump(mode="json"), "versions": versions},
+        origin=origin,
     )
-    head, no_rows = from_outputs(Head(weight, bias), outputs), np.empty(0, np.uint64)
-    return Model(manifest, backbone, head, no_rows, torch.device("cpu"))
+    return Model(manifest, backbone, head, np.empty(0, np.uint64), torch.device("cpu"))
+
+
+def dtype_names(tensors: Mapping[str, Tensor]) -> dict[str, str]:
+    names = {dtype: name for name, dtype in DTYPES.items()}
+    if odd := [key for key, tensor in tensors.items() if tensor.dtype not in names]:
+        raise InputError(
+            "invalid_weights",
+            f"Fairhead cannot compute with {tensors[odd[0]].dtype}, as in {show_some(odd, 5)}.",
+            field="file",
+            hint="Save the network as float32, float16 or bfloat16.",
+        )
+    return {key: names[tensor.dtype] for key, tensor in tensors.items()}
 
 
 def _build(description: ModelDescription) -> tuple[ImageBackbone, str, nn.Module]:
@@ -142,7 +161,7 @@ def _check_keys(
     raise _mismatch(description, " ".join(faults), hint)
 
 
-def _check_tensors(
+def _check_shapes(
     given: Mapping[str, Tensor],
     shapes: Mapping[str, tuple[int, ...]],
     description: ModelDescription,
@@ -156,13 +175,6 @@ def _check_tensors(
             f"The shapes differ in {show_some(wrong, 5)}: the first is {list(given[first].shape)}, "
             f"not {list(shapes[first])}.",
             "Check `architecture` and `image_size`. The network must take RGB images.",
-        )
-    if odd := [key for key, tensor in given.items() if tensor.dtype not in DTYPES.values()]:
-        raise InputError(
-            "invalid_weights",
-            f"Fairhead cannot compute with {given[odd[0]].dtype}, as in {show_some(odd, 5)}.",
-            field="file",
-            hint="Save the network as float32, float16 or bfloat16.",
         )
 
 

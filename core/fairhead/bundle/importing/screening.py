@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile
 
@@ -10,12 +11,19 @@ from safetensors import SafetensorError, safe_open
 from fairhead.backbones.architecture import Origin
 from fairhead.backbones.settings import BackboneSpec
 from fairhead.backbones.vision.families import TIMM, TORCHVISION
-from fairhead.bundle.importing.description import BoosterDescription, Description, ModelDescription
-from fairhead.bundle.manifest import Manifest, invalid_bundle, read_manifest
+from fairhead.bundle.importing.archive import ModelArchive
+from fairhead.bundle.importing.description import (
+    BoosterDescription,
+    Description,
+    ModelDescription,
+    TransformerDescription,
+)
+from fairhead.bundle.manifest import MANIFEST, Manifest, invalid_bundle, read_manifest
 from fairhead.common.errors import InputError, suggest
 from fairhead.common.limits import Limits
 from fairhead.common.population import LabelValue
 from fairhead.data.classes import class_keys, label_key
+from fairhead.data.readers.zips import list_files
 from fairhead.data.values import show
 from fairhead.metrics.calibration import Calibration
 from fairhead.modalities.registry import check_name, find_family
@@ -51,6 +59,8 @@ def screen(upload: Path, description: Description | None, limits: Limits) -> Non
         if start.startswith(_PICKLE_STARTS):
             raise InputError("pickle_refused", _PICKLE, field="file", hint=_SAVE_BOOSTER)
         classes = _check_classes(description)
+    elif isinstance(description, TransformerDescription):
+        classes = _check_classes(_read_archive(upload, start, limits).completed(description))
     elif _is_safetensors(upload):
         if not isinstance(description, ModelDescription):
             raise InputError(
@@ -123,6 +133,18 @@ def output_classes(description: Description, found: int) -> list[int]:
     return [positive]
 
 
+def _read_archive(upload: Path, start: bytes, limits: Limits) -> ModelArchive:
+    hint = "Call `save_pretrained` on the model and its tokenizer or processor, and zip the folder."
+    if start.startswith(_PICKLE_STARTS):
+        raise InputError("pickle_refused", _PICKLE, field="file", hint=hint)
+    if not start.startswith(b"PK"):
+        raise InputError("unknown_model_format", "The file is no zip.", field="file", hint=hint)
+    # What `torch.save` writes is a zip too.
+    if any(name.endswith("/data.pkl") for name, _ in islice(list_files(upload), 1)):
+        raise InputError("pickle_refused", _PICKLE, field="file", hint=hint)
+    return ModelArchive.read(upload, limits)
+
+
 def _check_architecture(description: ModelDescription) -> None:
     name, family = description.architecture, TIMM if description.library == "timm" else TORCHVISION
     if find_family(name, "images")[1] is not TIMM:
@@ -167,6 +189,14 @@ def _require_bundle(upload: Path, start: bytes, limits: Limits) -> None:
                 members = archive.infolist()
         except (BadZipFile, NotImplementedError, OSError, ValueError) as error:
             raise invalid_bundle("the zip is damaged or cut short") from error
+        names = [member.filename for member in members]
+        if MANIFEST not in names and any(name.endswith("config.json") for name in names):
+            raise InputError(
+                "description_required",
+                "The zip holds a `save_pretrained` folder, and the upload does not say so.",
+                field="library",
+                hint="Set library to transformers.",
+            )
         is_pickle = any(member.filename.endswith(".pkl") for member in members)
         if sum(member.file_size for member in members) > limits.max_unpacked_bytes:
             raise invalid_bundle(f"it unpacks to more than {limits.max_unpacked_bytes:,} bytes")

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from fairhead.common.errors import InputError, Notice
 from fairhead.common.limits import DEFAULT_LIMITS, Limits
 from fairhead.data.options import AUTOMATIC, CellFormat, ReadOptions
-from fairhead.data.values import show_some, simplify
+from fairhead.data.values import as_text, blank, is_text, show_some, simplify
 from fairhead.data.vectors import is_vector
 
 _BATCH_BYTES = 8 << 20
@@ -24,6 +24,10 @@ _INDEX_NAMES = ("", "Unnamed: 0", "__index_level_0__")
 AS_WRITTEN = " as written: "
 """Starts the name of a hidden column that keeps the text of a column of numbers, where a model may
 have to read that text differently. No name of a user's starts with a space."""
+UNTRIMMED = f"{AS_WRITTEN} "
+"""Starts the name of a hidden column that keeps those cells of a column of prose that trimming has
+changed. A tokenizer may read a space at either end, or a lone `?`, as a token."""
+_PROSE_BYTES = 20
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,8 @@ class ReadContext:
     warnings: list[Notice] = field(default_factory=list)
     headers: list[Sequence[str]] = field(default_factory=list)
     """The names that were read from a header line, which only text files and workbooks have."""
+    is_prose: dict[str, bool] = field(default_factory=dict)
+    """For each column, as its first batch showed."""
 
     def warn(self, code: str, message: str) -> None:
         self.warnings.append(Notice(code, message))
@@ -127,10 +133,42 @@ def skip_rows(batches: Iterable[pa.RecordBatch], options: ReadOptions) -> Iterat
         yield held[0].slice(0, spare)
 
 
-def simplify_batch(batch: pa.RecordBatch) -> pa.RecordBatch:
+def simplify_batch(batch: pa.RecordBatch, context: ReadContext) -> pa.RecordBatch:
     names = without_index([name.strip() for name in batch.schema.names])
     columns = map(spell_intervals, batch.columns, (each.metadata for each in batch.schema))
-    return pa.record_batch(list(map(simplify, columns))[-len(names) :], names=names)
+    simple = pa.record_batch(list(map(simplify, columns))[-len(names) :], names=names)
+    written = dict(zip(names, batch.columns[-len(names) :], strict=True))
+    return keep_untrimmed(simple, written, context)
+
+
+def keep_untrimmed(
+    batch: pa.RecordBatch, written: Mapping[str, pa.Array], context: ReadContext
+) -> pa.RecordBatch:
+    """Adds the `UNTRIMMED` columns. `written` has each column's cells as the file has them."""
+    for name in visible(batch.schema.names):
+        if name not in context.is_prose and len(batch):
+            context.is_prose[name] = _is_prose(batch[name], written[name])
+        if context.is_prose.get(name) and is_text(batch[name].type):
+            cells = pc.replace_substring(written[name].cast(pa.string()), "\0", "\ufffd")
+            is_same = pc.equal(cells, batch[name]).fill_null(False)
+            batch = batch.append_column(UNTRIMMED + name, blank(cells, is_same))
+    return batch
+
+
+def _is_prose(trimmed: pa.Array, written: pa.Array) -> bool:
+    """A space before every cell belongs to the separator, as in `a, b`, and not to the text."""
+    if (
+        not is_text(trimmed.type)
+        or (pc.mean(pc.binary_length(trimmed)).as_py() or 0) < _PROSE_BYTES
+    ):
+        return False
+    return not pc.all(pc.starts_with(written.cast(pa.string()), " ")).as_py()
+
+
+def texts_of(table: pa.Table | pa.RecordBatch, name: str) -> list[str]:
+    """A simplified column as a text model reads it. An empty cell is an empty text."""
+    kept = [table[k + name] for k in (UNTRIMMED, AS_WRITTEN) if k + name in table.schema.names]
+    return list(pc.coalesce(*kept, as_text(table[name]), "").to_pylist())
 
 
 def spell_intervals(column: pa.Array, metadata: dict[bytes, bytes] | None = None) -> pa.Array:

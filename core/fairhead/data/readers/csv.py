@@ -26,6 +26,7 @@ from fairhead.data.readers.base import (
     ReadContext,
     batch_rows,
     connect,
+    keep_untrimmed,
     not_text,
     transcoding,
     without_index,
@@ -69,7 +70,7 @@ def read_csv(source: Path, context: ReadContext) -> Iterator[pa.RecordBatch]:
     step = batch_rows(row_bytes + 8 * len(header.names))
     named = {name: position for position, name in enumerate(header.names) if name}
     columns, used = TextColumns(context, header.separator), set(named.values())
-    for cells in _cells(body, header, step):
+    for cells, _ in _cells(body, header, step):
         used.update(i for i, column in enumerate(cells) if column.null_count < len(column))
         for name, position in named.items():
             columns.see(name, cells[position])
@@ -80,8 +81,9 @@ def read_csv(source: Path, context: ReadContext) -> Iterator[pa.RecordBatch]:
     columns.scans = {name: columns.scans[name] for name in names}
     context.headers.append(names)
     columns.settle()
-    for cells in _cells(body, header, step):
-        yield columns.convert({name: cells[position] for name, position in named.items()})
+    for cells, written in _cells(body, header, step):
+        batch = columns.convert({name: cells[position] for name, position in named.items()})
+        yield keep_untrimmed(batch, {n: written[at] for n, at in named.items()}, context)
 
 
 def _copy_rows(source: Path, body: Path, context: ReadContext) -> tuple[Header, float]:
@@ -139,8 +141,10 @@ def _tidy(lines: str, encoding: str) -> str:
     return _BLANK_LINE.sub("\n", f"\n{lines}")[1:]
 
 
-def _cells(body: Path, header: Header, step: int) -> Iterator[list[pa.Array]]:
-    """Trimmed text by column, in batches, without the empty rows."""
+def _cells(
+    body: Path, header: Header, step: int
+) -> Iterator[tuple[list[pa.Array], pa.RecordBatch]]:
+    """Trimmed text by column, and the same untrimmed, in batches, without the empty rows."""
     width = len(header.names)
     with connect() as connection:
         try:
@@ -163,7 +167,8 @@ def _cells(body: Path, header: Header, step: int) -> Iterator[list[pa.Array]]:
                 if all(column.null_count for column in cells):
                     filled = reduce(pc.or_, (column.is_valid() for column in cells))
                     cells = [column.filter(filled) for column in cells]
-                yield cells
+                    batch = batch.filter(filled)
+                yield cells, batch
         except (duckdb.InvalidInputException, OSError) as error:
             # Past the first batch, DuckDB's errors arrive through Arrow as OSError.
             if line := re.search(r"CSV Error on Line: (\d+)", str(error)):

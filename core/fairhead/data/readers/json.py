@@ -17,6 +17,7 @@ from fairhead.data.readers.base import (
     ReadContext,
     batch_rows,
     connect,
+    keep_untrimmed,
     skip_rows,
     transcoding,
     without_index,
@@ -48,13 +49,15 @@ def read_json(source: Path, context: ReadContext) -> Iterator[pa.RecordBatch]:
         rows += len(batch)
     _settle(columns, kinds, rows, context)
     for batch in _records(body, is_array, _FIELDS, row_bytes + 8 * len(kinds), options):
-        values = simplify(batch[2].flatten())
+        values = simplify(untrimmed := batch[2].flatten())
         found = dict.fromkeys(kinds, pa.nulls(len(batch), pa.string()))
+        written = found.copy()
         for key, places, owners in _by_key(batch[1], 0):
             slots = np.full(len(batch), -1)
             slots[owners] = places
-            found[key] = values.take(pa.array(slots, mask=slots < 0))
-        yield columns.convert(found)
+            taken = pa.array(slots, mask=slots < 0)
+            found[key], written[key] = values.take(taken), untrimmed.take(taken)
+        yield keep_untrimmed(columns.convert(found), written, context)
 
 
 def _copy(source: Path, body: Path, context: ReadContext) -> tuple[bool, float]:

@@ -42,7 +42,7 @@ def read_npz(source: Path, context: ReadContext) -> Iterator[pa.RecordBatch]:
     for start in range(0, rows, step):
         # Mapped anew each time, since the pages that were read count as memory until then.
         columns = [_column(name, _open(name, path)[start : start + step]) for name, path in paths]
-        yield simplify_batch(pa.record_batch(columns, names=[name for name, _ in paths]))
+        yield simplify_batch(pa.record_batch(columns, names=[name for name, _ in paths]), context)
 
 
 def _open(name: str, path: Path) -> NDArray[Any]:

@@ -30,7 +30,7 @@ def read_parquet(source: Path, context: ReadContext) -> Iterator[pa.RecordBatch]
                 break
             for batch in _batches(file):
                 batch.validate(full=True)
-                batch = simplify_batch(batch.drop_columns(index))
+                batch = simplify_batch(batch.drop_columns(index), context)
                 unpacked += batch.nbytes
                 limits.check("max_unpacked_bytes", unpacked)
                 yield batch

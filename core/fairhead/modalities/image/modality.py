@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from os import PathLike
@@ -13,7 +13,9 @@ import numpy as np
 from PIL.Image import Image
 
 from fairhead.backbones.architecture import Architecture
+from fairhead.backbones.transformers.families import IMAGE_TRANSFORMERS
 from fairhead.backbones.vision.families import TIMM, TORCHVISION
+from fairhead.backbones.vision.resizing import ResizeAndCrop
 from fairhead.common.arrays import Floats, Ints, Mask
 from fairhead.common.cache import Cache, digest, writing
 from fairhead.common.errors import InputError, Notice
@@ -28,7 +30,6 @@ from fairhead.modalities.base import Feature, JobRows, Modality, Preprocessor, S
 from fairhead.modalities.image.grey_range import choose_grey_range, grey_range_warnings
 from fairhead.modalities.image.onnx_inputs import add_input, add_resizing
 from fairhead.modalities.image.pixels import decode_image, extent
-from fairhead.modalities.image.resizing import ResizeAndCrop
 from fairhead.modalities.image.source import ImageSource, Listing
 from fairhead.spec import JobSpec, Spec
 from fairhead.training.inputs import Inputs
@@ -44,8 +45,7 @@ class ImagePreprocessor(Preprocessor):
 
     @property
     def resizing(self) -> ResizeAndCrop:
-        own = self.architecture
-        return ResizeAndCrop(own.image_size or 0, own.resize, own.interpolation, own.grey_range)
+        return ResizeAndCrop.of(self.architecture)
 
     def check(self, rows: Rows, field: str) -> None:
         """Images of any size will do."""
@@ -101,7 +101,7 @@ class Images(Modality):
     dataset_kind = "images"
     noun = "images"
     task = "image-classification"
-    families = (TIMM, TORCHVISION)
+    families = (TIMM, TORCHVISION, IMAGE_TRANSFORMERS)
     default_backbone = "resnet18"
 
     def check(self, spec: JobSpec) -> None:
@@ -148,8 +148,9 @@ class Images(Modality):
 
     def fit(self, spec: JobSpec, features: Sequence[Feature], job: JobRows) -> Preprocessor:
         grey_range = choose_grey_range(_extents(job)[job.parts < Part.TEST])
-        name, size = str(spec.backbone.name), spec.backbone.image_size
-        return ImagePreprocessor(Architecture(name, image_size=size, grey_range=grey_range))
+        backbone = self.family_of(str(spec.backbone.name)).load()
+        architecture, _ = backbone.expected_inputs(spec.backbone, job.rows.limits)
+        return ImagePreprocessor(replace(architecture, grey_range=grey_range))
 
     def restore(
         self,

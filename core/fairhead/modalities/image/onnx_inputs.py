@@ -9,8 +9,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from fairhead.backbones.vision.resizing import ResizeAndCrop
 from fairhead.common.onnx_graph import BATCH, Graph
-from fairhead.modalities.image.resizing import ResizeAndCrop
 
 _UNIT = float(2**22)
 """Pillow's weights are whole multiples of its inverse."""
@@ -49,33 +49,44 @@ def add_resizing(graph: Graph, images: str, resizing: ResizeAndCrop) -> str:
             "Clip", node("Floor", node("Add", node("MatMul", left, right), 0.5)), 0.0, 255.0
         )
 
-    # Pillow rounds after each axis, and takes the height first if that shrinks by far more.
-    narrowing = node("Max", node("Mul", node("Sub", width, new_width), 2.0), 0.0)
-    height_first = node("Greater", node("Sub", height, new_height), narrowing)
-    orders = mix(mix(down, pixels), across), mix(down, mix(pixels, across))
-    cropped = graph.cast(node("Where", height_first, *orders), np.uint8)
-    return node("Transpose", cropped, perm=[0, 2, 3, 1])
+    # Both round after each axis. Pillow takes the height first if that shrinks by far more.
+    cropped = mix(down, mix(pixels, across))
+    if not resizing.on_tensors:
+        narrowing = node("Max", node("Mul", node("Sub", width, new_width), 2.0), 0.0)
+        height_first = node("Greater", node("Sub", height, new_height), narrowing)
+        cropped = node("Where", height_first, mix(mix(down, pixels), across), cropped)
+    return node("Transpose", graph.cast(cropped, np.uint8), perm=[0, 2, 3, 1])
 
 
 def _weights(graph: Graph, old: str, new: str, resizing: ResizeAndCrop) -> str:
     """[pixel of the image, pixel of the crop] along one axis."""
     node = graph.node
     scale = node("Div", old, new)
-    start = node("Round", node("Div", node("Sub", new, float(resizing.size)), 2.0))
-    kept = node("Add", np.arange(resizing.size, dtype=np.float64), start)
+    margin = node("Div", node("Sub", new, float(resizing.size)), 2.0)
+    start = node("Floor" if resizing.on_tensors else "Round", margin)
+    kept = graph.cast(node("Add", np.arange(resizing.size, dtype=np.float64), start), np.int64)
     sources = node("Unsqueeze", node("Range", 0.0, old, 1.0), [1])
     if resizing.interpolation == "nearest":
         # Pillow finds the centres by adding up steps, and the rounding errors decide ties.
         steps = node("Min", node("Range", 0.5, new, 1.0), 1.0)
         centres = node("CumSum", node("Mul", steps, scale), 0)
-        nearest = node("Floor", node("Gather", centres, graph.cast(kept, np.int64)))
+        nearest = node("Floor", node("Gather", centres, kept))
         return graph.cast(node("Equal", sources, nearest), np.float64)
-    centres = node("Mul", node("Add", kept, 0.5), scale)
+    centres = node("Mul", node("Range", 0.5, new, 1.0), scale)
     offsets = node("Add", node("Sub", sources, centres), 0.5)
     distances = node("Abs", node("Div", offsets, node("Max", scale, 1.0)))
     weights = _FILTERS[resizing.interpolation](graph, distances)
     weights = node("Div", weights, node("ReduceSum", weights, [0]))
-    return node("Div", node("Round", node("Mul", weights, _UNIT)), _UNIT)
+    unit = _finest_unit(graph, weights) if resizing.on_tensors else node("Identity", _UNIT)
+    weights = node("Gather", weights, kept, axis=1)
+    return node("Div", node("Round", node("Mul", weights, unit)), unit)
+
+
+def _finest_unit(graph: Graph, weights: str) -> str:
+    """torch scales its weights by the largest power of two that leaves them 16-bit integers."""
+    room = graph.node("Div", 2**15 - 0.5, graph.node("ReduceMax", weights, keepdims=0))
+    bits = graph.node("Floor", graph.node("Div", graph.node("Log", room), math.log(2)))
+    return graph.node("Min", graph.node("Pow", 2.0, bits), _UNIT)
 
 
 def _triangle(graph: Graph, distances: str) -> str:

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
+from fairhead.backbones.vision.resizing import ResizeAndCrop
 from fairhead.common.errors import InputError
 from fairhead.modalities.image.grey_range import EIGHT_BIT_IMAGE, deep_values, to_levels
-from fairhead.modalities.image.resizing import ResizeAndCrop
 
 Pixels = NDArray[np.uint8]
 ImageLike = Image.Image | bytes | Path | str | NDArray[Any]

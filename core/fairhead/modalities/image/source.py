@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from fairhead.backbones.vision.resizing import ResizeAndCrop
 from fairhead.common.arrays import Floats, Ints, Mask
 from fairhead.common.errors import InputError
 from fairhead.common.progress import ProgressReporter
@@ -27,7 +28,6 @@ from fairhead.modalities.image.pixels import (
     decode,
     extent,
 )
-from fairhead.modalities.image.resizing import ResizeAndCrop
 
 _THREADS = min(os.cpu_count() or 1, 16)
 _ROWS_AT_ONCE = 64 * _THREADS

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from fairhead.backbones.transformers.families import EXAMPLE
 from fairhead.common.arrays import Mask
 from fairhead.common.errors import InputError, Notice
 from fairhead.data.profile import is_numeric
@@ -17,7 +18,11 @@ _EMBEDDING_COLUMNS = 8
 _LEFT_OUT = {
     "identifier": ("they look like identifiers", _OVERRIDE),
     "date": ("they hold dates or times", " Derive numbers, such as an age, to use them."),
-    "free_text": ("they hold free text", _OVERRIDE),
+    "free_text": (
+        "they hold free text",
+        f' To classify the text, set "backbone": {{"name": "{EXAMPLE}", "text_column": ...}}.'
+        + _OVERRIDE,
+    ),
     "constant": ("they have one value or none", ""),
     "unsupported": ("their cells hold records, bytes or lists of other things than numbers", ""),
 }

@@ -189,7 +189,7 @@ class Tables(Modality):
         yield "encoder", restored.width == architecture.input_width
 
     def _classes_for(self, name: str) -> tuple[type[TableEncoder], type[TablePreprocessor]]:
-        if any(family.has_trees and family.covers(name) for family in self.families):
+        if self.family_of(name).has_trees:
             return TreeEncoder, TreePreprocessor
         return TableEncoder, TablePreprocessor
 

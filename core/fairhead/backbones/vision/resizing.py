@@ -1,11 +1,12 @@
 """How an upright RGB image becomes the square that a network takes."""
 
 from dataclasses import dataclass
+from importlib import import_module
+from typing import Self
 
 from PIL import Image
 
-from fairhead.backbones.architecture import Interpolation
-from fairhead.modalities.image.grey_range import GreyRange
+from fairhead.backbones.architecture import Architecture, Interpolation
 
 MOST_RESIZED_PIXELS = 2**25
 _BATCH_PIXELS = 128 * 64 * 64
@@ -18,7 +19,14 @@ class ResizeAndCrop:
     size: int
     resize: tuple[int, ...] = ()
     interpolation: Interpolation = "bicubic"
-    grey_range: GreyRange | None = None
+    grey_range: tuple[float, float] | None = None
+    on_tensors: bool = False
+    """As `transformers` does it: in torch, which rounds otherwise, with the crop rounded down."""
+
+    @classmethod
+    def of(cls, network: Architecture) -> Self:
+        size, sides = network.image_size or 0, network.resize
+        return cls(size, sides, network.interpolation, network.grey_range, network.resizes_tensors)
 
     @property
     def batch_rows(self) -> int:
@@ -36,7 +44,10 @@ class ResizeAndCrop:
             height, width = self.sides
         else:
             width, height = (self.sides[0] * side // min(image_size) for side in image_size)
-        return width, height, round((width - self.size) / 2), round((height - self.size) / 2)
+        left, top = ((side - self.size) / 2 for side in (width, height))
+        if self.on_tensors:
+            return width, height, int(left), int(top)
+        return width, height, round(left), round(top)
 
     def apply(self, image: Image.Image) -> Image.Image:
         width, height, left, top = self._placement(image.size)
@@ -45,7 +56,8 @@ class ResizeAndCrop:
         right, bottom = left + self.size, top + self.size
         resampling = Image.Resampling[self.interpolation.upper()]
         if width * height <= MOST_RESIZED_PIXELS:
-            return image.resize((width, height), resampling).crop((left, top, right, bottom))
+            resize = _resize_in_torch if self.on_tensors else Image.Image.resize
+            return resize(image, (width, height), resampling).crop((left, top, right, bottom))
         # A thin strip would grow without bound, so only the part that stays is resized.
         across, down = image.width / width, image.height / height
         box = (
@@ -55,3 +67,12 @@ class ResizeAndCrop:
             min(bottom * down, image.height),
         )
         return image.resize((self.size, self.size), resampling, box)
+
+
+def _resize_in_torch(
+    image: Image.Image, size: tuple[int, int], resampling: Image.Resampling
+) -> Image.Image:
+    """The API loads this module, and must not load torch."""
+    transforms = import_module("torchvision.transforms.v2.functional")
+    resized = transforms.resize(transforms.pil_to_tensor(image), size[::-1], int(resampling))
+    return Image.fromarray(resized.permute(1, 2, 0).numpy())
