@@ -2,6 +2,7 @@
 
 python -m benchmarks.through_http
 python -m benchmarks.through_http --deployments embedded --cases utkface-race acs
+python -m benchmarks.through_http --deployments embedded --cases hatexplain hatexplain-tuned
 """
 
 import argparse
@@ -20,7 +21,6 @@ from tests.services import ADULT, Api, Deployment, body, cluster
 from tests.support import ROOT
 
 DATA = Path(os.environ.get("FAIRHEAD_TEST_DATA", ROOT.parent / "shared" / "data"))
-TARGET_AF = 0.70
 
 FDR = {"method": {"name": "fdr"}}
 FACES = {
@@ -32,21 +32,31 @@ ACS = {
     "sensitive": ["SEX", "RAC1P"],
     "categorical": ["COW", "SCHL", "MAR", "OCCP", "POBP", "RELP"],
 }
+POSTS = DATA / "hatexplain.parquet"
+MINILM = {"name": "transformers/sentence-transformers/all-MiniLM-L6-v2", "text_column": "text"}
+TOXIC = {"label": "toxic", "sensitive": ["about_identity"], "backbone": MINILM}
 
 
 @dataclass(frozen=True)
 class Case:
     path: Path
     spec: dict[str, Any]
-    has_target: bool
-    """A case with a target runs once per seed, and the others once."""
+    target: float | None = None
+    """For the mean test AF."""
+    runs_once: bool = False
 
 
 CASES = {
-    "adult": Case(ROOT / "examples" / "adult.csv.gz", ADULT | FDR, True),
-    "utkface": Case(DATA / "utkface-64.zip", FACES | FDR | {"label": "over_35"}, True),
-    "utkface-race": Case(DATA / "utkface-64.zip", FACES | {"label": "race"}, False),
-    "acs": Case(DATA / "acs-income.parquet", ACS, False),
+    "adult": Case(ROOT / "examples" / "adult.csv.gz", ADULT | FDR, 0.70),
+    "utkface": Case(DATA / "utkface-64.zip", FACES | FDR | {"label": "over_35"}, 0.70),
+    "utkface-race": Case(DATA / "utkface-64.zip", FACES | {"label": "race"}, runs_once=True),
+    "acs": Case(DATA / "acs-income.parquet", ACS, runs_once=True),
+    "hatexplain": Case(POSTS, TOXIC, 0.66),
+    "hatexplain-tuned": Case(POSTS, TOXIC | {"backbone": MINILM | {"epochs": 2}}, runs_once=True),
+    **{
+        f"hatexplain-{name}": Case(POSTS, TOXIC | {"sensitive": [name]})
+        for name in ("race", "religion", "gender")
+    },
 }
 
 
@@ -97,11 +107,10 @@ def run_case(api: Api, case: Case, seeds: int, title: str) -> bool:
     dataset = api.upload(case.path)
     scores = [
         run_job(api, dataset, case.spec | {"seed": seed}, f"{title} seed {seed}")
-        for seed in range(seeds if case.has_target else 1)
+        for seed in range(1 if case.runs_once else seeds)
     ]
-    if case.has_target:
-        print(f"{title}: mean test AF {fmean(scores):.3f}, target {TARGET_AF:.2f}", flush=True)
-    return not case.has_target or fmean(scores) >= TARGET_AF
+    print(f"{title}: mean test AF {fmean(scores):.3f}, target {case.target}", flush=True)
+    return case.target is None or fmean(scores) >= case.target
 
 
 def main() -> None:
@@ -111,12 +120,16 @@ def main() -> None:
     parser.add_argument("--deployments", nargs="+", choices=DEPLOYMENTS, default=[*DEPLOYMENTS])
     parser.add_argument("--cases", nargs="+", choices=CASES, default=["adult", "utkface"])
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument(
+        "--keep", type=Path, help="a folder for the embedded service, and its cache"
+    )
     options = parser.parse_args()
 
     print("Test figures, as baseline -> model")
     reached = []
     for deployment in options.deployments:
-        with TemporaryDirectory() as folder, DEPLOYMENTS[deployment](Path(folder)) as api:
+        kept = options.keep if deployment == "embedded" else None
+        with TemporaryDirectory() as folder, DEPLOYMENTS[deployment](kept or Path(folder)) as api:
             for name in options.cases:
                 reached.append(run_case(api, CASES[name], options.seeds, f"{deployment} {name}"))
     if not all(reached):

@@ -19,6 +19,7 @@ PARTS = (
     "scale",
     "memory",
     "trees",
+    "text",
 )
 
 

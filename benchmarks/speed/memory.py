@@ -2,7 +2,7 @@
 
 import io
 import multiprocessing
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import cycle, islice
 from pathlib import Path
@@ -11,7 +11,7 @@ from zipfile import ZipFile
 
 import pandas as pd
 
-from benchmarks.cases import RESNET, UTKFACE, Case
+from benchmarks.cases import RESNET, UTKFACE
 from benchmarks.speed.timing import Row, seconds, timed
 
 IMAGES = 200_000
@@ -28,9 +28,9 @@ def write_many_faces(path: Path) -> None:
         many.writestr("metadata.csv", table.to_csv(index=False))
 
 
-def peak_bytes(case: Case, cache: Path, figure: str) -> int:
+def peak_bytes(job: Callable[[Path], object], cache: Path, figure: str) -> int:
     """Runs the job in a new process, and follows one figure of its status in /proc."""
-    process = multiprocessing.get_context("spawn").Process(target=case.run, args=[cache])
+    process = multiprocessing.get_context("spawn").Process(target=job, args=[cache])
     process.start()
     status, peak = Path(f"/proc/{process.pid}/status"), 0
     while process.is_alive():
@@ -47,6 +47,6 @@ def measure() -> Iterator[Row]:
         folder = Path(temporary)
         write_many_faces(path := folder / "faces.zip")
         case = replace(UTKFACE, path=path).but(backbone=RESNET | {"epochs": 1})
-        taken, peak = timed(lambda: peak_bytes(case, folder / "cache", "RssAnon"))
+        taken, peak = timed(lambda: peak_bytes(case.run, folder / "cache", "RssAnon"))
         work, result = f"{IMAGES:,} images, one epoch", f"{peak / 1e9:.2f} GB of anonymous memory"
         yield Row(work, "", seconds(taken), result, "3 GB", peak < 3e9)

@@ -102,7 +102,7 @@ def _read_processor(folder: Folder) -> Any:
             "Name an image model. In your own folder, call the processor's `save_pretrained` too.",
         )
     with using_library("read the image processor"), folder.on_disk() as place:
-        return AutoImageProcessor.from_pretrained(place, trust_remote_code=False)  # type: ignore[no-untyped-call]
+        return AutoImageProcessor.from_pretrained(place, trust_remote_code=False)
 
 
 def _process(processor: Any, image: Image.Image) -> Tensor:

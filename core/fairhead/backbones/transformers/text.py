@@ -215,7 +215,7 @@ def read_tokenization(folder: Folder) -> Tokenization:
 def _positions(config: Any) -> int:
     """How many tokens the model takes. RoBERTa numbers its positions from the padding id up."""
     with using_library("build the model"), torch.device("meta"):
-        model = AutoModel.from_config(config, trust_remote_code=False)  # type: ignore[no-untyped-call]
+        model = AutoModel.from_config(config, trust_remote_code=False)
     most = getattr(config.get_text_config(), "max_position_embeddings", 0)
     for name, table in model.named_modules():
         if name.endswith("position_embeddings") and getattr(table, "padding_idx", None) is not None:

@@ -41,6 +41,10 @@ def subject(view: ReportView) -> Iterator[Fact]:
     if start := origin.get("backbone_model"):
         yield _model("Started from", start, spec["backbone"]["model"])
 
+    if revision := origin.get("hub_revision"):
+        name = spec["backbone"]["name"] if "backbone" in spec else "from the hub"
+        yield Fact("Backbone", name, "Revision", revision)
+
     if "datasets" not in origin:
         yield Fact("Dataset", spec["dataset"])
     for dataset in origin.get("datasets", ()):
