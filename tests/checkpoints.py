@@ -12,6 +12,8 @@ import torch
 import transformers
 from tokenizers import pre_tokenizers
 
+from tests.core.made_up import QUICK_FDR
+
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 RUDE, KIND = ["awful", "stupid", "hate", "worst"], ["lovely", "thanks", "great", "enjoy"]
 TOPICS = {"cats": ["cats", "kitten", "purr"], "dogs": ["dogs", "puppy", "bark"]}
@@ -28,6 +30,7 @@ ODD_TEXTS = [
 ]
 SIZES = {"hidden_size": 24, "num_hidden_layers": 2, "num_attention_heads": 2}
 SIZES |= {"intermediate_size": 32, "initializer_range": 0.15}
+POSTS_JOB = {"label": "verdict", "positive": "toxic", "sensitive": ["topic"], "method": QUICK_FDR}
 LABELS = {0: "fine", 1: "toxic"}
 
 

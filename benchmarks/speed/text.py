@@ -43,7 +43,7 @@ def own_features(case: Case) -> Floats:
 
 def case_of(posts: pd.DataFrame, path: Path) -> Case:
     posts.to_parquet(path)
-    return Case("HateXplain", path, TOXIC)
+    return Case(path, TOXIC)
 
 
 def speed(posts: pd.DataFrame, folder: Path) -> Iterator[Row]:
@@ -72,7 +72,8 @@ def memory(posts: pd.DataFrame, folder: Path) -> Row:
         case = case_of(many, folder / f"{rows}.parquet").but(backbone=MINILM | {"max_length": 8})
         peaks.append(peak_bytes(case.context, folder / f"cache-{rows}", "RssAnon"))
     growth, features = np.diff(peaks)[0] / np.diff(sizes)[0], 4 * 384
-    work = f"Memory, from {sizes[0]:,} to {sizes[1]:,} texts of {many.text.str.len().mean():,.0f} characters"
+    length = many.text.str.len().mean()
+    work = f"Memory, from {sizes[0]:,} to {sizes[1]:,} texts of {length:,.0f} characters"
     result = f"{growth:,.0f} bytes more for each row"
     return Row(
         work,

@@ -22,7 +22,7 @@ def measure(case: Case = CASE) -> Iterator[Row]:
     Fairlearn fits on the rows that the job learns from: its training and validation parts.
     """
     with TemporaryDirectory() as cache:
-        cold, peak = timed(lambda: peak_bytes(case.but(seed=0), Path(cache), "VmHWM"))
+        cold, peak = timed(lambda: peak_bytes(case.but(seed=0).run, Path(cache), "VmHWM"))
     warm_up()
     with TemporaryDirectory() as cache:
         ours, _ = timed(lambda: case.but(seed=0).run(Path(cache)))

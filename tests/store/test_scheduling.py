@@ -2,12 +2,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from fairhead.common.errors import UnreachableError
+from fairhead_store.database.records import load
 from fairhead_store.database.tables import JobRecord, WorkerRecord
 from fairhead_store.jobs.outcomes import Postponed
 from fairhead_store.jobs.scheduling import claim_next
-from fairhead_store.jobs.transitions import cancel, finish
+from fairhead_store.jobs.transitions import MAX_POSTPONEMENTS, cancel, finish
 from fairhead_store.jobs.workers import QueueDiagnosis, announce, withdraw
 from fairhead_store.settings import Settings
+from fairhead_worker.protocol import outcome_of
 from tests.store.jobs import EXPIRED, RESULTS, read, submit
 
 SETTINGS = Settings(projects={"small": {"max_running_jobs": 2}})
@@ -90,3 +93,20 @@ def test_a_queued_job_says_why_it_waits(database):
 
     withdraw(database, "cpu")
     assert reason(jobs[0]) == "no_worker"
+
+
+def test_a_job_waits_for_the_hub_for_a_while_and_for_the_storage_for_good(database):
+    unreachable = outcome_of(UnreachableError("hub_unreachable", "The hub is down."))
+    for outcome, status in (
+        (unreachable, "failed"),
+        (Postponed(reason="A disk is full."), "queued"),
+    ):
+        job_id = submit(database)
+        for _ in range(MAX_POSTPONEMENTS + 1):
+            with database.write() as session:
+                job = session.get(JobRecord, job_id)
+                job.available_at = job.created_at
+            finish(database, take(database), outcome)
+        job = load(database, JobRecord, job_id)
+        assert (job.status, job.crashes) == (status, 0)
+        assert status == "queued" or job.error["code"] == "hub_unreachable"

@@ -18,6 +18,7 @@ import fairhead
 from fairhead.bundle.importing import import_model
 from fairhead.bundle.importing.description import TransformerDescription
 from tests.checkpoints import (
+    POSTS_JOB,
     classifier,
     pipelines_without_fairhead,
     posts,
@@ -28,7 +29,6 @@ from tests.checkpoints import (
 from tests.core.made_up import QUICK_FDR, metric, write_pictures
 
 POSTS = posts()
-TEXT_JOB = {"label": "verdict", "positive": "toxic", "sensitive": ["topic"], "method": QUICK_FDR}
 LAST_LAYERS = {
     "distilbert": {"classifier.weight", "classifier.bias"},
     "roberta": {"classifier.out_proj.weight", "classifier.out_proj.bias"},
@@ -90,7 +90,7 @@ def trips(tmp_path_factory, bring, download, pictures):
             # GPT-2 makes no token of an empty text, and transformers fails on it.
             table = POSTS[1:] if name == "gpt2" else POSTS
             backbone, inputs = {"model": bundle, "text_column": "post"}, list(table.post)
-            result, positive = fairhead.finetune(table, **TEXT_JOB, backbone=backbone), "toxic"
+            result, positive = fairhead.finetune(table, **POSTS_JOB, backbone=backbone), "toxic"
             at_home, call = inputs, ("text-classification", {"truncation": True})
         else:
             job = {"label": "bright", "sensitive": ["tint"], "method": QUICK_FDR}
@@ -191,7 +191,7 @@ def test_a_pair_of_texts_with_one_logit_in_bfloat16(tmp_path, bring, download):
     pairs = list(zip(table.post, table.parent, strict=True))
     at_home = served(folder, dtype="float32")
     np.testing.assert_allclose(fairhead.load(bundle).predict(pairs).score, at_home, atol=1e-5)
-    result = fairhead.finetune(table, **TEXT_JOB, backbone={"model": bundle})
+    result = fairhead.finetune(table, **POSTS_JOB, backbone={"model": bundle})
     fair = download(result.model)
     assert changed(folder, fair) == {"classifier.weight", "classifier.bias"}
     np.testing.assert_allclose(served(fair), result.predictions["score"], atol=2e-4)

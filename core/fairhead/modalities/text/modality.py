@@ -18,9 +18,9 @@ from fairhead.common.limits import Limits
 from fairhead.common.onnx_graph import BATCH, Graph
 from fairhead.data.options import CellFormat
 from fairhead.data.rows import Rows
-from fairhead.modalities.base import Feature, JobRows, Modality, Preprocessor, Truncation
+from fairhead.modalities.base import Feature, JobRows, Modality, Preprocessor, Scan, Truncation
 from fairhead.modalities.text.texts import given_texts, hash_texts, stored_texts
-from fairhead.spec import JobSpec
+from fairhead.spec import JobSpec, Spec
 from fairhead.training.inputs import Inputs
 
 _FIELD = "backbone.text_column"
@@ -141,23 +141,26 @@ class Texts(Modality):
             message = "The dataset is a table, and the job does not say which column is the text."
             hint = "Set `backbone.text_column`. An image model needs an archive of images."
             raise InputError("text_column_required", message, field=_FIELD, hint=hint)
+        if taken := sorted(spec.reserved_columns.intersection(self.columns)):
+            message = f"Column {taken[0]!r} is the text, but this job keeps it from the model."
+            hint = "Use a different column for each role."
+            raise InputError("conflicting_roles", message, field=_FIELD, hint=hint)
 
-    def identical_rows(self, rows: Rows) -> Ints:
+    def unusable_rows(self, spec: Spec, rows: Rows, scan: Scan | None) -> tuple[Mask, list[Notice]]:
+        """Every row is of use, an empty text too. A few rows to score may all look like numbers."""
         for name in self.columns:
             rows.require(name, _FIELD)
+            if isinstance(spec, JobSpec) and (kind := rows.columns[name].type) != "text":
+                message = f"Column {name!r} holds {kind}s, and no text."
+                raise InputError("not_text", message, field=_FIELD, hint="Name another column.")
+        return super().unusable_rows(spec, rows, scan)
+
+    def identical_rows(self, rows: Rows) -> Ints:
         return np.unique(hash_texts(rows, self.columns), return_inverse=True)[1]
 
     def choose_features(
         self, spec: JobSpec, rows: Rows, seen: Mask
     ) -> tuple[Sequence[Feature], list[Notice]]:
-        for name in self.columns:
-            if name in spec.reserved_columns:
-                message = f"Column {name!r} is the text, but this job keeps it from the model."
-                hint = "Use a different column for each role."
-                raise InputError("conflicting_roles", message, field=_FIELD, hint=hint)
-            if rows.columns[name].type != "text":
-                message = f"Column {name!r} holds {rows.columns[name].type}s, and no text."
-                raise InputError("not_text", message, field=_FIELD, hint="Name another column.")
         return [Feature(name, "text") for name in self.columns], []
 
     def fit(self, spec: JobSpec, features: Sequence[Feature], job: JobRows) -> Preprocessor:

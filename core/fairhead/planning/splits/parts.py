@@ -182,8 +182,8 @@ def _straddling(codes: Ints, clusters: Ints | None) -> list[Notice]:
         Notice(
             "split_shares_rows",
             "The given split puts rows that belong together (one `group_by` value, copies of a row "
-            f"or identical images) in different parts, in {count:,} cases. The model may look "
-            "better on held-out rows than it is.",
+            f"or identical images or texts) in different parts, in {count:,} cases. The model may "
+            "look better on held-out rows than it is.",
         )
     ]
 
