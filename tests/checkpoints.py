@@ -101,6 +101,16 @@ def classifier(name, **settings):
     return transformers.AutoModelForSequenceClassification.from_config(config).eval(), reader
 
 
+def fine_tune(model, tokenizer, table):
+    batch = tokenizer(list(table.post), padding=True, truncation=True, return_tensors="pt")
+    labels = torch.tensor(table.verdict.values == "toxic").long()
+    optimizer = torch.optim.Adam(model.parameters(), 3e-3)
+    for _ in range(20):
+        optimizer.zero_grad()
+        model(**batch, labels=labels).loss.backward()
+        optimizer.step()
+
+
 def save(folder, model, reader, **options):
     model.save_pretrained(folder, **options)
     reader.save_pretrained(folder)

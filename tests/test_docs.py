@@ -31,7 +31,8 @@ def test_the_library_example_runs(tmp_path, monkeypatch, capsys):
 
 
 @pytest.mark.parametrize(
-    "name", ["spec.md", "methods.md", "audits.md", "operating-point.md", "groups.md"]
+    "name",
+    ["spec.md", "methods.md", "audits.md", "operating-point.md", "transformers.md", "groups.md"],
 )
 def test_the_example_specs_are_valid(name):
     (example,) = code_blocks(f"docs/{name}", "json")

@@ -21,7 +21,7 @@ from fairhead.pipeline.prepare import Prepared, load_stored, prepare
 from fairhead.pipeline.provenance import ANONYMOUS, Identity, describe_run, identified
 from fairhead.pipeline.result import Result
 from fairhead.planning.plan import Plan, Sources, make_plan
-from fairhead.report.truncation import add_truncation
+from fairhead.report.sections import add_truncation
 from fairhead.report.warnings import warnings_json
 from fairhead.spec import AnySpec, AuditSpec, JobSpec, PredictSpec
 from fairhead.training.runtime import Runtime, fastest_precision, pick_device

@@ -12,6 +12,7 @@ from fairhead.common.limits import DEFAULT_LIMITS, Limits
 from fairhead.data.profile import DatasetKind
 from fairhead.modalities.base import Feature, Modality
 from fairhead.modalities.registry import check_name, default_modality, find_family
+from fairhead.spec import JobSpec
 
 _HINTS = {
     **dict.fromkeys(("new_task", "unseen"), "It goes with `model`."),
@@ -60,6 +61,13 @@ def resolve_backbone(
     if stored is None:
         family.check(resolved, limits)
     return resolved, modality.reading(resolved.text_columns), family
+
+
+def with_method_defaults(spec: JobSpec, family: Family) -> JobSpec:
+    methods = [method.for_family(family) for method in spec.methods]
+    if spec.compare is None:
+        return spec.model_copy(update={"method": methods[0]})
+    return spec.model_copy(update={"compare": spec.compare.model_copy(update={"methods": methods})})
 
 
 def _stored_settings(manifest: Manifest, given: Mapping[str, Any]) -> dict[str, Any]:

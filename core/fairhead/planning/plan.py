@@ -17,7 +17,7 @@ from fairhead.data.dataset import Dataset
 from fairhead.data.rows import Rows
 from fairhead.methods.base import MethodRequest
 from fairhead.modalities.base import Feature, Modality, Scan
-from fairhead.planning.backbone import check_monotone, resolve_backbone
+from fairhead.planning.backbone import check_monotone, resolve_backbone, with_method_defaults
 from fairhead.planning.cells import size_groups
 from fairhead.planning.checks import (
     check_effort,
@@ -98,7 +98,7 @@ def make_plan(spec: JobSpec, sources: Sources, scan: Scan | None = None) -> Plan
         spec.backbone, rows.kind, stored, sources.limits, len(rows)
     )
     modality.check(spec)
-    spec = spec.for_family(family)
+    spec = with_method_defaults(spec, family)
     request = read_split(spec.split, rows)
     about_spellings = check_spellings(spec, rows)
     labels = read_labels(spec, rows, request.open_rows)

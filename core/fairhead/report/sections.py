@@ -1,4 +1,4 @@
-"""The `test` and `fit` sections: baseline, model, and the change from one to the other."""
+"""The sections that count rows and compare models on them: `test`, `fit` and `truncation`."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairhead.common.arrays import Ints, Mask
-from fairhead.common.population import Grouping, Part
+from fairhead.common.population import Grouping, Part, Population
 from fairhead.common.schema import Metric
 from fairhead.metrics.evaluation import Evaluation
 from fairhead.metrics.figures import Intervals, figure, group_figure, group_figures, impact_ratios
@@ -14,6 +14,7 @@ from fairhead.metrics.intervals.measure import Undefined, change
 from fairhead.metrics.luck import luck
 from fairhead.metrics.subgroup_auc import Figures, background_aucs
 from fairhead.metrics.wording import key_of
+from fairhead.modalities.base import Truncation
 from fairhead.report import schema
 
 
@@ -162,3 +163,22 @@ def count_parts(parts: Ints) -> dict[str, int]:
 def small_cells(grouping: Grouping) -> Mask:
     """Which cells are too small for figures that are taken within a label, as [group, label]."""
     return grouping.judged.rows < grouping.judged.minimum
+
+
+def add_truncation(
+    report: schema.Report, population: Population, truncation: Truncation | None
+) -> None:
+    """Says whose texts a model reads only in part."""
+    if truncation is None:
+        return
+    rows, is_cut = np.arange(len(truncation.rows)), truncation.rows.astype(np.intp)
+    report["truncation"] = {
+        "max_length": truncation.max_length,
+        "rows": len(rows),
+        "truncated_rows": int(is_cut.sum()),
+        "groups": [
+            {"key": key_of(grouping, group), "rows": int(whole + cut), "truncated_rows": int(cut)}
+            for grouping in (population.grouping, *population.views)
+            for group, (whole, cut) in enumerate(grouping.totals(rows, is_cut, 2))
+        ],
+    }

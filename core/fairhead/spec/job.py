@@ -11,7 +11,6 @@ from pydantic import (
     model_validator,
 )
 
-from fairhead.backbones.family import Family
 from fairhead.backbones.settings import BackboneSpec, TextPair
 from fairhead.common.population import LabelValue, Objective
 from fairhead.common.schema import Schema
@@ -91,14 +90,6 @@ class JobSpec(JudgedSpec):
     @property
     def input_settings(self) -> BackboneSpec:
         return self.backbone
-
-    def for_family(self, family: Family) -> Self:
-        """With each method's defaults for this kind of backbone."""
-        methods = [method.for_family(family) for method in self.methods]
-        if self.compare is None:
-            return self.model_copy(update={"method": methods[0]})
-        compare = self.compare.model_copy(update={"methods": methods})
-        return self.model_copy(update={"compare": compare})
 
     @model_validator(mode="after")
     def _default_objective(self) -> Self:

@@ -12,15 +12,27 @@ from typing_extensions import is_typeddict
 
 import fairhead
 import fairhead_client
+from fairhead.common.limits import Limits
 from fairhead.data.dataset import dataset_from_table
 from fairhead.pipeline.run import run_job
 from fairhead.planning.plan import Sources
 from fairhead.report import schema
-from fairhead.spec import PredictSpec
+from fairhead.spec import PredictSpec, parse_spec
+from tests.checkpoints import POSTS_JOB, classifier, posts, save
 from tests.core.made_up import QUICK_FDR, TABLE_SPEC, applicants, hiring
 from tests.support import ROOT
 
 REPORT = TypeAdapter(schema.Report)
+
+
+def text_report(folder):
+    """Of a model in an operator's copy of a hub cache."""
+    commit = "a" * 40
+    save(folder / "models--team--model" / "snapshots" / commit, *classifier("bert"))
+    backbone = {"name": "transformers/team/model", "text_column": "post", "revision": commit}
+    spec = parse_spec(POSTS_JOB | {"dataset": "data", "backbone": backbone})
+    data, limits = dataset_from_table(posts(), folder / "posts"), Limits(pretrained_folder=folder)
+    return run_job(spec, Sources({"data": data}, limits=limits), cache=folder / "cache").report
 
 
 @pytest.fixture(scope="module")
@@ -56,6 +68,7 @@ def reports(tmp_path_factory):
         "compare": fairhead.compare(
             weighted, **TABLE_SPEC | {"label": "grade"}, methods=[QUICK_FDR]
         ),
+        "text": text_report(folder),
         "predict": run_job(predict, sources, cache=folder / "cache").report,
         "first release": next(v for k, v in state["answers"].items() if k.endswith("/report")),
     }

@@ -20,6 +20,7 @@ from fairhead.bundle.importing.description import TransformerDescription
 from tests.checkpoints import (
     POSTS_JOB,
     classifier,
+    fine_tune,
     pipelines_without_fairhead,
     posts,
     save,
@@ -49,18 +50,6 @@ def changed(before, after):
     return {key for key in before if not before[key].equal(after[key])}
 
 
-def fine_tune(model, tokenizer):
-    batch = tokenizer(list(POSTS.post), padding=True, truncation=True, return_tensors="pt")
-    labels, optimizer = (
-        torch.tensor(POSTS.verdict.values == "toxic").long(),
-        torch.optim.Adam(model.parameters(), 3e-3),
-    )
-    for _ in range(15):
-        optimizer.zero_grad()
-        model(**batch, labels=labels).loss.backward()
-        optimizer.step()
-
-
 @pytest.fixture(scope="module")
 def pictures(tmp_path_factory):
     """Of several shapes, so that resizing and cropping matter."""
@@ -83,7 +72,7 @@ def trips(tmp_path_factory, bring, download, pictures):
         is_text = name not in ("vit", "resnet")
         model, reader = classifier(name, **({} if is_text else {"id2label": {0: "1", 1: "0"}}))
         if name == "distilbert":
-            fine_tune(model, reader)
+            fine_tune(model, reader, POSTS)
         folder = save(tmp_path_factory.mktemp(name) / "ours", model, reader, max_shard_size="40kB")
         bundle = bring(folder)
         if is_text:
