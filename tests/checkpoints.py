@@ -88,9 +88,12 @@ def classifier(name, **settings):
             "hidden_dim": 32,
             "initializer_range": 0.15,
         }
-    elif name == "roberta":
+    elif name in ("roberta", "bart"):
         special = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
         reader = byte_tokenizer(transformers.RobertaTokenizer, special, model_max_length=62)
+        if name == "bart":
+            sizes = {"d_model": 32, "encoder_layers": 1, "decoder_layers": 1, "init_std": 0.3}
+            sizes |= {"encoder_ffn_dim": 8, "decoder_ffn_dim": 8, "max_position_embeddings": 64}
     elif name == "gpt2":
         reader = byte_tokenizer(transformers.GPT2Tokenizer, ["<|endoftext|>"], model_max_length=64)
         sizes = {"n_embd": 24, "n_layer": 2, "n_head": 2, "n_positions": 64}

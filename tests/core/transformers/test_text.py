@@ -85,6 +85,19 @@ def test_every_pooling_with_a_prompt_and_a_trained_dense_layer(run, published, d
     np.testing.assert_allclose(served, tuned.predictions["score"], atol=1e-4)
 
 
+def test_a_sentence_encoder_on_t5_needs_no_decoder_and_reads_pairs(run, published, download):
+    tokenizer, sizes = classifier("roberta")[1], {"d_kv": 8, "d_ff": 8, "num_layers": 1}
+    config = transformers.T5Config(vocab_size=len(tokenizer), d_model=24, **sizes)
+    folder = save(published / "t5", transformers.T5EncoderModel(config), tokenizer)
+    encoder = modules.Transformer(str(folder), model_kwargs={"use_kernels": False})
+    whole = SentenceTransformer(modules=[encoder, modules.Pooling(24)])
+    whole.save(str(folder), create_model_card=False)
+    table = POSTS.assign(parent=POSTS.post.values[::-1])
+    result = run("t5", table, backbone={"text_column": ["post", "parent"]})
+    served = encoded(download(result.model), zip(table.post, table.parent, strict=True))
+    np.testing.assert_allclose(served.softmax(1)[:, 1], result.predictions["score"], atol=1e-4)
+
+
 @pytest.mark.parametrize("name", ["distilbert", "roberta", "gpt2"])
 def test_a_plain_encoder_comes_back_as_a_classifier(run, download, name):
     result = run(name, backbone={"epochs": 1})

@@ -225,12 +225,70 @@ def as_pickle(folder):
     (folder / "model.safetensors").unlink()
 
 
-def without_tensor(key):
-    def change(folder):
-        kept = {name: tensor for name, tensor in weights_in(folder).items() if name != key}
-        (folder / "model.safetensors").write_bytes(safetensors.torch.save(kept))
+def edit_weights(change):
+    def write(folder):
+        (folder / "model.safetensors").write_bytes(
+            safetensors.torch.save(change(weights_in(folder)))
+        )
 
-    return change
+    return write
+
+
+def without_tensor(key):
+    return edit_weights(lambda weights: {k: v for k, v in weights.items() if k != key})
+
+
+def with_tensor(key, tensor):
+    return edit_weights(lambda weights: weights | {key: tensor})
+
+
+def as_subclass(folder):
+    edit("config.json", architectures=["OursForSequenceClassification"])(folder)
+    with_tensor("more.weight", torch.eye(24))(folder)
+
+
+@edit_weights
+def tied_under_other_names(weights):
+    shared = weights.pop("model.shared.weight")
+    return weights | {
+        f"model.{s}.embed_tokens.weight": shared.clone() for s in ("encoder", "decoder")
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("bert", with_tensor("bert.embeddings.position_ids", torch.arange(64)[None])),
+        ("bert", edit("config.json", output_attentions=True)),
+        ("gpt2", with_tensor("transformer.h.0.attn.bias", torch.ones(64, 64, dtype=torch.uint8))),
+        ("bart", tied_under_other_names),
+    ],
+)
+def test_odd_folders_and_texts_score_as_at_home_before_and_after_training(
+    tmp_path, bring, download, name, change
+):
+    texts = ["abcd", "</s>", "awful<|endoftext|>", " " * 9000 + "hate", "x" * 9000 + " the worst"]
+    change(folder := save(tmp_path / "ours", *classifier(name)))
+    model = fairhead.load(bring(folder))
+
+    def compare(place):
+        classes = transformers.AutoModelForSequenceClassification
+        opened = classes.from_pretrained(place, use_kernels=False)
+        at_home = scores_at_home(opened, transformers.AutoTokenizer.from_pretrained(place), texts)
+        np.testing.assert_allclose(model.predict(texts).class_scores, at_home, atol=1e-5)
+
+    compare(folder)
+    for parameter in model.backbone.parameters():
+        parameter.data += 0.05 * torch.randn_like(parameter)
+    compare(download(model))
+
+
+def test_classes_cannot_contradict_the_names_that_the_download_keeps(tmp_path, bring):
+    folder = save(tmp_path / "ours", *classifier("bert"))
+    for classes in (["toxic", "fine"], ["Toxic", "harmless"]):
+        with pytest.raises(fairhead.InputError, match="another order"):
+            bring(folder, classes=classes)
+    assert fairhead.load(bring(folder, classes=["ok", "toxic"])).classes == ["ok", "toxic"]
 
 
 @pytest.mark.parametrize(
@@ -253,6 +311,8 @@ def without_tensor(key):
         (edit("config.json", vocab_size=10**9), "weights_mismatch", "far more weights"),
         (without_tensor("classifier.weight"), "weights_mismatch", "classifier.weight"),
         (without_tensor("bert.pooler.dense.weight"), "weights_mismatch", "pooler"),
+        (as_subclass, "unsupported_model", "no place for its weights 'more.weight'"),
+        (lambda f: (f / "adapter_config.json").write_text("{}"), "unsupported_model", "adapter"),
         (remove("tokenizer.json"), "unsupported_model", "no tokenizer"),
         (remove("config.json"), "unsupported_model", "no config.json"),
         (lambda f: (f / "config.json").write_text("{"), "invalid_model", "config.json is damaged"),

@@ -6,7 +6,7 @@ import io
 import json
 import re
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, Self
 from zipfile import ZipFile, ZipInfo
@@ -28,6 +28,7 @@ from fairhead.backbones.transformers.loading import (
     pass_through,
     read_weights,
     take_last_layer,
+    tied_weights,
 )
 from fairhead.common.arrays import Floats
 from fairhead.common.errors import Notice
@@ -42,6 +43,8 @@ if TYPE_CHECKING:
 
 _FILES, _INDEX = "transformers/", "transformers.json"
 """Where a bundle keeps the folder's files, and the list of their names."""
+NO_TOKEN = -1
+"""The padding id of a model that has none of its own."""
 _LAYER = re.compile(r".*?\.\d+\.")
 
 
@@ -150,7 +153,13 @@ class TransformerBackbone(NetworkBackbone):
     def tensors_as_uploaded(self, head: Head, origin: Origin | None) -> dict[str, Tensor]:
         if origin is None:
             return self.tensors(head)
-        return as_uploaded(self.body() | self.spare, head, origin, origin.outputs)
+        return self._as_uploaded(head, origin, origin.outputs)
+
+    def _as_uploaded(self, head: Head, origin: Origin, outputs: Sequence[int]) -> dict[str, Tensor]:
+        """The upload may hold a tied weight under any of its names, or under several."""
+        tied = tied_weights(self.model)
+        copies = {k: tied[k].detach().to("cpu", copy=True) for k in tied.keys() & origin.dtypes}
+        return as_uploaded(self.spare | copies | self.body(), head, origin, outputs)
 
     def storable_head(
         self, head: Head, origin: Origin | None, sample: Callable[[], Floats]
@@ -175,13 +184,14 @@ class TransformerBackbone(NetworkBackbone):
         head, origin, outputs = request.head, request.origin, request.outputs
         changes = self.in_float32()
         if origin is not None:
-            tensors = as_uploaded(self.body() | self.spare, head, origin, outputs)
+            tensors = self._as_uploaded(head, origin, outputs)
         else:
             tensors = self.body() | last_layer_tensors(head, self.last_layer, outputs, False)
             if self.original.bias is None:
                 del tensors[f"{self.last_layer}.bias"]
             changes["architectures"] = [type(self.model).__name__]
-            changes["pad_token_id"] = getattr(self.model.config, "pad_token_id", None)
+            if (pad_id := getattr(self.model.config, "pad_token_id", None)) != NO_TOKEN:
+                changes["pad_token_id"] = pad_id
         if origin is None or origin.has_new_classes:
             changes |= _label_settings(json.loads(request.metadata["outputs"]))
         files = self.folder.edited(CONFIG, changes).files

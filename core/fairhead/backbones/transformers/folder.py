@@ -17,6 +17,7 @@ from typing import Any, Self
 from fairhead.common.errors import InputError
 
 CONFIG, TOKENIZER_CONFIG = "config.json", "tokenizer_config.json"
+ADAPTER_CONFIG = "adapter_config.json"
 WEIGHTS_FILE = "model.safetensors"
 WEIGHT_PATTERNS = (WEIGHTS_FILE, "model-?????-of-?????.safetensors")
 VOCABULARIES = (
@@ -64,13 +65,13 @@ class Folder:
 
     @classmethod
     def read(cls, names: Collection[str], read: Callable[[str], bytes]) -> Self:
+        # The library would put an adapter on top of any weights that lie beside it.
+        if ADAPTER_CONFIG in names:
+            hint = "Call `merge_and_unload`, and then `save_pretrained` into an empty folder."
+            raise unsupported("The folder holds an adapter.", hint)
         if CONFIG not in names:
-            is_adapter = "adapter_config.json" in names
-            raise unsupported(
-                "The folder holds only an adapter." if is_adapter else f"There is no {CONFIG}.",
-                "Save the whole model with `save_pretrained`"
-                + (", after `merge_and_unload`." if is_adapter else "."),
-            )
+            hint = "Save the whole model with `save_pretrained`."
+            raise unsupported(f"There is no {CONFIG}.", hint)
         folder = cls({name: read(name) for name in matching(names, FILE_PATTERNS)})
         folder._check()
         return folder
@@ -151,7 +152,7 @@ def weight_files(names: Collection[str]) -> list[str]:
 
 def model_root(paths: Collection[str]) -> str:
     """How the paths of the outermost model in an archive begin. Deeper ones are checkpoints."""
-    marks = (CONFIG, "adapter_config.json")
+    marks = (CONFIG, ADAPTER_CONFIG)
     roots = {p[: p.rfind("/") + 1] for p in paths if posixpath.basename(p) in marks}
     depth = min((root.count("/") for root in roots), default=0)
     first, *others = sorted(root for root in roots if root.count("/") == depth) or [""]

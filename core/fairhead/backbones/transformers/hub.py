@@ -10,6 +10,7 @@ from huggingface_hub.utils.tqdm import disable_progress_bars
 
 from fairhead.backbones.transformers.families import PREFIX
 from fairhead.backbones.transformers.folder import (
+    ADAPTER_CONFIG,
     FILE_PATTERNS,
     WEIGHT_PATTERNS,
     Folder,
@@ -51,7 +52,7 @@ def fetch(name: str, revision: str | None, local: Path | None) -> Published:
             return Path(str(place))
 
         # The small files come first, so that a refusal does not wait for the weights.
-        _read_folder(download(*FILE_PATTERNS))
+        _read_folder(download(*FILE_PATTERNS, ADAPTER_CONFIG))
         return _read(download(*WEIGHT_PATTERNS), commit.resolved)
 
 

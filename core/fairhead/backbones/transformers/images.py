@@ -80,7 +80,8 @@ def with_resizing(architecture: Architecture, folder: Folder) -> Architecture:
             if all(map(np.array_equal, ours, [each.round() for each in wanted])):
                 return found
     raise unsupported(
-        f"{type(processor).__name__} does more than resize, crop and scale a square image.",
+        f"{type(processor).__name__} does more than resize (bilinear or bicubic), crop and scale a "
+        "square image.",
         "Upload this model's embeddings as a dataset.",
     )
 

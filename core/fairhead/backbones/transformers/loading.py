@@ -1,6 +1,7 @@
 """Builds the library's own model from a `Folder` and its weights, and finds its last layer."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -54,8 +55,9 @@ def read_weights(paths: Iterable[Path]) -> dict[str, Tensor]:
 
 def read_config(folder: Folder) -> Any:
     with using_library("read the configuration"), folder.on_disk() as place:
+        outputs = {"return_dict": True, "output_attentions": False, "output_hidden_states": False}
         return AutoConfig.from_pretrained(
-            place, trust_remote_code=False, attn_implementation=None, return_dict=True
+            place, trust_remote_code=False, attn_implementation=None, **outputs
         )
 
 
@@ -88,6 +90,13 @@ def as_checkpoint(model: Any) -> dict[str, Tensor]:
     with using_library("save the model"), TemporaryDirectory(prefix="fairhead-") as place:
         model.save_pretrained(place, max_shard_size=2**60)
         return safetensors.torch.load(Path(place, WEIGHTS_FILE).read_bytes())
+
+
+def tied_weights(model: nn.Module) -> dict[str, Tensor]:
+    """The weights that have several names, under each. The library saves them under one."""
+    named = dict(model.named_parameters(remove_duplicate=False))
+    counts = Counter(map(id, named.values()))
+    return {name: weight for name, weight in named.items() if counts[id(weight)] > 1}
 
 
 @torch.no_grad()

@@ -12,6 +12,7 @@ from tokenizers import Tokenizer, normalizers
 from torch import Tensor
 from transformers import (
     MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING,
+    MODEL_FOR_TEXT_ENCODING_MAPPING,
     MODEL_MAPPING,
     AutoModel,
     AutoTokenizer,
@@ -20,7 +21,7 @@ from transformers import (
 from fairhead.backbones.architecture import Architecture, Origin
 from fairhead.backbones.base import ExportRequest
 from fairhead.backbones.transformers import sentence
-from fairhead.backbones.transformers.base import TransformerBackbone, save_weights
+from fairhead.backbones.transformers.base import NO_TOKEN, TransformerBackbone, save_weights
 from fairhead.backbones.transformers.folder import (
     CONFIG,
     TOKENIZER_CONFIG,
@@ -72,19 +73,25 @@ class TextTransformer(TransformerBackbone):
         self._sample = tokenizer("A made-up text")["input_ids"]
         text_config = config.get_text_config()
         if getattr(text_config, "pad_token_id", None) is None:
-            # A decoder finds a text's last token by this id.
+            # A decoder reads the last token that has another id than this. A classifier that names
+            # none was trained to read the very last, even if that is its tokenizer's padding.
             ids = (tokenizer.pad_token_id, tokenizer.eos_token_id, 0)
-            text_config.pad_token_id = next(each for each in ids if each is not None)
+            own = next(each for each in ids if each is not None)
+            is_trained = self.folder.ends_in("SequenceClassification")
+            text_config.pad_token_id = NO_TOKEN if is_trained else own
         self._pad_id = text_config.pad_token_id
         if sentence.is_sentence_encoder(self.folder):
-            self.model, self.lacking = build(MODEL_MAPPING, config, weights)
+            self.model, self.lacking = build(_encoder_classes(config), config, weights)
             self.require_encoder()
             with using_library("build this sentence encoder"):
                 self.pooling = sentence.SentenceLayers(self.folder)
         else:
             self.load_classifier(MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING, config, weights)
         with using_library("run the model"), torch.no_grad():
-            if len(tokenizer) > self.model.get_input_embeddings().weight.shape[0]:
+            embeddings = self.model.get_input_embeddings()
+            if self._pad_id == NO_TOKEN:
+                embeddings.register_forward_pre_hook(lambda _, inputs: inputs[0].clamp(min=0))
+            if len(tokenizer) > embeddings.weight.shape[0]:
                 raise unsupported(
                     "The tokenizer has more tokens than the model has embeddings.",
                     "Save the tokenizer that the model was trained with.",
@@ -93,6 +100,11 @@ class TextTransformer(TransformerBackbone):
             alone, padded = self.encode(batch), self.encode(torch.nn.functional.pad(batch, (0, 5)))
         self.width = alone.shape[1]
         self._ignores_padding = torch.allclose(alone, padded, rtol=1e-3, atol=1e-4)
+
+    @property
+    def _reads_end_token(self) -> bool:
+        """As BART and T5 do. They need as many in each text of a pass, but a text may add some."""
+        return self.pooling is None and bool(self.model.config.is_encoder_decoder)
 
     def sample_inputs(self, count: int) -> Tensor:
         ids = torch.tensor(self._sample, dtype=torch.int32)
@@ -114,20 +126,25 @@ class TextTransformer(TransformerBackbone):
         if torch.compiler.is_exporting():
             return self.encode(batch)
         lengths = batch[:, 2].sum(dim=1).numpy(force=True)
-        order = np.argsort(lengths, kind="stable")
+        kinds = np.zeros_like(lengths)
+        if self._reads_end_token:
+            is_end = (batch[:, 0] == self.model.config.eos_token_id) & (batch[:, 2] == 1)
+            kinds = is_end.sum(dim=1).numpy(force=True)
+        order = np.lexsort((lengths, kinds))
         # Where a pass is costly to start, a little padding is cheaper than more passes.
         pads = self._ignores_padding and (batch.is_cuda or torch.is_grad_enabled())
         budget = _TOKENS_A_PASS.get(batch.device.type, _TOKENS_A_PASS["cpu"])
-        passes = _passes(lengths[order], _MOST_PADDED if pads else 1, budget)
+        passes = _passes(lengths[order], kinds[order], _MOST_PADDED if pads else 1, budget)
         batch = batch[order]
         features = torch.cat([self.encode(batch[rows, :, :length]) for rows, length in passes])
         return features[np.argsort(order)]
 
     def add_to_graph(self, graph: Graph, inputs: str) -> str:
-        if not self._ignores_padding:
+        if not self._ignores_padding or self._reads_end_token:
             raise InputError(
                 "export_unsupported",
-                "Padding changes this model's scores, so ONNX would not give the job's.",
+                "This model's scores depend on the other texts of a batch, so ONNX would not give "
+                "the job's.",
                 field="format",
                 hint="Export it as native.",
             )
@@ -157,11 +174,18 @@ class TextTransformer(TransformerBackbone):
         return dict(folder.edited(TOKENIZER_CONFIG, {"model_max_length": length}).files)
 
 
-def _passes(lengths: Ints, stretch: float, budget: int) -> Iterator[tuple[slice, int]]:
-    """Cuts rising lengths into even runs of about `budget` tokens, each with its longest."""
+def _encoder_classes(config: Any) -> Any:
+    """A sentence encoder that is built on T5 has left out its decoder."""
+    classes = MODEL_FOR_TEXT_ENCODING_MAPPING
+    return classes if type(config) in classes and "t5" in config.model_type else MODEL_MAPPING
+
+
+def _passes(lengths: Ints, kinds: Ints, stretch: float, budget: int) -> Iterator[tuple[slice, int]]:
+    """Cuts each kind's rising lengths into even runs of about `budget` tokens, with the longest."""
     start = 0
     while start < len(lengths):
-        end = int(np.searchsorted(lengths, lengths[start] * stretch, side="right"))
+        alike = lengths[start : np.searchsorted(kinds, kinds[start], side="right")]
+        end = start + int(np.searchsorted(alike, lengths[start] * stretch, side="right"))
         count = min(end - start, -(-(end - start) * int(lengths[end - 1]) // budget))
         for run in np.array_split(np.arange(start, end), count):
             yield slice(run[0], run[-1] + 1), int(lengths[run[-1]])

@@ -10,8 +10,8 @@ from tokenizers import Tokenizer
 
 from fairhead.common.arrays import Ints, Mask
 
-_MOST_CHARACTERS_A_TOKEN = 50
-"""A text is cut to this many characters for each token, so that a huge one costs no more."""
+_CHARACTERS_A_TOKEN = 50
+"""A text is first cut to this many characters for each token, so that a huge one costs no more."""
 
 
 @dataclass(frozen=True)
@@ -71,15 +71,24 @@ class Tokenization:
 
     def encode(self, columns: Sequence[Sequence[str]]) -> Tokens:
         """`columns` holds one list of texts, or two for pairs."""
-        most = _MOST_CHARACTERS_A_TOKEN * self.max_length
         first, *second = columns
-        whole = list(zip([self.prompt + text for text in first], *second, strict=True))
-        cut = [tuple(t[-most:] if self.cuts_left else t[:most] for t in row) for row in whole]
-        encodings = self._built.encode_batch_fast(cut if second else [text for (text,) in cut])
+        texts = [self._shortened(self.prompt + text) for text in first]
+        pairs = list(zip(texts, map(self._shortened, *second), strict=True)) if second else None
+        encodings = self._built.encode_batch_fast(pairs or texts)
         ids = [each.ids or [self.blank_id] for each in encodings]
         types = [each.type_ids or [0] for each in encodings]
         return Tokens(
             np.column_stack([np.concatenate(ids), np.concatenate(types)]).astype(np.int32),
             np.array([len(each) for each in ids]),
-            np.array([bool(e.overflowing) or a != b for e, a, b in zip(encodings, whole, cut)]),  # noqa: B905
+            np.array([bool(each.overflowing) for each in encodings]),
         )
+
+    def _shortened(self, text: str) -> str:
+        """No less than the model reads. A run of spaces, or an endless word, makes few tokens."""
+        most = _CHARACTERS_A_TOKEN * self.max_length
+        while most < len(text):
+            part = text[-most:] if self.cuts_left else text[:most]
+            if self._built.encode(part).overflowing:
+                return part
+            most *= 4
+        return text

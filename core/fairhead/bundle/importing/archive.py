@@ -1,6 +1,6 @@
 """An uploaded zip of a `save_pretrained` folder. Loads without torch."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -17,7 +17,10 @@ from fairhead.backbones.transformers.folder import (
 from fairhead.bundle.importing.description import TransformerDescription
 from fairhead.common.errors import InputError
 from fairhead.common.limits import Limits
+from fairhead.common.population import LabelValue
+from fairhead.data.classes import class_keys
 from fairhead.data.readers.zips import Member, extract, list_files, normal_path, unpack
+from fairhead.data.values import show_some
 
 _MOST_SMALL_BYTES = 256 * 2**20
 """For the configuration and the tokenizer together, which are held in memory."""
@@ -80,16 +83,33 @@ class ModelArchive:
             raise InputError("model_mismatch", message, field="text_column", hint=hint)
         if len(description.classes) == 1:
             raise InputError("weights_mismatch", "List two classes or more.", field="classes")
+        own = [names[str(index)] for index in range(len(names))]
         if description.classes:
+            _require_same_order(description.classes, own)
             return description
         if len(names) == 1:
             message = "The model has a single logit, so `id2label` names only one class."
             hint = "Give both `classes`, and as `positive` the one that a high logit stands for."
             raise InputError("positive_required", message, field="classes", hint=hint)
-        classes = [names[str(index)] for index in range(len(names))]
         try:
-            return description.model_validate(description.model_dump() | {"classes": classes})
+            return description.model_validate(description.model_dump() | {"classes": own})
         except ValueError as error:
             raise unsupported(
                 "The model's `id2label` holds no names.", "Give `classes`."
             ) from error
+
+
+def _require_same_order(classes: Sequence[LabelValue], own: Sequence[object]) -> None:
+    """The download keeps `id2label`, so it would name the classes otherwise than the report."""
+    given = [key.casefold() for key in class_keys(classes)]
+    named = [key.casefold() for key in class_keys(list(map(str, own)))]
+    if len(given) == len(named) and any(
+        a != b and a in named for a, b in zip(given, named, strict=True)
+    ):
+        raise InputError(
+            "class_mismatch",
+            f"The model's `id2label` lists its outputs as {show_some(own)}, and `classes` has "
+            "another order.",
+            field="classes",
+            hint="Leave `classes` out or put it in that order. If `id2label` is wrong, correct it.",
+        )
