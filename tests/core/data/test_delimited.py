@@ -151,3 +151,11 @@ def test_a_file_that_cannot_be_trusted_is_refused_with_the_cause(
     assert words in refusal.value.message
     assert str(tmp_path) not in str(refusal.value)
     assert not list((tmp_path / "out").iterdir())
+
+
+def test_a_very_long_text_may_stand_in_the_first_row(tmp_path):
+    text = 'word, "quoted"\n' * 20_000 + "end"
+    quoted = text.replace('"', '""')
+    (tmp_path / "posts.csv").write_text(f'post,label\n"{quoted}",1\nshort,0\n')
+    dataset = read_dataset(tmp_path / "posts.csv", tmp_path / "dataset")
+    assert list(dataset.texts(["post"], 10)) == [[[text, "short"]]]

@@ -345,6 +345,8 @@ def _number_columns(rows: Sequence[_Row], options: ReadOptions) -> tuple[list[st
 
 
 def _rows(lines: Sequence[str], separator: str, skipped: int = 0) -> list[_Row]:
+    # Python's own limit, which is one for the process, would refuse a long text in the first rows.
+    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_LINE))
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ")
     rows = [_Row([cell.strip() for cell in cells], skipped + reader.line_num) for cells in reader]
     return [row for row in rows if row.filled]
