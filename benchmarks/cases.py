@@ -15,7 +15,7 @@ from fairhead.data.dataset import Dataset, read_dataset
 from fairhead.data.options import ReadOptions
 from fairhead.methods.context import FitContext
 from fairhead.pipeline.result import Result
-from fairhead.pipeline.run import run_job, set_up
+from fairhead.pipeline.run import Setup, run_job, set_up
 from fairhead.planning.plan import Plan, Sources, make_plan
 from fairhead.spec import JobSpec
 
@@ -41,8 +41,10 @@ class Case:
 
     def context(self, cache: Path = CACHE, stages: Stages | None = None) -> FitContext:
         """The job up to its features, for running several methods on the very same ones."""
-        stages = stages or Stages(None)
-        return set_up(self._spec(), self._sources(), Cache(cache), "auto", stages).context
+        return self.set_up(cache, stages).context
+
+    def set_up(self, cache: Path = CACHE, stages: Stages | None = None) -> Setup:
+        return set_up(self._spec(), self._sources(), Cache(cache), "auto", stages or Stages(None))
 
     def _sources(self) -> Sources:
         return Sources({"data": _read(self.path, self.header)})

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from fairlearn.reductions import EqualizedOdds, ErrorRate, ExponentiatedGradient
 from oxonfair import DeepDataDict, DeepFairPredictor, group_metrics
+from scipy.optimize import linprog
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.utils.class_weight import compute_sample_weight
 
@@ -22,6 +23,7 @@ from fairhead.notions import NOTIONS
 NOTION = NOTIONS["equalized_odds"]
 L2_GRID = (3e-2, 3e-3, 3e-4)
 """The strengths that `auto` blends."""
+_PROGRAM_ROWS = 20_000
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,36 @@ def _oxonfair(context: FitContext, seed: int, l2: float, bound: float) -> Ints:
     return np.asarray(fair.predict(DeepDataDict(labels[test], scores[test], groups[test])))
 
 
+def _linear_post(context: FitContext, seed: int, l2: float, bound: float) -> Ints:
+    """Xian and Zhao's attribute-blind rule for equalized odds, written from their method.
+
+    A model of group and label together is fitted on the train rows, and calibrated on the
+    validation rows. There, a linear program finds the price of each group's rates. A row is
+    accepted if its gain in balanced accuracy exceeds the price of the rates that it moves.
+    """
+    population, features = context.population, _standardised(context)
+    cells = 2 * population.grouping.codes + population.labels
+    train, validation, test = map(population.rows_in, (Part.TRAIN, Part.VALIDATION, Part.TEST))
+    joint = _logistic(l2, len(train), features.shape[1]).fit(features[train], cells[train])
+    scores = joint.decision_function(features)
+    calibration = LogisticRegression(max_iter=500).fit(scores[validation], cells[validation])
+    chances = calibration.predict_proba(scores)
+    labels, shares = calibration.classes_ % 2, chances[validation].mean(axis=0)
+    gains = chances @ ((labels - 0.5) / np.bincount(labels, shares)[labels])
+    moves = chances / shares
+
+    # The unknowns are each row's chance of a yes, and each label's common rate.
+    rows = np.random.default_rng(seed).permutation(validation)[:_PROGRAM_ROWS]
+    moves *= shares / chances[rows].mean(axis=0)
+    deviations = np.c_[moves[rows].T, -len(rows) * np.eye(2)[labels]]
+    limits = np.full(2 * len(labels), len(rows) * bound / 2)
+    solved = linprog(
+        -np.r_[gains[rows], 0, 0], np.r_[deviations, -deviations], limits, bounds=(0, 1)
+    )
+    above, below = np.split(-solved.ineqlin.marginals, 2)
+    return np.asarray(gains[test] > moves[test] @ (above - below), dtype=int)
+
+
 def _standardised(context: FitContext) -> Floats:
     train = context.features[context.population.rows_in(Part.TRAIN)]
     variances = train.var(axis=0)
@@ -93,6 +125,10 @@ def contenders(memorised: bool) -> dict[str, Contender]:
                 {"l2": l2, "bound": bound, "memorised": memorised}
                 for l2, bound in product(L2_GRID, (0.005, 0.02))
             ],
+        ),
+        "linearpost": Contender(
+            _linear_post,
+            [{"l2": l2, "bound": bound} for l2, bound in product(L2_GRID, (0.002, 0.02))],
         ),
         "oxonfair": Contender(
             _oxonfair,

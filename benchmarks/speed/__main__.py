@@ -11,6 +11,7 @@ from fairhead.training.runtime import fastest_precision
 
 PARTS = (
     "grid",
+    "fit",
     "frontier",
     "features",
     "pretraining",

@@ -4,17 +4,21 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from scipy.optimize import minimize
 from torch import Tensor
 
 from fairhead.common.arrays import Floats, Ints, Mask
 from fairhead.heads.linear import Head
-from fairhead.heads.logistic import Basis, Design, cross_entropy, fit_logistic, torch_threads_only
+from fairhead.heads.logistic import (
+    Basis,
+    Design,
+    close_enough,
+    cross_entropy,
+    fit_logistic,
+    torch_threads_only,
+)
 
 L2_GRID = (1e-1, 1e-2, 1e-3, 1e-4)
-_ROUGHLY = 3e-3
-"""A tolerance that leaves the loss within about 0.0001 of its lowest."""
 
 
 @dataclass(frozen=True)
@@ -52,22 +56,22 @@ class PlainFit:
 def fit_plain(
     features: Tensor, labels: Ints, weights: Floats, class_weights: Floats, is_train: Mask
 ) -> PlainFit:
-    """Chooses the L2 strength by the loss on the rows that are not `is_train`, then refits."""
-    train = features[torch.from_numpy(is_train)]
-    basis = Basis.fit(train, weights[is_train])
-    on_train, on_all = Design(basis, train), Design(basis, features)
-    del train
-    weights = weights * class_weights[labels]
+    """Chooses the L2 strength by the loss on the rows that are not `is_train`, then refits.
+
+    It overwrites the features.
+    """
+    basis = Basis.fit(features, weights * is_train)
+    design, weights = Design(basis, features, in_place=True), weights * class_weights[labels]
     head: Floats = np.zeros((1, len(class_weights) - 1, len(basis.variances) + 1))
-    tried = []
+    tolerance, tried = close_enough(head, len(labels)), []
     for l2 in np.array(L2_GRID)[:, None]:
-        head = fit_logistic(on_train, labels[is_train], weights[is_train], l2, head, _ROUGHLY)
-        tried.append((cross_entropy(on_all.logits(head), labels, weights * ~is_train)[0], l2, head))
+        head = fit_logistic(design, labels, weights * is_train, l2, head, 2 * tolerance)
+        tried.append((cross_entropy(design.logits(head), labels, weights * ~is_train)[0], l2, head))
         # Once a weaker penalty overfits, a yet weaker one would too, and is the slowest to fit.
         if len(tried) > 1 and tried[-1][0] > tried[-2][0]:
             break
     _, l2, head = min(tried, key=lambda each: float(each[0][0]))
-    refitted = fit_logistic(on_all, labels, weights, l2, head)
+    refitted = fit_logistic(design, labels, weights, l2, head, tolerance)
     return PlainFit(basis, float(l2[0]), refitted[0], head[0])
 
 

@@ -13,23 +13,22 @@ from fairhead.common.arrays import Floats
 
 Loss = Callable[[Floats], tuple[Floats, Floats]]
 """Takes points [problem, ...], and gives each one's loss and gradient."""
+Scale = Callable[[Floats], Floats]
 
 _HISTORY = 10
 _SHORTEST_STEP = 1e-3
 
 
-def minimise(
-    loss: Loss, start: Floats, step_sizes: Floats | float, iterations: int, tolerance: float
-) -> Floats:
-    """`step_sizes` scale the coordinates so that the loss has a curvature of about 1 in each.
+def minimise(loss: Loss, start: Floats, scale: Scale, iterations: int, tolerance: float) -> Floats:
+    """`scale` is a symmetric linear map, under which the loss has a curvature of about 1.
 
     A problem is solved when its gradient, in those units, is shorter than `tolerance`. Each
     iteration computes the loss once. A step that does not lower it is shortened for the next.
     """
 
     def evaluate(steps: Floats) -> tuple[Floats, Floats]:
-        values, slopes = loss(start + steps.reshape(start.shape) * step_sizes)
-        return values, (slopes * step_sizes).reshape(len(start), -1)
+        values, slopes = loss(start + scale(steps.reshape(start.shape)))
+        return values, scale(slopes).reshape(len(start), -1)
 
     points = np.zeros((len(start), start[0].size))
     values, slopes = evaluate(points)
@@ -55,7 +54,7 @@ def minimise(
         # Where the loss falls ever faster, the history cannot tell how far to go.
         scales[fell & ~is_convex[:, 0]] *= 2
         lengths = np.where(fell[:, None], (3 * lengths).clip(max=1), lengths / 3)
-    return np.asarray(start + points.reshape(start.shape) * step_sizes)
+    return np.asarray(start + scale(points.reshape(start.shape)))
 
 
 def _newton_direction(

@@ -15,7 +15,7 @@ from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
 from fairhead.common.arrays import Floats, Ints
-from fairhead.heads.lbfgs import minimise
+from fairhead.heads.lbfgs import Scale, minimise
 from fairhead.heads.linear import Head
 
 _SCALE_FLOOR = 0.1
@@ -46,23 +46,28 @@ class Basis:
 
     @classmethod
     def fit(cls, features: Tensor, weights: Floats) -> "Basis":
-        shares = features.new_tensor(weights / weights.sum())
-        # Measured from the first row, a constant feature has a variance of exactly 0.
-        centred = features - features[0]
+        rows = np.flatnonzero(weights)
+        shares, first = features.new_tensor(weights[rows] / weights.sum()), features[rows[0]]
+        # Measured from one row, a constant feature has a variance of exactly 0.
+        centred = features.index_select(0, torch.from_numpy(rows).to(features.device)).sub_(first)
         offset = shares @ centred
         centred.sub_(offset).mul_(shares.sqrt()[:, None])
-        covariance = (centred.T @ centred).double()
+        covariance = _gram(centred).double()
         variances = covariance.diagonal()
         scale = (variances + _SCALE_FLOOR * variances.mean()).rsqrt().where(variances > 0, 0.0)
         spectrum, axes = torch.linalg.eigh(covariance * scale * scale[:, None])
         kept = spectrum > 1e-6
-        parts = features[0] + offset, scale[:, None] * axes[:, kept], spectrum[kept]
+        parts = first + offset, scale[:, None] * axes[:, kept], spectrum[kept]
         return cls(*(part.to(features).numpy(force=True) for part in parts))
 
-    def step_sizes(self, l2: Floats, curvature: float) -> Floats:
-        """[head, 1, coordinate]: a diagonal preconditioner, from the approximate curvature."""
-        by_axis = curvature * self.variances + l2[:, None]
-        return np.asarray(np.c_[by_axis, np.full(len(l2), curvature)][:, None] ** -0.5)
+    def scale(self, l2: Floats, class_count: int, steepness: float = 1.0) -> Scale:
+        """A preconditioner for heads, from the approximate curvature of the logistic loss."""
+        curvature = steepness * _TYPICAL_CURVATURE * 4 / class_count
+        by_axis = curvature * self.variances + 2 * l2[:, None]
+        sizes = np.c_[by_axis, np.full(len(l2), curvature)][:, None] ** -0.5
+        # Moving all differences together moves only the first class, so the loss is flat that way.
+        together = (class_count**0.5 - 1) / (class_count - 1)
+        return lambda steps: sizes * (steps + together * steps.sum(axis=1, keepdims=True))
 
     def head(self, differences: Floats) -> Head:
         weight = differences[:, :-1].astype(np.float64) @ self.axes.T
@@ -70,18 +75,29 @@ class Basis:
         return Head(np.pad(weight, ((1, 0), (0, 0))), np.pad(bias, (1, 0)))
 
 
+def _gram(rows: Tensor) -> Tensor:
+    """`rows.T @ rows`. It is symmetric, so only the blocks of one triangle are computed."""
+    gram = rows.new_zeros(rows.shape[1], rows.shape[1])
+    for start in range(0, len(gram), 128):
+        gram[start : start + 128, start:] = rows[:, start : start + 128].T @ rows[:, start:]
+    return gram.triu() + gram.triu(1).T
+
+
 class Design:
     """Some rows in a basis. Their coordinates are never formed, which would cost many passes."""
 
-    def __init__(self, basis: Basis, features: Tensor) -> None:
-        self.basis, self._centred = basis, features - features.new_tensor(basis.mean)
+    def __init__(self, basis: Basis, features: Tensor, *, in_place: bool = False) -> None:
+        mean = features.new_tensor(basis.mean)
+        self.basis, self._centred = basis, features.sub_(mean) if in_place else features - mean
 
     def logits(self, differences: Floats) -> Floats:
         """[..., coordinate] to [..., row]."""
         flat = differences.reshape(-1, differences.shape[-1]).astype(self.basis.axes.dtype)
         weights = torch.from_numpy(flat[:, :-1] @ self.basis.axes.T).to(self._centred)
-        # With the rows first, a product with so few columns is about twice as fast.
-        logits = np.add((self._centred @ weights.T).numpy(force=True).T, flat[:, -1:], order="C")
+        # With the rows first, a product with few columns is about twice as fast.
+        product = (self._centred @ weights.T).T if len(flat) <= 16 else weights @ self._centred.T
+        logits = np.ascontiguousarray(product.numpy(force=True))
+        logits += flat[:, -1:]
         return np.asarray(logits.reshape(*differences.shape[:-1], len(self._centred)))
 
     def gradient(self, slopes: Floats) -> Floats:
@@ -109,15 +125,14 @@ def chances_of(logits: Floats) -> tuple[Floats, Floats]:
 def cross_entropy(logits: Floats, labels: Ints, shares: Floats) -> tuple[Floats, Floats]:
     """Each head's loss, with the rows weighted by `shares`, and its gradient in the logits."""
     slopes, losses = chances_of(logits)
-    is_label = labels == np.arange(1, 1 + logits.shape[1])[:, None]
     if logits.shape[1] == 1:
-        truth = is_label.astype(logits.dtype)
+        truth = labels.astype(logits.dtype)
         losses -= logits[:, 0] * truth
         slopes -= truth
     else:
-        classes, rows = np.nonzero(is_label)
-        losses[:, rows] -= logits[:, classes, rows]
-        slopes[:, classes, rows] -= 1
+        rows = np.flatnonzero(labels)
+        losses[:, rows] -= logits[:, labels[rows] - 1, rows]
+        slopes[:, labels[rows] - 1, rows] -= 1
     slopes *= shares[..., None, :]
     return (losses * shares).sum(axis=1).astype(np.float64), slopes
 
@@ -152,5 +167,10 @@ def fit_logistic(
         penalty, pull = ridge(differences, l2)
         return values + penalty, design.gradient(slopes) + pull
 
-    sizes = design.basis.step_sizes(l2, _TYPICAL_CURVATURE * 2 / (1 + start.shape[1]))
-    return minimise(loss, start, sizes, _MOST_ITERATIONS, tolerance)
+    scale = design.basis.scale(l2, 1 + start.shape[1])
+    return minimise(loss, start, scale, _MOST_ITERATIONS, tolerance)
+
+
+def close_enough(head: Floats, rows: int) -> float:
+    """A tolerance that leaves a fit far nearer its optimum than sampling noise leaves that."""
+    return float(np.clip(0.02 * (head.size / rows) ** 0.5, 1e-3, 6e-3))

@@ -125,6 +125,7 @@ def warm_up() -> None:
     """Pays for the imports that a first job would wait for. It does not touch the GPU."""
     for name in ("backbones.vision.timm_models", "backbones.mlp", "methods.auto.search"):
         import_module(f"fairhead.{name}")
+    import_module("fairhead.methods.auto.added_trees")
     import_module("pyarrow.dataset")
     import_module("pyarrow.acero")
     pa.array([0])  # The first array loads pandas, where it is installed.

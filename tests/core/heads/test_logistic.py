@@ -35,8 +35,11 @@ def test_each_problem_of_a_stack_is_solved_whatever_the_others_do():
     def loss(points):
         return rosen(points.T), rosen_der(points.T).T
 
+    def tenth(steps):
+        return steps / 10
+
     starts = np.array([[-1.2, 1.0], [1.0, 1.0], [3.0, -2.0]])
-    together = minimise(loss, starts, 0.1, iterations=300, tolerance=1e-7)
+    together = minimise(loss, starts, tenth, iterations=300, tolerance=1e-7)
 
     np.testing.assert_allclose(together, 1, atol=1e-4)
-    np.testing.assert_array_equal(together[:1], minimise(loss, starts[:1], 0.1, 300, 1e-7))
+    np.testing.assert_array_equal(together[:1], minimise(loss, starts[:1], tenth, 300, 1e-7))

@@ -28,9 +28,10 @@ class Auto(Method):
     without a group may count by such a guess."""
 
     def fit(self, trial: Trial) -> Fitted:
-        from fairhead.methods.auto.search import fit_auto
+        from fairhead.methods.auto.search import choose, finish
 
-        return fit_auto(trial, self._strengths, self.folds, infer_group=self.infer_group)
+        choice = choose(trial, self._strengths, self.folds, infer_group=self.infer_group)
+        return finish(choice, trial)
 
     def fits(self, notion: Notion) -> int:
         """For each fold, one plain head and a change at each strength. The blends are cheap."""

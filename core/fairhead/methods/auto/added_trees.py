@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import lightgbm
 import numpy as np
@@ -83,8 +83,9 @@ class AddedTrees(Mixture):
         return Classifier(head, self.booster.with_trees(trees) if factor else None)
 
 
-def grow_trees(evidence: Evidence, booster: Booster, trial: Trial) -> AddedTrees:
-    context, model = evidence.context, booster.model
+def grow_trees(evidence: Evidence, trial: Trial) -> AddedTrees:
+    context, booster = evidence.context, cast(Booster, evidence.context.backbone)
+    model = booster.model
     columns = [list(map(int, c)) for c in (model.closed_columns, model.monotone, model.categorical)]
     settings = trial.notion.name, trial.seed, context.trainer.inputs.identity, list(booster.outputs)
     grow = partial(_grow, evidence, booster, trial)

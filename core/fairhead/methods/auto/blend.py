@@ -27,7 +27,13 @@ _ANCHOR_ROWS = 1.0
 """A coefficient of 1 costs as much as this many errors."""
 _ROUNDING = 0.004
 """Over this width the price of an excess sets in, which keeps the loss smooth."""
-_ITERATIONS = 25
+_ITERATIONS, _LEAST_ITERATIONS = 25, 7
+_MOST_WORK = 20_000_000
+
+
+def affordable(iterations: int, logits: int) -> int:
+    """Fewer iterations, if each has as much work as very many logits, as with many classes."""
+    return max(min(iterations, _MOST_WORK // logits), _LEAST_ITERATIONS)
 
 
 @dataclass(frozen=True)
@@ -114,7 +120,8 @@ class Blender:
 
     def fit(self, goals: list[Goal]) -> Floats:
         """[goal, coefficient]"""
-        mixture, rates, belief = self.mixture, self.rates, self.belief
+        mixture, rates = self.mixture, self.rates
+        belief = self.belief.with_other_draws(self.trial.seed)
         prices, limits, shares = np.array([[g.price, g.limit, g.margin] for g in goals]).T
         start = np.zeros((len(goals), mixture.size))
         count = len(mixture.directions)
@@ -140,7 +147,8 @@ class Blender:
             gradient = mixture.gradient(blends, by_row) + 2 * anchor * blends
             return reading.loss + cost + blends**2 @ anchor, gradient
 
-        blends = minimise(loss, start, 2 / sizes, _ITERATIONS, 1e-3)
+        iterations = affordable(_ITERATIONS, len(goals) * mixture.base.size)
+        blends = minimise(loss, start, lambda steps: 2 * steps / sizes, iterations, 1e-3)
         blends[:, :count] = mixture.parts(blends)[0]
         return blends
 

@@ -13,6 +13,9 @@ _SHARPNESS = 3.0
 """Candidates are judged with this many times less blur than they were tuned with."""
 _LEAST_ALLOWANCE = 0.008
 """What may be spent where nothing shows that the baseline is over the limit."""
+_MOST_OF_LEAD = 0.8, 0.4
+"""Guessing closes any gap. These shares of the baseline's lead over it may be given up, by a
+candidate that keeps the budget and by any other."""
 _NEGLIGIBLE_GAP = 0.02
 """Without a budget, the limit that the evidence is weighed against."""
 _HIGHEST_PRICE = 4.0
@@ -20,8 +23,11 @@ _HIGHEST_PRICE = 4.0
 _AS_NEAR, _NOISE_FLOORS = 0.01, 2.2
 """If the budget is out of reach, a gap this close to the nearest counts as equally good. So does
 one within this many times the gap that is expected when all estimated rates are equal."""
-_WORTH_OF_MET = 0.08
+_CLOSE = 0.05
+"""If even the nearest is further than this from the budget, AF alone decides."""
+_WORTH_OF_MET, _MOST_FOR_MARGIN = 0.25, 0.025
 _LEAST_CHANCE_BOUGHT = 0.15
+_LEAST_GAIN = 0.003
 _COST_OF_CHANGE = 0.01
 """Of changing every decision. Between equally good candidates, it favours the baseline."""
 _LOGITS_AT_ONCE = 400_000
@@ -59,6 +65,7 @@ class Points:
 class Choice:
     def __init__(self, blender: Blender) -> None:
         self._blender, trial, belief = blender, blender.trial, blender.belief
+        self.mixture = blender.mixture
         self.limit = None if trial.budget is None else -trial.notion.sign * trial.budget
         """The budget, as the largest unfairness."""
         self._can_be_met = trial.ignores_small_cells or not blender.rates.tally.leaves_cells_out
@@ -120,7 +127,7 @@ class Choice:
 
     def _add(self, places: Floats) -> None:
         places = np.unique(places[(places > 0) & (places <= len(self._goals))])
-        size = max(1, _LOGITS_AT_ONCE // self._blender.mixture.base.size)
+        size = max(1, _LOGITS_AT_ONCE // self.mixture.base.size)
         for start in range(0, len(places), size):
             self.points += self._judge(places[start : start + size])
 
@@ -141,17 +148,20 @@ class Choice:
         is_changed = self._decide(logits) != self._decisions
         changed = is_changed @ rates.balanced
         if places.any():
-            # The blends were tuned on these rows, so a gain counts only beyond its standard error.
+            # The blends were tuned on these rows, so a gain counts only well beyond its noise.
             gain = objective - self.points.objective[0]
             error = rates.gains.label_weight * np.sqrt(is_changed @ rates.balanced**2)
-            objective = objective - gain.clip(0, error * rates.gains.range)
+            objective = objective - gain.clip(0, (error + _LEAST_GAIN) * rates.gains.range)
             objective -= _COST_OF_CHANGE * changed
         return Points(places, objective, unfairness, chance, changed, reading.sameness)
 
     def _best(self) -> tuple[int, int]:
         """The best point if the budget need only hold on average, and that for the job's aim."""
         points, scale = self.points, self._blender.rates.gains.range
-        allowed = points.unbeaten & (points.objective >= points.objective[0] - self.allowance)
+        lost = points.objective[0] - points.objective
+        lead = max(points.objective[0] - self._blender.rates.gains.guessing, 0)
+        most = np.where(points.unfairness <= (self.limit or -np.inf), *_MOST_OF_LEAD)
+        allowed = points.unbeaten & (lost <= np.minimum(self.allowance, most * lead))
 
         def highest(values: Floats, among: Mask) -> int:
             return int(np.where(among, values, -np.inf).argmax())
@@ -163,7 +173,8 @@ class Choice:
             # A tighter budget should not give a far less fair model than a looser one would.
             nearest = points.unfairness[allowed].min()
             reach = max(nearest + _AS_NEAR, _NOISE_FLOORS * self._noise_floor)
-            if points.unfairness[best] > reach:
+            is_close = nearest <= max(self.limit + _CLOSE, _NOISE_FLOORS * self._noise_floor)
+            if is_close and points.unfairness[best] > reach:
                 price = scale * _HIGHEST_PRICE
                 best = highest(points.objective - price * points.unfairness.clip(reach), allowed)
             return best, best
@@ -171,6 +182,7 @@ class Choice:
         if self._blender.trial.aim == "expected":
             return best, best
         chance = points.chance.clip(max=POWER)
+        keeps &= points.objective >= points.objective[best] - scale * _MOST_FOR_MARGIN
         surer = highest(points.objective + scale * _WORTH_OF_MET * chance, keeps)
         is_worthwhile = chance[surer] >= _LEAST_CHANCE_BOUGHT
         return best, surer if is_worthwhile else best

@@ -10,21 +10,28 @@ from fairhead.common.arrays import Floats, Ints
 from fairhead.common.population import Part
 from fairhead.heads.lbfgs import minimise
 from fairhead.heads.linear import Head
-from fairhead.heads.logistic import Design, chances_of, fit_logistic, ridge, with_first_class
-from fairhead.methods.auto.blend import Mixture
+from fairhead.heads.logistic import (
+    Design,
+    chances_of,
+    close_enough,
+    fit_logistic,
+    ridge,
+    with_first_class,
+)
+from fairhead.methods.auto.blend import Mixture, affordable
 from fairhead.methods.auto.evidence import Evidence
 from fairhead.methods.auto.group_guesses import group_directions, guess_groups
 from fairhead.methods.auto.noise import Belief
 from fairhead.methods.auto.soft_rates import SoftRates
 from fairhead.methods.context import Classifier, Trial
 
-_PRICE = 30.0
+_PRICE = 60.0
 """Of a rate's squared deviation from the other groups', in units of the objective."""
-_NOISE_ALLOWANCE = 30.0
+_NOISE_ALLOWANCE = 20.0
 """Lowers the price for a rate with a large variance, since fitting its noise costs accuracy."""
-_SOFTNESS = 0.25
-_CURVATURE = 0.1
-_RIDGE = 0.3
+_SOFTNESS = 0.2
+_STEEPNESS = 0.7
+_RIDGE = 0.2
 """An L2 strength is for the cross-entropy. The smoothed objective curves this much as steeply."""
 _ITERATIONS = 20
 _MOST_LOGITS = 1_500_000
@@ -61,7 +68,7 @@ def find_directions(
     evidence: Evidence, trial: Trial, strengths: Sequence[float], *, infer_group: bool
 ) -> Directions:
     context = evidence.context
-    design = Design(context.logistic_fit.basis, context.features_of(evidence.rows))
+    design = Design(context.logistic_fit.basis, context.features_of(evidence.rows), in_place=True)
     fit = partial(_fit, evidence, design, trial, strengths, infer_group=infer_group)
     settings = trial.notion.name, list(strengths), infer_group, trial.seed
     found = context.cached("directions", fit, *evidence.identity, *settings)
@@ -97,7 +104,9 @@ def _fit(
     baseline = context.logistic_fit
     weights = evidence.outside_each_fold * evidence.loss_weights(context.objective_shares)
     start, l2 = np.stack([baseline.differences] * folds), np.full(folds, baseline.l2)
-    plain = fit_logistic(design, evidence.labels, weights, l2, start, tolerance=3e-3)
+    plain = fit_logistic(
+        design, evidence.labels, weights, l2, start, 2 * close_enough(start[0], len(evidence.rows))
+    )
     trial.progress(0.2)
 
     sharpened = with_first_class(chances_of(2 * _held_out(design, evidence, plain))[0])
@@ -136,7 +145,9 @@ def _closing_changes(
     belief = Belief(rates, rates.read(base[None], _SOFTNESS), trial.seed)
     rates = rates.within(evidence.outside_each_fold.repeat(count, axis=0))
     prices = rates.gains.range * belief.compared / (1 / _PRICE + _NOISE_ALLOWANCE * belief.variance)
-    start, done = plain.repeat(count, axis=0), iter(np.linspace(0.2, 1, _ITERATIONS + 1))
+    start = plain.repeat(count, axis=0)
+    iterations = affordable(_ITERATIONS, len(start) * base.size + start.size * base.shape[1] // 100)
+    done = iter(np.linspace(0.2, 1, iterations + 1))
 
     def loss(changes: Floats) -> tuple[Floats, Floats]:
         trial.progress(float(next(done)))
@@ -146,6 +157,6 @@ def _closing_changes(
         values = reading.loss + (deviations * pull).sum(axis=(1, 2)) + penalty
         return values, design.gradient(reading.to_logits(1, 2 * pull)) + slopes
 
-    sizes = design.basis.step_sizes(l2, _CURVATURE * 2 / (1 + len(base)))
-    changes = minimise(loss, np.zeros_like(start), sizes, _ITERATIONS, 1e-3)
+    scale = design.basis.scale(l2, 1 + len(base), _STEEPNESS)
+    changes = minimise(loss, np.zeros_like(start), scale, iterations, 1e-3)
     return changes.reshape(evidence.fold_count, count, *changes.shape[1:])

@@ -3,6 +3,9 @@
 `unfairness` is the notion's gap, or minus the worst rate, so that lower is always better.
 """
 
+import math
+from copy import copy
+
 import numpy as np
 from scipy.special import ndtr, ndtri
 
@@ -14,7 +17,8 @@ _SPREADS = np.array([0.02, 0.04, 0.08, 0.16, 0.32, 0.64, 1.28])
 """The standard deviations that a true deviation may have, in units of one row's."""
 _PRIOR_DEVIATIONS = 8
 """How many deviations it takes to outweigh the prior, in which those spreads are equally likely."""
-_MOST_DRAWS, _LEAST_DRAWS, _MOST_DRAWN_VALUES = 128, 4, 12_000
+_RARE_VARIANCE = 0.05
+_MOST_DRAWS, _LEAST_DRAWS, _MOST_DRAWN_VALUES = 128, 6, 40_000
 _FAR = 1e3
 """Added to a rate that is not compared, it keeps the rate out of every minimum and maximum."""
 
@@ -37,15 +41,13 @@ class Belief:
         self._test_rows = tally.unseen_rows()
         self._left_out = np.where(self.compared, 0, _FAR)[..., None]
 
-        count = (
-            np.clip(_MOST_DRAWN_VALUES // max(self.luck.size, 1), _LEAST_DRAWS, _MOST_DRAWS) // 2
-        )
-        sizes = ndtri(0.5 + (np.arange(count) + 0.5) / (2 * count))
-        random = np.random.default_rng(seed)
-        draws = random.standard_normal((*self.luck.shape, count))
-        if count > _MOST_DRAWS // 4:  # Evenly spaced quantiles give a steadier mean.
-            draws = np.copysign(sizes[np.abs(draws).argsort(axis=2)], draws)
-        self._draws = np.concatenate([draws, -draws], axis=2)
+        self._draws = _draw(self.luck.shape, _MOST_DRAWN_VALUES, seed)
+
+    def with_other_draws(self, seed: int) -> "Belief":
+        """For tuning. A blend fits the few draws that it is tuned on, so others must judge it."""
+        other = copy(self)
+        other._draws = _draw(self.luck.shape, _MOST_DRAWN_VALUES // 4, seed + 1)
+        return other
 
     def _shrink(self) -> tuple[Floats, Floats]:
         """Each rate's luck, and its posterior variance as a share of its sampling variance.
@@ -65,10 +67,14 @@ class Belief:
         noise = (self.variance[known] + 1 / of_others[known])[:, None]
         total = noise + _SPREADS**2 * np.minimum(self.unit[0][known], 1)[:, None]
         fits = -(from_others**2) / (2 * total) - np.log(total) / 2
-        fits, prior = np.exp(fits - fits.max(axis=1, keepdims=True)), np.ones(len(_SPREADS))
+        fits = posterior = np.exp(fits - fits.max(axis=1, keepdims=True))
+        # With many classes most rates are near 0, and say nothing of how the others vary.
+        is_rare = np.broadcast_to(self.unit[0].mean(axis=0) < _RARE_VARIANCE, known.shape)[known]
+        kinds = np.eye(2)[is_rare.astype(int)]
         for _ in range(20):
-            posterior = fits * prior / (fits @ prior)[:, None]
-            prior = posterior.sum(axis=0) + _PRIOR_DEVIATIONS / len(_SPREADS)
+            posterior = posterior / posterior.sum(axis=1, keepdims=True)
+            posterior = fits * (kinds @ (kinds.T @ posterior + _PRIOR_DEVIATIONS / len(_SPREADS)))
+        posterior /= posterior.sum(axis=1, keepdims=True)
         lucky, squared = ((posterior * (noise / total) ** k).sum(axis=1) for k in (1, 2))
         luck[known] = lucky * from_all[known]
         doubt[known] = 1 - lucky + (squared - lucky**2) * from_all[known] ** 2 * precision[known]
@@ -175,3 +181,13 @@ class Belief:
             sizes = self.compared[family].sum(axis=0)
             count += int((sizes * (sizes - 1)).sum())
         return min(1.0, float(count * ndtr(-largest))) if count else 1.0
+
+
+def _draw(shape: tuple[int, ...], most_values: int, seed: int) -> Floats:
+    """[group, rate, draw] of standard normal values, in mirrored pairs."""
+    count = np.clip(most_values // max(math.prod(shape), 1), _LEAST_DRAWS, _MOST_DRAWS) // 2
+    draws = np.random.default_rng(seed).standard_normal((*shape, count))
+    if count > _MOST_DRAWS // 4:  # Evenly spaced quantiles give a steadier mean.
+        sizes = ndtri(0.5 + (np.arange(count) + 0.5) / (2 * count))
+        draws = np.copysign(sizes[np.abs(draws).argsort(axis=2)], draws)
+    return np.concatenate([draws, -draws], axis=2)

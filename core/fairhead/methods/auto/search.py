@@ -6,12 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from fairhead.backbones.boosters.booster import Booster
 from fairhead.common.arrays import Floats
 from fairhead.common.errors import Notice
 from fairhead.common.population import Part
 from fairhead.heads.logistic import torch_threads_only, with_first_class
-from fairhead.methods.auto.added_trees import grow_trees
 from fairhead.methods.auto.blend import Blender, Mixture
 from fairhead.methods.auto.choice import Choice
 from fairhead.methods.auto.directions import find_directions
@@ -25,22 +23,25 @@ _NEAR_BASELINE = 0.01
 
 
 @torch_threads_only()
-def fit_auto(
+def choose(
     trial: Trial, strengths: Sequence[float], fold_count: int, *, infer_group: bool
-) -> Fitted:
-    context, population = trial.context, trial.context.population
-    fitting, choosing = trial.progress.split(3, 1)
-    evidence, first_step = (
-        Evidence.gather(context, fold_count, trial.seed),
-        replace(trial, progress=fitting),
-    )
+) -> Choice:
+    evidence = Evidence.gather(trial.context, fold_count, trial.seed)
+    first_step = replace(trial, progress=trial.progress.split(3, 1)[0])
     mixture: Mixture
-    if isinstance(context.backbone, Booster):
-        mixture = grow_trees(evidence, context.backbone, first_step)
+    if trial.context.margin_count:
+        # Loading LightGBM would take longer than a network's whole fit.
+        from fairhead.methods.auto.added_trees import grow_trees
+
+        mixture = grow_trees(evidence, first_step)
     else:
         mixture = find_directions(evidence, first_step, strengths, infer_group=infer_group)
-    choosing(0.0)
-    choice = Choice(Blender(mixture, trial))
+    first_step.progress(1.0)
+    return Choice(Blender(mixture, trial))
+
+
+def finish(choice: Choice, trial: Trial) -> Fitted:
+    population, mixture = trial.context.population, choice.mixture
     blend = choice.blend_at(choice.points.place[choice.best])
     classifier, rows = mixture.classifier(blend), mixture.unseen_rows
     logits = mixture.logits(blend, rows)
@@ -51,7 +52,7 @@ def fit_auto(
     _, places, among = np.intersect1d(rows, mixture.evidence.rows, True, return_indices=True)
     held_out = mixture.as_shipped(mixture.held_out(blend[None])[0])
     logits[places] = logits[places, :1] + with_first_class(held_out).T[among]
-    choosing(1.0)
+    trial.progress(1.0)
     return Fitted(
         classifier.shifted(shift),
         population.rows_in(Part.TRAIN, Part.VALIDATION),

@@ -243,6 +243,8 @@ class _Gains:
         self.by_row = (gains[1:] - gains[:1]).astype(np.float32)
         # The chances only measure changes. The baseline's own figure is counted on the labels.
         decided = with_first_class(base).argmax(axis=0), np.arange(len(labels))
+        self.guessing = float(lowest + worth @ np.bincount(decided[0], shares, count))
+        """The objective of the baseline's decisions, if they were dealt out at random."""
         self.constant = float(lowest + gains[0].sum() + (counted[decided] - gains[decided]).sum())
 
 
