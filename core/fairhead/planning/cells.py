@@ -132,12 +132,15 @@ def _lowered(rows: Floats, families: Mask, rates: Sequence[Rate]) -> int:
 
 def _check_comparable(notion: str, best: int, minimum: int, automatic: bool, where: str) -> None:
     if best < minimum:
+        hint = "Add rows, or use fewer and larger groups."
+        if where:
+            hint += " With one `gamma` and one `l2`, the method 'afr' needs no group there."
         raise InputError(
             "too_few_groups",
             f"Fewer than two groups have enough rows{where} to compare under {notion}: it takes "
             f"{LOWEST_MINIMUM if automatic else minimum:,}, and the second largest has {best:,}.",
             field="sensitive" if automatic else "fairness.min_cell_rows",
-            hint="Add rows, or use fewer and larger groups."
+            hint=hint
             if automatic
             else "Lower `min_cell_rows`, or leave it out.",
         )

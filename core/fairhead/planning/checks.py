@@ -78,6 +78,8 @@ def _check_columns(spec: JudgedSpec, rows: Rows, exclusive: Roles, shared: Roles
     for field, column in roles.items():
         if column is None:
             continue
+        if field in sensitive:
+            _check_in_main(rows, column, field)
         rows.require(column, field, lists=field in sensitive and column in may_be_lists)
         if (owner := owners.setdefault(column, field)) != field and owner in exclusive:
             is_label = owner == "label" and field in sensitive
@@ -95,6 +97,16 @@ def _check_columns(spec: JudgedSpec, rows: Rows, exclusive: Roles, shared: Roles
             'Every sensitive column has "constrain": false.',
             field="sensitive",
             hint="Constrain at least one.",
+        )
+
+
+def _check_in_main(rows: Rows, column: str, field: str) -> None:
+    if column not in rows.columns and any(column in columns for columns in rows.profiles):
+        raise InputError(
+            "unknown_column",
+            f"The main dataset has no column {column!r}, though a held-out one has.",
+            field=field,
+            hint="If its rows' groups are not known, add the column with empty cells.",
         )
 
 
@@ -133,7 +145,7 @@ def check_spellings(spec: JudgedSpec, rows: Rows) -> list[Notice]:
             "they are other spellings, spell them alike, or their figures stay apart.",
         )
         for name, each in new_values.items()
-        if each.unseen
+        if each.unseen and each.known
     ]
     return [*respelled_warnings(new_values), *new_groups]
 
