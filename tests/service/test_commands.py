@@ -8,6 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from fairhead_cli.main import app
+from tests.core.pipeline.test_several_groups import posts
 from tests.services import FAIRHEAD, QUICK, body, environment
 
 
@@ -148,3 +149,17 @@ def test_an_audit_of_weighted_scores_shows_weights_and_scoring_rates(fairhead):
         "",
     ]
     assert "weighted by the column w" in printed
+
+
+def test_groups_that_share_rows_are_named_by_flags(fairhead, tmp_path):
+    frame = posts(600)
+    frame["topics"] = frame["topics"].str.join(";")
+    frame.assign(long=frame["tone"] > 1, odd=frame["style"] > 1).to_csv(tmp_path / "posts.csv")
+    audit = "--kind audit --label flagged --prediction-column tone --threshold 0 --dry-run --json"
+    groups = "--sensitive topics --separator topics=; --flags long,odd --across each"
+
+    done = fairhead("run", "posts.csv", *audit.split(), *groups.split())
+
+    rows = {str(each["key"]): each["rows"] for each in json.loads(done.stdout)["groups"]}
+    assert rows["{'topics': 'art'}"] == frame["topics"].str.contains("art").sum()
+    assert rows["{'group': 'long'}"] == (frame["tone"] > 1).sum()

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from fairhead.common.arrays import Ints
 from fairhead.common.errors import InputError
 from fairhead.common.population import UNKNOWN
+from fairhead.data.profile import is_numeric
 from fairhead.data.rows import Rows
 from fairhead.data.values import (
     MARKERS,
@@ -51,6 +52,8 @@ class Lists:
 
 def read_lists(rows: Rows, name: str, separator: str | None, field: str) -> Lists | None:
     """None if the column holds one value in each cell."""
+    if separator is None and all(is_numeric(columns[name]) for columns in rows.profiles):
+        return None
     columns = [dataset.table([name], compact=True)[name] for dataset in rows.datasets]
     cells, written, codes = list[Items](), list[str | None](), []
     is_list = separator is not None

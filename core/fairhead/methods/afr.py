@@ -23,22 +23,14 @@ class Afr(HeadMethod):
     """
 
     name: Literal["afr"] = "afr"
-    gamma: Grid[Annotated[float, Field(ge=0, le=100)]] = [
-        0.0,
-        0.5,
-        1.0,
-        1.5,
-        2.0,
-        3.0,
-        4.0,
-        6.0,
-        10.0,
-    ]
+    gamma: Grid[Annotated[float, Field(ge=0, le=100)]] = [0.0, 1.0, 1.5, 2.0, 3.0, 4.0, 5.0, 6.0, 8.0, 12.0]
     """A row's weight is exp(-gamma * p), where p is the plain head's chance for its true label."""
-    l2: Grid[Annotated[float, Field(gt=0, le=1e6)]] = [0.01, 0.1, 1.0]
+    l2: Grid[Annotated[float, Field(gt=0, le=1e6)]] = [0.01, 0.1, 0.3, 1.0]
     """How strongly the new head is pulled toward the plain one."""
 
     axes = ("gamma", "l2")
+    # Where labels are noisy, a large gamma unlearns the task, which closes any gap.
+    least_lead = 0.75
 
     @property
     def fit_rows(self) -> FitRows:

@@ -70,6 +70,8 @@ class GridMethod(Method):
 
     axes: ClassVar[tuple[str, ...]]
     """The fields in which a list is a search grid."""
+    least_lead: ClassVar[float] = 0.0
+    """The share of the best candidate's lead over guessing that the winner must keep."""
 
     @property
     @abstractmethod
@@ -115,7 +117,8 @@ class GridMethod(Method):
         from fairhead.methods.search import search_grid
 
         folds = self._folds(trial.context.population, trial.seed)
-        return search_grid(trial, self.grid(trial.notion), folds.pairs, folds.final, self.train)
+        grid = self.grid(trial.notion)
+        return search_grid(trial, grid, folds.pairs, folds.final, self.train, self.least_lead)
 
     def fits(self, notion: Notion) -> int:
         """The grid in each fold, and the winner's refit."""

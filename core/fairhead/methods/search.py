@@ -1,7 +1,7 @@
 """Scores a search's candidates on held-out rows, chooses one, and gives the frontier."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -86,7 +86,9 @@ def search_grid(
     folds: list[tuple[Ints, Ints]],
     final_rows: Ints,
     train: Train,
+    least_lead: float = 0.0,
 ) -> Fitted:
+    """Passes over candidates with less than `least_lead` of the best one's lead over guessing."""
     if len(grid) == 1 and not trial.needs_held_out:
         (only,) = train(trial, final_rows, grid, trial.progress)
         return Fitted(only.shifted(trial.context.shift(_finite(only))), final_rows, grid[0])
@@ -107,6 +109,9 @@ def search_grid(
     logits_by_candidate = np.concatenate(fold_logits, axis=1)
     shifts = shifts_to_point(trial.context.population, rows, logits_by_candidate)
     candidates = score_candidates(trial, grid, logits_by_candidate + shifts, rows)
+    if least_lead:
+        weak = _weak(trial, logits_by_candidate + shifts, rows, least_lead)
+        candidates = replace(candidates, guessing=candidates.guessing | weak)
     best = _best(candidates, trial)
     if needs_refit:
         (winner,) = train(trial, final_rows, [grid[best]], refitting)
@@ -122,6 +127,13 @@ def search_grid(
         (rows, logits_by_candidate[best] + shift.astype(np.float32)),
         (_SCORED_ON_FITTED_ROWS,) if overlap else (),
     )
+
+
+def _weak(trial: Trial, logits: Floats, rows: Ints, least_lead: float) -> Mask:
+    population = trial.context.population
+    scores = score_heads(logits, population, rows, trial.notion, population.grouping.constrained)
+    lead = np.nan_to_num(scores.balanced_accuracy - 1 / len(population.classes))
+    return np.asarray(lead < least_lead * lead.max())
 
 
 def _best(candidates: Candidates, trial: Trial) -> int:

@@ -140,9 +140,7 @@ def _check_comparable(notion: str, best: int, minimum: int, automatic: bool, whe
             f"Fewer than two groups have enough rows{where} to compare under {notion}: it takes "
             f"{LOWEST_MINIMUM if automatic else minimum:,}, and the second largest has {best:,}.",
             field="sensitive" if automatic else "fairness.min_cell_rows",
-            hint=hint
-            if automatic
-            else "Lower `min_cell_rows`, or leave it out.",
+            hint=hint if automatic else "Lower `min_cell_rows`, or leave it out.",
         )
 
 

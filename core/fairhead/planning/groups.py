@@ -176,8 +176,8 @@ def _remarks(groups: Groups, attribute: SensitiveColumn) -> list[Notice]:
         remarks.append(
             Notice(
                 "unknown_group",
-                f"{unknown:,} of {len(groups.codes):,} rows have no value for {column!r}. They "
-                "belong to no group, but count in overall figures and in any training.",
+                f"{unknown:,} of {len(groups.codes):,} rows have no value for {column!r}. Their "
+                "group is unknown, but they count in overall figures and in any training.",
             )
         )
     return remarks

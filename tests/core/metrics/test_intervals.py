@@ -2,7 +2,15 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from benchmarks.coverage import CASES, KINDS, VERDICT_CASES, coverage, statuses
+from benchmarks.coverage import (
+    CASES,
+    KINDS,
+    LUCK_CASES,
+    VERDICT_CASES,
+    beyond_luck,
+    coverage,
+    statuses,
+)
 from fairhead.metrics.evaluation import evaluate
 from fairhead.metrics.intervals import contrasts
 from fairhead.metrics.intervals.margins import TWO_SIDED
@@ -116,3 +124,10 @@ def test_noisy_groups_leave_a_change_little_wider_than_its_two_intervals():
     for name in before:
         apart = width(after[name]) + width(before[name])
         assert width(Change(after[name], before[name])) < 1.3 * apart, name
+
+
+@pytest.mark.parametrize("case", LUCK_CASES[1::3], ids=lambda case: case.name)
+def test_fair_models_show_the_gap_that_luck_is_said_to_give(case):
+    typical, rare = beyond_luck(case, simulations=60)
+    assert 0.3 < typical < 0.7
+    assert rare < 0.15

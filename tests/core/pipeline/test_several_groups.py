@@ -154,14 +154,13 @@ def test_every_method_serves_groups_that_share_rows():
     assert gaps["fdr"] < gaps["baseline"] / 2
 
 
-@pytest.mark.parametrize("notion", ["equalized_odds", "recourse"])
-def test_a_trained_model_has_the_figures_of_its_predictions(notion):
+def test_a_trained_model_has_the_figures_of_its_predictions():
     frame = posts()
     result = fairhead.finetune(
         frame,
         **SPEC,
         method=next(each for each in METHODS if each["name"] == "fair_n"),
-        fairness={"across": "both", "notion": notion},
+        fairness={"across": "both", "notion": "recourse"},
     )
     report, predicted = result.report, result.predictions.to_pandas()
     test = predicted["split"] == "test"

@@ -102,3 +102,8 @@ def test_runs_that_miss_behind_a_mean_that_keeps_the_budget_are_counted():
     recommendation, entries = contest(0.05, baseline=UNFAIR, a=([0.02, 0.06, 0.04], 0.8))
     assert (entries["a"]["keeps_budget"], entries["a"]["runs_within_budget"]) == (True, 2)
     assert "only 2 of its 3 runs" in recommendation["message"]
+
+
+def test_a_method_that_is_worse_on_both_counts_is_marked():
+    _, entries = contest(0.05, baseline=UNFAIR, a=(0.25, 0.84), b=(0.25, 0.86), c=(0.1, 0.8))
+    assert [label for label in entries if "worse_on_both" in entries[label]["warnings"]] == ["a"]

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from fairhead.common.errors import Notice
 from tests.core.metrics.people import grouping_of, in_cells, population_of, with_recalls
 from tests.core.report.reports import report_of, report_with, warnings_of
 
@@ -82,3 +83,21 @@ def test_a_label_without_test_rows_is_named():
     population = population_of(groups, labels, class_count=3)
     report = report_of(population, np.eye(3)[labels], rows=np.flatnonzero(labels < 2))
     assert "the label 2" in warnings_of(report)["label_not_tested"]
+
+
+@pytest.mark.parametrize(
+    ("recalls", "sureness"),
+    [
+        ([[0.9, 0.9], [0.9, 0.3]], "Both losses are beyond chance"),
+        ([[0.9, 0.9], [0.9, 0.599]], "Either loss may be chance"),
+        ([[0.9, 1.0], [0.9, 0.6]], None),
+        ([[0.9, 0.6], [0.9, 0.6]], None),
+        (UNFAIR, None),
+    ],
+)
+def test_a_result_that_is_worse_on_both_counts_says_so_first(recalls, sureness):
+    report = report_with(CELLS, recalls, baseline=UNFAIR, given=[Notice("other", "About data.")])
+
+    assert ("worse_on_both" in warnings_of(report)) == bool(sureness)
+    if sureness:
+        assert sureness in report["warnings"][0]["message"]
