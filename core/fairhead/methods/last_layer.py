@@ -15,9 +15,13 @@ from fairhead.methods.grid import (
     Settings,
     Weight,
 )
+from fairhead.notions import Notion
 
 if TYPE_CHECKING:
     from fairhead.methods.context import Classifier, Fitted, Trial
+
+_ALPHAS = [0.5, 1.0, 2.0, 5.0, 10.0]
+_RECOURSE_ALPHAS = [0.03, 0.1, 0.5, 2.0, 10.0]
 
 
 class HeadMethod(GridMethod):
@@ -61,10 +65,17 @@ class LastLayer(HeadMethod):
 
 
 class PenalisedLastLayer(LastLayer):
-    alpha: Grid[Weight] = [0.5, 1.0, 2.0, 5.0, 10.0]
+    alpha: Grid[Weight] = _ALPHAS
     """The penalty's weight. `max_min` has none."""
 
     axes = (*LastLayer.axes, "alpha")
+
+    def grid(self, notion: Notion) -> list[Settings]:
+        # The paper's weights are for its own notions. Under recourse, on a small sample, each of
+        # them can give a head that only guesses.
+        if notion.form == "distance" and self.alpha == _ALPHAS:
+            return self.model_copy(update={"alpha": _RECOURSE_ALPHAS}).grid(notion)
+        return super().grid(notion)
 
 
 class LastFt(LastLayer):

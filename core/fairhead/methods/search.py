@@ -109,6 +109,8 @@ def search_grid(
     logits_by_candidate = np.concatenate(fold_logits, axis=1)
     shifts = shifts_to_point(trial.context.population, rows, logits_by_candidate)
     candidates = score_candidates(trial, grid, logits_by_candidate + shifts, rows)
+    if trial.notion.form == "distance":  # Its gap has no upper limit, so it can outweigh accuracy.
+        least_lead = max(least_lead, 0.5)
     if least_lead:
         weak = _weak(trial, logits_by_candidate + shifts, rows, least_lead)
         candidates = replace(candidates, guessing=candidates.guessing | weak)
