@@ -15,6 +15,8 @@ from fairhead.methods.last_layer import HeadMethod
 if TYPE_CHECKING:
     from fairhead.methods.context import Classifier, Trial
 
+Gamma = Annotated[float, Field(ge=0, le=100)]
+
 
 class Afr(HeadMethod):
     """Refits the last layer on the validation rows, with more weight on those that it got wrong.
@@ -23,7 +25,7 @@ class Afr(HeadMethod):
     """
 
     name: Literal["afr"] = "afr"
-    gamma: Grid[Annotated[float, Field(ge=0, le=100)]] = [0.0, 1.0, 1.5, 2.0, 3.0, 4.0, 5.0, 6.0, 8.0, 12.0]
+    gamma: Grid[Gamma] = [0.0, 1.0, 1.5, 2.0, 3.0, 4.0, 5.0, 6.0, 8.0, 12.0]
     """A row's weight is exp(-gamma * p), where p is the plain head's chance for its true label."""
     l2: Grid[Annotated[float, Field(gt=0, le=1e6)]] = [0.01, 0.1, 0.3, 1.0]
     """How strongly the new head is pulled toward the plain one."""
