@@ -52,7 +52,7 @@ CASES = {
     "utkface-race": Case(DATA / "utkface-64.zip", FACES | {"label": "race"}, runs_once=True),
     "acs": Case(DATA / "acs-income.parquet", ACS, runs_once=True),
     "hatexplain": Case(POSTS, TOXIC, 0.66),
-    "hatexplain-tuned": Case(POSTS, TOXIC | {"backbone": MINILM | {"epochs": 2}}, runs_once=True),
+    "hatexplain-tuned": Case(POSTS, TOXIC | {"backbone": MINILM | {"epochs": 1}}, runs_once=True),
     **{
         f"hatexplain-{name}": Case(POSTS, TOXIC | {"sensitive": [name]})
         for name in ("race", "religion", "gender")
