@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tests.checkpoints import classifier, fine_tune, posts, save
 from tests.services import FAIRHEAD, environment
 from tests.support import ROOT, code_blocks
 
@@ -76,3 +77,31 @@ def test_the_lenders_page(folder):
     ]
     subprocess.run([sys.executable, "-c", "\n".join(script)], check=True)
     np.testing.assert_allclose(np.load("served.npy"), scored[["prediction", "probability"]], 1e-6)
+
+
+def test_the_moderators_page(api, folder):
+    model, tokenizer = classifier("distilbert")
+    fine_tune(model, tokenizer, posts(seed=1))
+    save(folder / "ours", model, tokenizer)
+    table = posts(4000)
+    mentions = [[topic, "pets"][: 1 + row % 2] for row, topic in enumerate(table.topic)]
+    table.assign(mentions=mentions).to_parquet("posts.parquet")
+
+    exec("\n".join(code_blocks("docs/moderation.md", "python")), page := {})
+
+    ours = page["client"].predictions(page["job"]).to_pandas()
+    test, gaps = table[ours.split == "test"], {}
+    served = [each["label"] for each in page["classify"](list(test.post), batch_size=64)]
+    assert served == list(ours.prediction[test.index])
+    for side in ("original", "model"):
+        gaps[side] = getattr(page["report"].test, side).metrics["equalized_odds_gap"].value
+    flagged = (ours.prediction == "toxic")[test.index].groupby([test.verdict, test.topic]).mean()
+    assert gaps["model"] == pytest.approx(flagged.unstack().apply(np.ptp, axis=1).max())
+    assert gaps["model"] < page["job"].spec["fairness"]["max_gap"] < gaps["original"]
+
+    table.rename(columns={"post": "body"})[:20].to_csv("new.csv")
+    model_id = page["job"].model
+    shell(
+        api, f"fairhead run new.csv --kind predict --model {model_id} --text-column body --out new"
+    )
+    assert list(pd.read_csv("new/predictions.csv").prediction) == list(ours.prediction[:20])

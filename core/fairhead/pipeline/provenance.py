@@ -5,6 +5,7 @@ import platform
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 
@@ -21,7 +22,7 @@ from fairhead.report.schema import ModelIdentity, Provenance
 from fairhead.spec import AnySpec, JobSpec
 from fairhead.training.runtime import Runtime
 
-_PACKAGES: tuple[str, ...] = ("fairhead", "torch", "timm", "lightgbm", "numpy")
+_PACKAGES = ("fairhead", "torch", "timm", "lightgbm", "numpy")
 
 
 @dataclass(frozen=True)
@@ -42,10 +43,14 @@ ANONYMOUS = Identity()
 def describe_run(plan: Planned, runtime: Runtime, inputs: Preprocessor | None) -> Provenance:
     """What it takes to run the job again."""
     device = runtime.device
-    packages, features = _PACKAGES, inputs.features if inputs else ()
+    versions, features = (
+        {name: version(name) for name in _PACKAGES},
+        inputs.features if inputs else (),
+    )
     if inputs is not None:
-        packages += find_family(inputs.architecture.name, plan.rows.kind)[1].packages
-    versions = {name: version(name) for name in packages}
+        _, family = find_family(inputs.architecture.name, plan.rows.kind)
+        # Asked of the module, since XGBoost comes in two distributions.
+        versions |= {name: import_module(name).__version__ for name in family.packages}
     provenance: Provenance = {
         "dataset_hash": plan.rows.digest,
         "spec": plan.spec.model_dump(mode="json", exclude={"webhook"}),

@@ -61,4 +61,5 @@ XGBOOST = _OnlyUploaded(
     takes_uploads=True,
     gives_reasons=True,
     formats={"onnx": "onnx", "native": "json"},
+    packages=("xgboost",),
 )

@@ -51,12 +51,12 @@ def forget_rows(
     if len(rows) < _LEAST_ROWS or not trust.all():
         return UnseenFeatures(margins, trust)
 
-    _, labels, weights = sample(*seen)
+    _, labels, weights = seen_sample = sample(*seen)
     held_out = fold_masks(population, rows, job.seed)
-    ingredients = job.trainer.inputs.identity, rows, *sample(*seen), held_out, outputs, job.seed
+    ingredients = job.trainer.inputs.identity, rows, *seen_sample, held_out, outputs, job.seed
     if not (path := job.trainer.cache.path("memorised.npy", *ingredients)).exists():
         # Class weights shift a booster's margins, which says nothing of how closely it fits.
-        own_loss = fit_scale(*sample(*seen), scales=(1, 1))[2]
+        own_loss = fit_scale(*seen_sample, scales=(1, 1))[2]
         with writing(path) as draft:
             np.save(draft, _memorised(model, outputs, job, rows, held_out, own_loss, progress))
     corrected = margins.copy()

@@ -35,7 +35,8 @@ def _fetch(name: str) -> Path:
     try:
         return Path(hf_hub_download(repository, "model.safetensors", revision=revision or None))
     except errors.LocalEntryNotFoundError as error:
-        kind = InputError if constants.is_offline_mode() else UnreachableError
+        status = getattr(getattr(error.__cause__, "response", None), "status_code", None)
+        kind = InputError if constants.is_offline_mode() or status == 403 else UnreachableError
         raise kind(
             "backbone_unavailable",
             f"The weights of {name!r} cannot be fetched from the model hub.",
