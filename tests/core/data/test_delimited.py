@@ -159,3 +159,16 @@ def test_a_very_long_text_may_stand_in_the_first_row(tmp_path):
     (tmp_path / "posts.csv").write_text(f'post,label\n"{quoted}",1\nshort,0\n')
     dataset = read_dataset(tmp_path / "posts.csv", tmp_path / "dataset")
     assert list(dataset.texts(["post"], 10)) == [[[text, "short"]]]
+
+
+@pytest.mark.parametrize(("separator", "end"), [(",", " "), (", ", "")])
+def test_prose_keeps_its_own_spaces_and_not_those_of_the_separator(tmp_path, separator, end):
+    rows = [
+        ["id", "post"],
+        ["1", "a post that ends in a space "],
+        ["2", '"a quoted one, with a comma"'],
+    ]
+    rows = [[*row, topic] for row, topic in zip(rows, ["topic", "cats", "dogs"], strict=True)]
+    (tmp_path / "posts.csv").write_text("\n".join(map(separator.join, rows)))
+    ((texts,),) = read_dataset(tmp_path / "posts.csv", tmp_path).texts(["post"], 10)
+    assert texts == [f"a post that ends in a space{end}", "a quoted one, with a comma"]

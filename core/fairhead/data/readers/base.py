@@ -147,22 +147,13 @@ def keep_untrimmed(
     """Adds the `UNTRIMMED` columns. `written` has each column's cells as the file has them."""
     for name in visible(batch.schema.names):
         if name not in context.is_prose and len(batch):
-            context.is_prose[name] = _is_prose(batch[name], written[name])
+            size = is_text(batch[name].type) and pc.mean(pc.binary_length(batch[name])).as_py()
+            context.is_prose[name] = (size or 0) >= _PROSE_BYTES
         if context.is_prose.get(name) and is_text(batch[name].type):
             cells = pc.replace_substring(written[name].cast(pa.string()), "\0", "\ufffd")
             is_same = pc.equal(cells, batch[name]).fill_null(False)
             batch = batch.append_column(UNTRIMMED + name, blank(cells, is_same))
     return batch
-
-
-def _is_prose(trimmed: pa.Array, written: pa.Array) -> bool:
-    """A space before every cell belongs to the separator, as in `a, b`, and not to the text."""
-    if (
-        not is_text(trimmed.type)
-        or (pc.mean(pc.binary_length(trimmed)).as_py() or 0) < _PROSE_BYTES
-    ):
-        return False
-    return not pc.all(pc.starts_with(written.cast(pa.string()), " ")).as_py()
 
 
 def texts_of(table: pa.Table | pa.RecordBatch, name: str) -> list[str]:

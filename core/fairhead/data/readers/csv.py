@@ -83,7 +83,15 @@ def read_csv(source: Path, context: ReadContext) -> Iterator[pa.RecordBatch]:
     columns.settle()
     for cells, written in _cells(body, header, step):
         batch = columns.convert({name: cells[position] for name, position in named.items()})
+        if not context.is_prose and _has_padded_separators(written):
+            context.is_prose.update(dict.fromkeys(named, False))
         yield keep_untrimmed(batch, {n: written[at] for n, at in named.items()}, context)
+
+
+def _has_padded_separators(written: pa.RecordBatch) -> bool:
+    """As in `a, b`, where the space is no part of the text. A quoted cell has lost it already."""
+    shares = (pc.mean(pc.starts_with(cells, " ").cast(pa.int8())) for cells in written.columns[1:])
+    return any((share.as_py() or 0) > 0.5 for share in shares)
 
 
 def _copy_rows(source: Path, body: Path, context: ReadContext) -> tuple[Header, float]:
