@@ -74,8 +74,8 @@ class Truncation:
         if not self.rows.any():
             return []
         message = (
-            f"{self.rows.sum():,} of {len(self.rows):,} rows are longer than {self.max_length:,} "
-            "tokens (`max_length`), so the model reads only a part of each."
+            f"The model reads only {self.max_length:,} tokens of a row (`max_length`), which cuts "
+            f"{self.rows.sum():,} of the {len(self.rows):,} rows short."
         )
         return [Notice("truncated_text", message)]
 

@@ -26,10 +26,8 @@ REPORT = TypeAdapter(schema.Report)
 
 
 def text_report(folder):
-    """Of a model in an operator's copy of a hub cache."""
-    commit = "a" * 40
-    save(folder / "models--team--model" / "snapshots" / commit, *classifier("bert"))
-    backbone = {"name": "transformers/team/model", "text_column": "post", "revision": commit}
+    save(folder / "ours", *classifier("bert"))
+    backbone = {"name": "transformers/ours", "text_column": "post"}
     spec = parse_spec(POSTS_JOB | {"dataset": "data", "backbone": backbone})
     data, limits = dataset_from_table(posts(), folder / "posts"), Limits(pretrained_folder=folder)
     return run_job(spec, Sources({"data": data}, limits=limits), cache=folder / "cache").report

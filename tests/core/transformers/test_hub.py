@@ -168,3 +168,11 @@ def test_the_operator_limits_the_names_and_no_name_is_a_path(tmp_path):
     for name in ("team/../other", "team/..", "/team", "team/a/b", "team/a b", "", "team/a\n"):
         with pytest.raises(InputError, match="No backbone is named"):
             check(name)
+
+
+def test_editing_an_operators_plain_folder_changes_its_revision(tmp_path):
+    config = save(tmp_path / "team" / "model", *classifier("bert")) / "config.json"
+    before = fetch("team/model", None, tmp_path).revision
+    assert fetch("team/model", before, tmp_path).revision == before
+    config.write_text(config.read_text().replace('"gelu"', '"relu"'))
+    assert fetch("team/model", None, tmp_path).revision != before

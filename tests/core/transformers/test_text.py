@@ -194,7 +194,7 @@ def test_identical_texts_stay_in_one_part(run):
 
 def test_every_file_format_gives_each_text_as_written(run, tmp_path):
     model = run("roberta").model
-    with pytest.warns(fairhead.InputWarning, match="longer than 62 tokens"):
+    with pytest.warns(fairhead.InputWarning, match="only 62 tokens"):
         expected = model.predict(list(POSTS.post)).score
     assert expected[2] != model.predict(ODD_TEXTS[2].strip()).score[0]
     POSTS.to_csv(tmp_path / "posts.csv", index=False, encoding="utf-8-sig")

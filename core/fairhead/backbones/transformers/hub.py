@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from hashlib import sha256
 from pathlib import Path
 
 from huggingface_hub import HfApi, constants, errors
@@ -16,6 +17,7 @@ from fairhead.backbones.transformers.folder import (
     Folder,
     weight_files,
 )
+from fairhead.common.cache import digest
 from fairhead.common.errors import InputError, UnreachableError
 
 
@@ -23,18 +25,20 @@ from fairhead.common.errors import InputError, UnreachableError
 class Published:
     folder: Folder
     weights: list[Path]
-    revision: str | None
-    """The hub's commit. A plain folder of the operator's has none."""
+    revision: str
+    """The hub's commit. For a plain folder it is a hash of the small files, which may be edited."""
 
 
 def fetch(name: str, revision: str | None, local: Path | None) -> Published:
     """With `local`, nothing is downloaded. It holds models by name, or is a copy of a hub cache."""
     repository = name.removeprefix(PREFIX)
     if local is not None and (local / repository).is_dir():
-        if revision is not None:
-            message = f"This service's copy of {repository!r} has no revisions."
+        files = _read_folder(local / repository).files
+        own = f"local-{digest({name: sha256(each).hexdigest() for name, each in files.items()})}"
+        if revision not in (None, own):
+            message = f"This service's copy of {repository!r} has only the revision {own}."
             raise InputError("unknown_revision", message, field="backbone.revision")
-        return _read(local / repository, None)
+        return _read(local / repository, own)
     hub, is_offline = HfApi(), local is not None or constants.is_offline_mode()
     with _naming_the_cause(repository, is_offline), disable_progress_bars():
         commit = hub.resolve_revision(
@@ -65,7 +69,7 @@ def _read_folder(place: Path) -> Folder:
     return Folder.read(_names(place), lambda name: (place / name).read_bytes())
 
 
-def _read(place: Path, revision: str | None) -> Published:
+def _read(place: Path, revision: str) -> Published:
     folder = _read_folder(place)
     return Published(folder, [place / name for name in weight_files(_names(place))], revision)
 
