@@ -3,7 +3,7 @@
 from itertools import pairwise
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationError, model_validator
 
 from fairhead.common.schema import Schema
 
@@ -43,7 +43,12 @@ class SensitiveColumn(Schema):
 
     @model_validator(mode="after")
     def _check_source(self) -> Self:
-        if (self.column is None) == (self.flags is None):
+        if self.column is None and self.flags is None:
+            # Programs know this mistake by the code of a missing field.
+            raise ValidationError.from_exception_data(
+                type(self).__name__, [{"type": "missing", "loc": ("column",), "input": {}}]
+            )
+        if self.column is not None and self.flags is not None:
             raise ValueError("give either column or flags")
         if self.flags is None and (self.threshold is not None or self.name is not None):
             raise ValueError("threshold and name are for flags")

@@ -41,7 +41,7 @@ def test_these_are_all_the_methods():
 @pytest.mark.parametrize(
     ("method", "notion", "fits"),
     [
-        ("auto", "max_min", 2 * 3 * 4),
+        ("auto", "max_min", (1 + 3) * 4),
         ("fdr", "equalized_odds", 60 + 1),
         ("fdr", "max_min", 12 + 1),
         ("last_ft", "equalized_odds", 2 * 12 + 1),
