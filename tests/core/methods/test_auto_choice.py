@@ -44,6 +44,15 @@ def test_a_baseline_within_the_budget_is_not_harmed():
     assert not ((runs.loss > 0.01) & (runs.new_gap > runs.gap + 0.01)).any()
 
 
+@pytest.mark.parametrize("seed", [102, 106, 117])
+def test_a_gain_on_a_dozen_positive_rows_is_not_believed(seed):
+    rare = replace(POPULATIONS["rare label"], cuts=(7.0,))
+
+    run = trial(rare, 400, seed, rare.draw(20_000, 1000), 0.1)
+
+    assert run["loss"] <= 0.01
+
+
 def test_expected_spends_the_budget_and_confirm_reports_its_margin(tmp_path, monkeypatch):
     def run(aim):
         fairness = {"max_gap": 0.1, "aim": aim}

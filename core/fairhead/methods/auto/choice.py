@@ -27,7 +27,8 @@ _CLOSE = 0.05
 """If even the nearest is further than this from the budget, AF alone decides."""
 _WORTH_OF_MET, _MOST_FOR_MARGIN = 0.25, 0.025
 _LEAST_CHANCE_BOUGHT = 0.15
-_LEAST_GAIN = 0.003
+_LEAST_GAIN, _LUCKY_ROWS = 0.003, 2
+"""A gain must also exceed this much, plus the worth of this many rows of the rarest class."""
 _COST_OF_CHANGE = 0.01
 """Of changing every decision. Between equally good candidates, it favours the baseline."""
 _LOGITS_AT_ONCE = 400_000
@@ -151,7 +152,8 @@ class Choice:
             # The blends were tuned on these rows, so a gain counts only well beyond its noise.
             gain = objective - self.points.objective[0]
             error = rates.gains.label_weight * np.sqrt(is_changed @ rates.balanced**2)
-            objective = objective - gain.clip(0, (error + _LEAST_GAIN) * rates.gains.range)
+            error += _LEAST_GAIN + _LUCKY_ROWS * rates.balanced.max()
+            objective = objective - gain.clip(0, error * rates.gains.range)
             objective -= _COST_OF_CHANGE * changed
         return Points(places, objective, unfairness, chance, changed, reading.sameness)
 
