@@ -52,5 +52,5 @@ def test_the_digest_follows_the_datasets_and_their_order(plan):
     a, b = people(seed=1), people(seed=2)
     split = {"test": "held"}
     digests = [plan(a), plan(a, {"held": b}, split=split), plan(b, {"held": a}, split=split)]
-    assert len({planned.digest for planned in digests}) == 3
-    assert plan(a, seed=5).digest == digests[0].digest
+    assert len({planned.rows.digest for planned in digests}) == 3
+    assert plan(a, seed=5).rows.digest == digests[0].rows.digest
