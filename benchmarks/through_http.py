@@ -129,6 +129,8 @@ def main() -> None:
     reached = []
     for deployment in options.deployments:
         kept = options.keep if deployment == "embedded" else None
+        if kept:
+            kept.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory() as folder, DEPLOYMENTS[deployment](kept or Path(folder)) as api:
             for name in options.cases:
                 reached.append(run_case(api, CASES[name], options.seeds, f"{deployment} {name}"))
