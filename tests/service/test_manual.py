@@ -85,7 +85,8 @@ def test_the_moderators_page(api, folder):
     save(folder / "ours", model, tokenizer)
     table = posts(4000)
     mentions = [[topic, "pets"][: 1 + row % 2] for row, topic in enumerate(table.topic)]
-    table.assign(mentions=mentions).to_parquet("posts.parquet")
+    table = table.assign(mentions=mentions)
+    table.to_parquet("posts.parquet")
 
     exec("\n".join(code_blocks("docs/moderation.md", "python")), page := {})
 
@@ -95,7 +96,8 @@ def test_the_moderators_page(api, folder):
     assert served == list(ours.prediction[test.index])
     for side in ("original", "model"):
         gaps[side] = getattr(page["report"].test, side).metrics["equalized_odds_gap"].value
-    flagged = (ours.prediction == "toxic")[test.index].groupby([test.verdict, test.topic]).mean()
+    members = test.assign(flagged=ours.prediction == "toxic").explode("mentions")
+    flagged = members.groupby(["verdict", "mentions"]).flagged.mean()
     assert gaps["model"] == pytest.approx(flagged.unstack().apply(np.ptp, axis=1).max())
     assert gaps["model"] < page["job"].spec["fairness"]["max_gap"] < gaps["original"]
 
