@@ -31,6 +31,7 @@ def test_no_server_error_and_no_mismatch(new_database, tmp_path, small_adult_pat
         )
         flags = ["--checks", ",".join(CHECKS), "--max-examples", "25", "--seed", "0"]
         flags += ["--phases", "examples,fuzzing", "--generation-database", "none"]
+        flags += ["--request-timeout", "120"]  # An export starts a process that imports torch.
         done = subprocess.run(
             [FAIRHEAD.with_name("schemathesis"), "run", f"{api.url}/openapi.json", *flags],
             cwd=tmp_path,
