@@ -210,6 +210,7 @@ def stays(name, spell=int):
         ("PatientID", "P{}".format, {}),
         ("dossier", float, {}),
         ("akte", "A-{:x}".format, {}),
+        ("digest", "a{:0127x}".format, {}),
         ("customer no", int, {"exclude": ["customer no"]}),
     ],
 )
@@ -227,6 +228,11 @@ def test_a_persons_id_is_pointed_out_until_it_groups_the_split(plan, name, spell
 def test_a_telling_name_is_enough_and_another_group_by_does_not_hide_it(plan):
     table = stays("user_id").assign(sex=people(3000, 2).sex, ward=np.arange(3000) % 40)
     assert "'user_id'" in warning(plan(table, split={"group_by": "ward"}), "repeated_id")
+
+
+def test_long_notes_are_no_ids(plan):
+    table = stays("notes", lambda number: f"Case {number} was seen again. " * 9)
+    assert "repeated_id" not in codes(plan(table, exclude=["notes"]))
 
 
 def test_ordinary_columns_are_no_ids(plan):

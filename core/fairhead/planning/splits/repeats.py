@@ -38,6 +38,7 @@ _LEAST_PEOPLE = 21
 _LEAST_REPEATED_VALUES = 50
 _LEAST_KAPPA = 0.97
 _MOST_ROWS_PER_PERSON = 100
+_LONGEST_ID = 128  # A SHA-512 in hex. Reading longer texts whole would take a lot of memory.
 _MOST_COLUMNS = 50
 _MOST_WARNINGS = 3
 
@@ -136,18 +137,21 @@ def _candidates(spec: JobSpec | AuditSpec, rows: Rows) -> Iterator[str]:
     """The columns worth reading, judged by their names and profiles."""
     group_by = spec.split.group_by if isinstance(spec, JobSpec) else spec.group_by
     taken = {spec.label, spec.sample_weight, group_by, *spec.sensitive_columns}
+    if isinstance(spec, JobSpec):
+        taken.update(spec.backbone.text_columns)
 
     def may_be_id(column: ColumnProfile) -> bool:
         if column.name in taken or column.distinct < _LEAST_PEOPLE:
             return False
         if column.type not in ("integer", "number", "text") or not rows.is_comparable(column):
             return False
-        if column.fractional or column.infinite:
+        common = [str(each.value) for each in column.frequent]
+        if column.fractional or column.infinite or min(map(len, common)) > _LONGEST_ID:
             return False
         if _PERSON_ID.fullmatch(words := _words(column.name)):
             return True
         # A first name keeps to one sex too, but has no digit.
-        has_digits = all(re.search(r"\d", str(common.value)) for common in column.frequent)
+        has_digits = all(re.search(r"\d", value) for value in common)
         is_varied = column.distinct * _MOST_ROWS_PER_PERSON >= rows.datasets[0].profile.rows
         return has_digits and is_varied and not _NO_PERSON_ID.search(words)
 
