@@ -68,7 +68,8 @@ def measure() -> Iterator[Row]:
             (_made_up(folder / "few.npz", 2, 2, rows=80), _ON_VECTORS),
         ]
         shapes = (2, 2), (50, 2), (2, 120)
-        many = [(_made_up(folder / f"{k}-{g}.npz", k, g), _ON_VECTORS) for k, g in shapes]
+        coded = _ON_VECTORS | {"categorical": ["label"]}  # Else 50 numbers are a quantity.
+        many = [(_made_up(folder / f"{k}-{g}.npz", k, g), coded) for k, g in shapes]
         first, second = (
             [(path, spec | {"fairness": {"max_gap": budget}}) for path, spec in each]
             for each, budget in ((jobs + many, 0.1), (jobs[:2], 0.05))
