@@ -1,7 +1,7 @@
 """The job spec, with all the validation that does not need the data."""
 
 from fairhead.backbones.settings import BackboneSpec
-from fairhead.spec.common import JudgedSpec, Spec
+from fairhead.spec.common import JudgedSpec, Name, Spec
 from fairhead.spec.fairness import MetricName
 from fairhead.spec.job import ANY_SPEC, AnySpec, AuditSpec, JobSpec, PredictSpec, parse_spec
 from fairhead.spec.operating_point import OperatingPoint
@@ -15,6 +15,7 @@ __all__ = [
     "JobSpec",
     "JudgedSpec",
     "MetricName",
+    "Name",
     "OperatingPoint",
     "PredictSpec",
     "SensitiveColumn",

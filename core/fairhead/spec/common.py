@@ -1,14 +1,27 @@
 """The fields that several kinds of job share."""
 
-from typing import Literal, Self
+import unicodedata
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, JsonValue, model_validator
+from pydantic import AfterValidator, Field, JsonValue, model_validator
 
 from fairhead.backbones.settings import BackboneSpec
 from fairhead.common.population import LabelValue
 from fairhead.common.schema import Schema
 from fairhead.spec.fairness import Fairness, MetricName, Requirement
 from fairhead.spec.rows import SensitiveColumn
+
+MAX_NAME_LENGTH = 200
+
+
+def _one_line(name: str) -> str:
+    if any(unicodedata.category(character) in ("Cc", "Zl", "Zp") for character in name):
+        raise ValueError("a name cannot hold line breaks or other control characters")
+    return name
+
+
+Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH), AfterValidator(_one_line)]
+"""What a user calls a job, a dataset or a model."""
 
 
 class Spec(Schema):
@@ -28,6 +41,8 @@ class Spec(Schema):
     and the maximum."""
     webhook: str | None = Field(None, max_length=2000)
     """A URL that gets a POST when the job ends."""
+    name: Name | None = None
+    """A name to find the job by. It need not be unique, and has no effect on the results."""
     metadata: dict[str, JsonValue] = {}
     """Kept with the job and otherwise unused."""
 
