@@ -25,10 +25,11 @@ from fairhead.heads.stacked import HeadSettings, fit_stacked
 from fairhead.modalities.image.source import ImageSource
 from fairhead.notions import NOTIONS
 from fairhead.notions.cells import Cells, Constraint
+from fairhead.training.devices import pick_device
 from fairhead.training.inference import for_inference
+from fairhead.training.inputs import GPU_BATCH_FACTOR
 from fairhead.training.network import embed_batch
-from fairhead.training.runtime import Runtime, fastest_precision, pick_device
-from fairhead.training.trainer import GPU_BATCH_FACTOR
+from fairhead.training.runtime import Runtime, fastest_precision
 
 
 def seconds(work: Callable[[], object]) -> float:

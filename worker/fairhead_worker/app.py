@@ -84,6 +84,8 @@ def announced(
         if settings.health_file:
             settings.health_file.touch()
 
+    if device.notice:
+        logger.warning("%s", device.notice)
     logger.info("The worker %s is ready, on %s (%s)", worker_id, device.type, device.name)
     try:
         with repeating("Announcing", min(10, settings.lease_seconds / 3), renew):

@@ -1,5 +1,6 @@
 """One attempt's work, inside the training process: fetch, train, store."""
 
+import os
 from pathlib import Path
 
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
@@ -21,6 +22,9 @@ _OUTAGE_SECONDS = 120
 
 
 def run_assignment(assignment: Assignment, on_progress: OnProgress) -> Outcome:
+    if assignment.settings.device == "cpu":
+        # torch's optimisers call on any GPU that they can count, even one that does not work.
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
     # The report and the model card name the model, so its id is chosen before it is trained.
     model_id = new_id("mdl")
     filenames = {name: dataset.filename for name, dataset in assignment.inputs.datasets.items()}

@@ -40,12 +40,14 @@ class Supervisor:
         # A plain flag, because a signal handler sets it and must take no lock.
         self.stopping = False
         self.is_broken = False
-        self._settings = settings
         self._database = database
         self._blobs = blobs
         self._busy = threading.Lock()
         self._forks = ForkServer(settings)
         self.device = self._forks.device
+        # `auto` is settled once, so that no job runs on another device than the announced one.
+        settled = self.device.type if settings.device == "auto" else settings.device
+        self._settings = settings.model_copy(update={"device": settled})
 
     def work(self) -> None:
         """Runs jobs until none is left for this worker. A second caller waits for the first."""

@@ -58,8 +58,8 @@ class Family:
         """The valid names among which `like` would be."""
         return [self.name]
 
-    def defaults_for(self, rows: int) -> Mapping[str, Any]:
-        """For a job with so many rows."""
+    def defaults_for(self, rows: int, given: Mapping[str, Any]) -> Mapping[str, Any]:
+        """For a job with so many rows, whose spec has the `given` settings."""
         return self.defaults
 
     def check(self, settings: BackboneSpec, limits: Limits) -> None:

@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -26,6 +26,8 @@ from fairhead.notions.base import Aim
 from fairhead.notions.cells import Cells, Constraint
 from fairhead.training.runtime import Runtime
 from fairhead.training.trainer import Trainer
+
+T = TypeVar("T")
 
 _LARGEST_TILT = 3.0
 """In log odds. With more lopsided class weights, the light class would hardly shape the fit."""
@@ -119,13 +121,28 @@ class FitContext:
     def logistic_fit(self) -> PlainFit:
         """A network's baseline, before its threshold is moved to the operating point."""
 
-        def fit() -> dict[str, Floats]:
+        def fit(context: FitContext) -> dict[str, Floats]:
             rows, *weights = self._baseline_rows()
             labels, parts = self.population.labels[rows], self.population.parts[rows]
-            features, is_train = self.features_of(rows), parts == Part.TRAIN
+            features, is_train = context.features_of(rows), parts == Part.TRAIN
             return fit_plain(features, labels, weights[0], weights[1], is_train).to_arrays()
 
-        return PlainFit.from_arrays(self.cached("baseline", fit))
+        return PlainFit.from_arrays(self.cached("baseline", lambda: self.with_room(fit)))
+
+    def with_room(self, fit_heads: Callable[["FitContext"], T]) -> T:
+        """Fits heads on the job's device or, if that runs out of memory, on the CPU."""
+        try:
+            return fit_heads(self)
+        except torch.OutOfMemoryError:
+            if not self.runtime.is_gpu:
+                raise
+        # Out here, because the error holds on to the failed fit's tensors.
+        message = "The GPU had no room for all rows' features, so heads were fitted on the CPU."
+        self.trainer.warnings.append(Notice("heads_on_cpu", message))
+        on_cpu = replace(self, trainer=replace(self.trainer, runtime=Runtime(torch.device("cpu"))))
+        # With what is cached so far, so that both have the same baseline.
+        vars(on_cpu).update(vars(self) | vars(on_cpu))
+        return fit_heads(on_cpu)
 
     def _baseline_rows(self) -> tuple[Ints, Floats, Floats]:
         """The rows, their weights, and the classes' weights."""
@@ -237,6 +254,10 @@ class Trial:
     aim: Aim = "confirm"
     ignores_small_cells: bool = False
     """Whether the verdict can be `met` although cells were left out."""
+
+    def with_room(self, fit_heads: Callable[["Trial"], T]) -> T:
+        """As `FitContext.with_room`."""
+        return self.context.with_room(lambda context: fit_heads(replace(self, context=context)))
 
 
 @dataclass(frozen=True)

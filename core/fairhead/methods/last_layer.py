@@ -31,9 +31,10 @@ class HeadMethod(GridMethod):
         from fairhead.backbones.boosters.booster import Booster
         from fairhead.methods.leaves import fit_on_leaves
 
+        fit = super().fit
         if isinstance(backbone := trial.context.backbone, Booster):
-            return fit_on_leaves(trial, backbone, super().fit)
-        return super().fit(trial)
+            return fit_on_leaves(trial, backbone, lambda on_leaves: on_leaves.with_room(fit))
+        return trial.with_room(fit)
 
 
 class LastLayer(HeadMethod):

@@ -24,7 +24,8 @@ from fairhead.planning.plan import Plan, Sources, make_plan
 from fairhead.report.sections import add_truncation
 from fairhead.report.warnings import warnings_json
 from fairhead.spec import AnySpec, AuditSpec, JobSpec, PredictSpec
-from fairhead.training.runtime import Runtime, fastest_precision, pick_device
+from fairhead.training.devices import pick_device
+from fairhead.training.runtime import Runtime, fastest_precision
 from fairhead.training.trainer import Trainer
 
 
@@ -76,7 +77,8 @@ def set_up(spec: JobSpec, sources: Sources, cache: Cache, device: str, stages: S
         plan = make_plan(spec, sources, Scan(cache, progress))
         stored = load_stored(plan, sources) if plan.stored else None
         prepared = prepare(plan, stored, sources.datasets[spec.dataset].profile, cache)
-        trainer = Trainer(prepared.inputs, _runtime(plan, device), cache)
+        runtime = _runtime(plan, device)
+        trainer = Trainer(prepared.inputs.sized_for(runtime.device.type), runtime, cache)
     preprocessor, settings = prepared.preprocessor, plan.spec.backbone
     is_large, trains = plan.family.is_large, settings.epochs or settings.num_iterations
     pretrained_at = (0.75 if is_large else 0.4) if trains else 0.05

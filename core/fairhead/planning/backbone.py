@@ -45,7 +45,7 @@ def resolve_backbone(
         )
     general = {"name", "model", "new_task", "unseen"} if stored else {"name"}
     # A stored booster is never trained further, so its training settings would be ignored.
-    defaults = {} if stored and family.has_trees else family.defaults_for(rows)
+    defaults = {} if stored and family.has_trees else family.defaults_for(rows, given)
     accepted = (defaults.keys() | general) - ({"revision"} if stored else set())
     for setting in sorted(given.keys() - accepted):
         raise InputError(

@@ -14,6 +14,7 @@ from fairhead.common.progress import ProgressReporter
 from fairhead.training.known_features import RowKeys
 
 BATCH_ROWS = 8192
+GPU_BATCH_FACTOR = 32
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Inputs:
     identity: str
     """Changes whenever any row would read differently."""
     batch_rows: int = BATCH_ROWS
-    """How many rows suit one forward pass on a CPU."""
+    """How many rows suit one forward pass, by default on a CPU."""
     is_heavy: bool = False
     """Whether a row is slow to read and large, as an image is."""
     keys: RowKeys | None = None
@@ -34,6 +35,11 @@ class Inputs:
     def batches(self, rows: Ints) -> list[Ints]:
         size = self.batch_rows
         return [rows[start : start + size] for start in range(0, len(rows), size)]
+
+    def sized_for(self, device_type: str) -> "Inputs":
+        """A CPU's batch of heavy rows fits its caches, and would leave a GPU nearly idle."""
+        factor = GPU_BATCH_FACTOR if device_type == "cuda" and self.is_heavy else 1
+        return replace(self, batch_rows=factor * self.batch_rows)
 
     def for_many_passes(self, cache: Cache, progress: ProgressReporter) -> "Inputs":
         """Reads heavy rows once, into a file that is mapped and so takes no memory of its own."""

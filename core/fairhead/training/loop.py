@@ -4,7 +4,7 @@ which weights move."""
 import math
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +23,7 @@ WEIGHT_DECAY = 0.01
 WARM_UP_SHARE = 0.03
 LONGEST_GRADIENT = 1.0
 """The gradient clip. FaiR-N's 1 / distance is huge at first, and would distort Adam's moments."""
+_VALIDATION_BATCH_FACTOR = 4
 
 BatchLoss = Callable[[Network, Tensor, Ints], Tensor]
 """Takes the network, a batch of its inputs and the numbers of their rows."""
@@ -53,11 +54,17 @@ def train(
 ) -> History:
     """Runs AdamW on the weights that require gradients. A broken run resumes from `checkpoint`."""
     runtime = network.runtime
-    moving = [{"params": [weight]} for weight in network.parameters() if weight.requires_grad]
-    optimizer = torch.optim.AdamW(moving, weight_decay=WEIGHT_DECAY, fused=True)
+    moving = [weight for weight in network.parameters() if weight.requires_grad]
+    # One fused kernel updates a whole group, so tensors part only to learn at their own rates.
+    groups = [{"params": each} for each in ([[w] for w in moving] if rate_scales else [moving])]
+    optimizer = torch.optim.AdamW(groups, weight_decay=WEIGHT_DECAY, fused=True)
     state = RunState(network, optimizer)
     with suppress(FileNotFoundError):
         state.restore(checkpoint)
+    if inputs.is_heavy:
+        # So that validation fits in memory whenever training does.
+        most = _VALIDATION_BATCH_FACTOR * schedule.batch_size
+        inputs = replace(inputs, batch_rows=min(inputs.batch_rows, most))
 
     def loss_on(batch: Ints) -> Tensor:
         return loss(network, runtime.tensor(inputs.read(batch)), batch)
@@ -81,7 +88,7 @@ def train(
                 optimizer.zero_grad()
                 batch_loss = loss_on(batch)
                 batch_loss.backward()
-                clip_grad_norm_(network.parameters(), LONGEST_GRADIENT)
+                clip_grad_norm_(moving, LONGEST_GRADIENT)
                 optimizer.step()
                 total += batch_loss.detach()
                 progress(done)

@@ -1,7 +1,7 @@
 """Where tensors live, and in which precision large products run."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from fairhead.common.errors import InputError
+from fairhead.training.devices import pick_device as pick_device
 
 Precision = Literal["float32", "bfloat16"]
 Batch = NDArray[Any] | Tensor
@@ -45,17 +45,16 @@ class Runtime:
     @contextmanager
     def numerics(self) -> Iterator[None]:
         """Makes cuDNN repeatable, and float32 exact even if the caller has allowed TF32."""
-        backends: Any = torch.backends
-        products = (backends.cuda.matmul, backends.mkldnn.matmul, backends.mkldnn.conv)
-        before = [each.fp32_precision for each in products]
-        try:
-            for each in products:
-                each.fp32_precision = "ieee"
-            with backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
-                yield
-        finally:
-            for each, precision in zip(products, before, strict=True):
-                each.fp32_precision = precision
+        cuda, cudnn, mkldnn = torch.backends.cuda, torch.backends.cudnn, torch.backends.mkldnn
+        # Not `cudnn.flags`, which raises once a host program has set any `fp32_precision`.
+        kernels = cuda.matmul, cudnn.conv, cudnn.rnn, mkldnn.matmul, mkldnn.conv
+        wanted: list[tuple[object, str, object]] = [(k, "fp32_precision", "ieee") for k in kernels]
+        wanted += [(cudnn, "deterministic", True), (cudnn, "benchmark", False)]
+        with ExitStack() as restoring:
+            for owner, name, value in wanted:
+                restoring.callback(setattr, owner, name, getattr(owner, name))
+                setattr(owner, name, value)
+            yield
 
     def autocast(self) -> torch.autocast:
         reduced = self.precision == "bfloat16"
@@ -69,21 +68,10 @@ class Runtime:
             yield
 
 
-def pick_device(name: str = "auto") -> torch.device:
-    if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    kind, _, index = name.partition(":")
-    gpus = [str(number) for number in range(torch.cuda.device_count())]
-    if name != "cpu" and (kind != "cuda" or (index or "0") not in gpus):
-        raise InputError(
-            "device_unavailable", f"There is no device {name!r} here.", hint="Use 'auto' or 'cpu'."
-        )
-    return torch.device(name)
-
-
 def fastest_precision(device: torch.device) -> Precision:
     if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        # `is_bf16_supported` takes no device, and asks the current one.
+        native = torch.cuda.get_device_capability(device)[0] >= 8
     else:
         capabilities = torch.cpu.get_capabilities()
         native = any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))

@@ -26,7 +26,6 @@ from fairhead.training.network import (
 )
 from fairhead.training.runtime import Runtime
 
-GPU_BATCH_FACTOR = 32
 _SMALLEST_BATCH = 2
 """Batch norm cannot learn from one row."""
 
@@ -131,13 +130,11 @@ class Trainer:
         path = self.cache.path("features.npy", self.inputs.identity, *network)
         if not path.exists():
             known = KnownFeatures(self.cache, network)
-            factor = GPU_BATCH_FACTOR if self.runtime.is_gpu and self.inputs.is_heavy else 1
-            inputs = replace(self.inputs, batch_rows=factor * self.inputs.batch_rows)
             embed: Callable[[Ints], Floats] = partial(self.embed, for_inference(backbone))
             if keys is not None:
                 embed = known.before(embed, keys, backbone.width)
             shape = (self.inputs.count, backbone.width)
-            write_rows(path, inputs, shape, np.float32, embed, progress)
+            write_rows(path, self.inputs, shape, np.float32, embed, progress)
             if keys is not None:
                 known.remember(path.name, keys)
         features: Floats = np.load(path, mmap_mode="r")

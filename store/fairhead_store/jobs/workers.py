@@ -19,6 +19,8 @@ class Device(BaseModel):
     type: Literal["cpu", "cuda"]
     name: str
     memory_bytes: int
+    notice: str | None = None
+    """Why a worker that sees a GPU does not use it."""
 
     @property
     def queue(self) -> str:

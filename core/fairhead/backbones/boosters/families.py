@@ -22,7 +22,7 @@ class _OnlyUploaded(Family):
 
 
 class _LightGbm(Family):
-    def defaults_for(self, rows: int) -> Mapping[str, Any]:
+    def defaults_for(self, rows: int, given: Mapping[str, Any]) -> Mapping[str, Any]:
         """Many rows bear larger steps, which reach the same loss with a quarter of the trees."""
         larger = {"learning_rate": 0.25, "num_leaves": 31, "patience": 10}
         # In a tiny table, no tree could split off a leaf of the usual size.

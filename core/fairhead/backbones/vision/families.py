@@ -1,9 +1,10 @@
 """The families of image networks: their names, and which weights a job may ask for."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib import import_module
+from typing import Any
 
 from fairhead.backbones.architecture import TORCHVISION_PREFIX
 from fairhead.backbones.family import TRAINING_DEFAULTS, Family
@@ -19,8 +20,17 @@ class _Timm(Family):
         """This also keeps out `hf-hub:` and `local-dir:`, which would fetch or read anything."""
         architecture, _, tag = like.partition(".")
         if not (tag and architecture in _names()["timm"]):
-            return _names()["timm"]
+            return list(_names()["timm"])
         return [*(n for n in _names()["tagged"] if n.startswith(f"{architecture}.")), architecture]
+
+    def defaults_for(self, rows: int, given: Mapping[str, Any]) -> Mapping[str, Any]:
+        """The published size, if the weights were trained at it or the network is built for it."""
+        if "image_size" in given:
+            return self.defaults
+        size, is_fixed = _names()["sizes"].get(given["name"], (None, False))
+        if size and (is_fixed or given.get("pretrained", self.defaults["pretrained"])):
+            return {**self.defaults, "image_size": size}
+        return self.defaults
 
     def check(self, settings: BackboneSpec, limits: Limits) -> None:
         if not settings.pretrained:
@@ -71,17 +81,20 @@ TORCHVISION = _Torchvision(
 )
 
 
-def list_names() -> dict[str, list[str]]:
+def list_names() -> dict[str, Any]:
     timm, models = import_module("timm"), import_module("torchvision.models")
+    tagged = [name for name in timm.list_models(include_tags=True) if "." in name]
+    configs = {name: timm.get_pretrained_cfg(name) for name in (*timm.list_models(), *tagged)}
     return {
         "timm": timm.list_models(),
-        "tagged": [name for name in timm.list_models(include_tags=True) if "." in name],
+        "tagged": tagged,
+        "sizes": {n: (max(c.input_size[1:]), c.fixed_input_size) for n, c in configs.items() if c},
         "torchvision": models.list_models(models),
     }
 
 
 @cache
-def _names() -> dict[str, list[str]]:
+def _names() -> dict[str, Any]:
     """The API must not load torch, so it asks another process, once."""
     if "torch" in sys.modules:
         return list_names()

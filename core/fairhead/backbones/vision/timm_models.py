@@ -1,17 +1,19 @@
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import timm
 import torch
 from timm.models import group_parameters
 from torch import nn
 
-from fairhead.backbones.architecture import Architecture, BlockName, name_blocks
+from fairhead.backbones.architecture import Architecture, BlockName, Interpolation, name_blocks
 from fairhead.backbones.base import Pretraining
+from fairhead.backbones.settings import BackboneSpec
 from fairhead.backbones.vision.base import ImageBackbone
 from fairhead.backbones.vision.published import find_published
 from fairhead.common.errors import InputError
+from fairhead.common.limits import Limits
 from fairhead.training.checkpoint import load_sections, save_sections
 from fairhead.training.network import weights_of
 
@@ -23,6 +25,22 @@ class TimmBackbone(ImageBackbone):
         self.adopt(self._create(0, published))
         if published:
             self.scale_pixels(self.model.pretrained_cfg["mean"], self.model.pretrained_cfg["std"])
+
+    @classmethod
+    def expected_inputs(
+        cls, settings: BackboneSpec, limits: Limits
+    ) -> tuple[Architecture, dict[str, Any] | None]:
+        """Published weights see images as timm prepares them, and at another size uncropped."""
+        architecture, _ = super().expected_inputs(settings, limits)
+        if not settings.pretrained or not (config := timm.get_pretrained_cfg(architecture.name)):
+            return architecture, None
+        resize: tuple[int, ...] = ()
+        if settings.image_size == (size := max(config.input_size[1:])):
+            # A few configs pad the image. Here it fills the square.
+            side = max(size, int(size / config.crop_pct))
+            resize = (side, side) if config.crop_mode == "squash" else (side,)
+        interpolation = cast(Interpolation, config.interpolation)
+        return replace(architecture, resize=resize, interpolation=interpolation), None
 
     @classmethod
     def initial(cls, job: Pretraining) -> Self:

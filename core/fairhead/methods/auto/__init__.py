@@ -30,7 +30,9 @@ class Auto(Method):
     def fit(self, trial: Trial) -> Fitted:
         from fairhead.methods.auto.search import choose, finish
 
-        choice = choose(trial, self._strengths, self.folds, infer_group=self.infer_group)
+        choice = trial.with_room(
+            lambda placed: choose(placed, self._strengths, self.folds, infer_group=self.infer_group)
+        )
         return finish(choice, trial)
 
     def fits(self, notion: Notion) -> int:
