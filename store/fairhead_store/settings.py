@@ -49,6 +49,8 @@ class InfrastructureSettings(BaseModel):
     lease_seconds: float = Field(30, ge=2)
     poll_seconds: float = Field(2, gt=0)
     """How often an idle worker looks for a job that no message has told it of."""
+    idle_exit_seconds: float | None = Field(None, gt=0)
+    """A worker stops once it has had no job for this long."""
     default_time_limit_seconds: float = Field(24 * 3600, gt=0)
     max_time_limit_seconds: float = Field(7 * 24 * 3600, gt=0)
     max_cache_bytes: int = Field(50 * 2**30, ge=0)
@@ -97,6 +99,9 @@ class ProjectLimits(BaseModel):
     max_queued_jobs: PositiveInt = 10_000
     max_running_jobs: PositiveInt = 64
     max_requests_per_minute: PositiveInt = 30_000
+    max_prediction_rows: PositiveInt = 10_000
+    """In one request for predictions. An image counts as a row."""
+    max_prediction_bytes: PositiveInt = 32 * 2**20
     source_prefixes: Annotated[tuple[_Prefix, ...], NoDecode, _FromCommas] = ()
     """The URLs under which datasets may be registered."""
 
@@ -124,6 +129,10 @@ class Settings(BaseSettings, InfrastructureSettings, ProjectLimits, Limits):
     database_wait_seconds: float = Field(5, gt=0)
     """How long a request waits for a silent database."""
     upload_idle_seconds: float = Field(300, gt=0)
+    max_loaded_model_bytes: PositiveInt = 2 * 2**30
+    """The cap on the models that each API process keeps in memory for online prediction."""
+    prediction_threads: PositiveInt = 1
+    """How many large requests for predictions an API process computes at once, each on one core."""
     log_format: LogFormat = "auto"
     """`auto` is text on a terminal, and JSON elsewhere."""
     webhook_hosts: Annotated[tuple[_Host, ...], NoDecode, _FromCommas] = ()
