@@ -24,6 +24,20 @@ IMAGE_SPEC = {
     },
 }
 QUICK_FDR = {"name": "fdr", "learning_rate": 0.01, "epochs": [100, 300], "alpha": [0.5, 2]}
+# Shortened, for the tests of plumbing. The tests of quality use each method's defaults.
+_HEADS = {"learning_rate": 0.01, "epochs": [100, 300]}
+_NETWORKS = {"learning_rate": 0.01, "epochs": 3, "batch_size": 64}
+QUICK_METHODS = [
+    {"name": "auto"},
+    QUICK_FDR,
+    {"name": "last_ft", **_HEADS},
+    {"name": "last_ft_rw", **_HEADS},
+    {"name": "last_ft_reg", **_HEADS, "alpha": [0.5, 2]},
+    {"name": "full_ft_reg", **_NETWORKS, "alpha": [0.5, 2]},
+    {"name": "surgical", **_NETWORKS},
+    {"name": "fair_n", **_NETWORKS},
+    {"name": "afr", "gamma": [0, 2], "l2": 0.1},
+]
 
 
 def applicants(rows=3000, seed=0):

@@ -10,23 +10,9 @@ from pydantic import TypeAdapter
 import fairhead
 from fairhead.methods import AnyMethod, MethodSpec
 from fairhead.notions import NOTIONS
-from tests.core.made_up import QUICK_FDR, TABLE_SPEC, hiring, metric, same_weights
+from tests.core.made_up import QUICK_METHODS, TABLE_SPEC, hiring, metric, same_weights
 
-# Shortened, for the tests of plumbing. The tests of quality use each method's defaults.
-HEADS = {"learning_rate": 0.01, "epochs": [100, 300]}
-NETWORKS = {"learning_rate": 0.01, "epochs": 3, "batch_size": 64}
-METHODS = [
-    {"name": "auto"},
-    QUICK_FDR,
-    {"name": "last_ft", **HEADS},
-    {"name": "last_ft_rw", **HEADS},
-    {"name": "last_ft_reg", **HEADS, "alpha": [0.5, 2]},
-    {"name": "full_ft_reg", **NETWORKS, "alpha": [0.5, 2]},
-    {"name": "surgical", **NETWORKS},
-    {"name": "fair_n", **NETWORKS},
-    {"name": "afr", "gamma": [0, 2], "l2": 0.1},
-]
-every_method = pytest.mark.parametrize("method", METHODS, ids=lambda method: method["name"])
+every_method = pytest.mark.parametrize("method", QUICK_METHODS, ids=lambda method: method["name"])
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +21,7 @@ def cache(tmp_path_factory):
 
 
 def test_these_are_all_the_methods():
-    assert {m["name"] for m in METHODS} == {kind().name for kind in get_args(AnyMethod)}
+    assert {m["name"] for m in QUICK_METHODS} == {kind().name for kind in get_args(AnyMethod)}
 
 
 @pytest.mark.parametrize(
@@ -84,7 +70,7 @@ def test_the_bundle_reproduces_the_job(method, cache, tmp_path):
 def test_every_method_serves_every_notion_at_its_defaults(notion, cache):
     data = hiring(2000)
     data.loc[::7, "sex"] = None
-    methods = [method["name"] for method in METHODS]
+    methods = [method["name"] for method in QUICK_METHODS]
 
     report = fairhead.compare(
         data, **TABLE_SPEC, methods=methods, notions=[notion], seeds=1, cache=cache
