@@ -4,18 +4,22 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Generic, Self, TypeVar
 
-from fastapi import Depends, Query
+from fastapi import Depends, Query, Request
 from pydantic import BaseModel
 from sqlalchemy import ColumnElement, Select, select
 from sqlalchemy.orm import QueryableAttribute
 
+from fairhead.common.errors import InputError
 from fairhead_api.dependencies import DatabaseDep, ProjectDep
 from fairhead_store.database.records import ID_PATTERN, R
+from fairhead_store.database.search import Filter, matching
 
 View = TypeVar("View")
 Row = TypeVar("Row")
 
 Limit = Annotated[int, Query(ge=1, le=1000)]
+
+_MAX_FILTERS = 16
 
 
 class Page(BaseModel, Generic[View]):
@@ -31,18 +35,10 @@ class Page(BaseModel, Generic[View]):
 @dataclass(frozen=True)
 class _Paging:
     database: DatabaseDep
-    project: ProjectDep
     after: Annotated[
         str | None, Query(pattern=ID_PATTERN, description="The last `id` of the page before.")
     ] = None
     limit: Limit = 100
-
-    def own_records(
-        self, table: type[R], view: Callable[[R], View], *conditions: ColumnElement[bool]
-    ) -> Page[View]:
-        """A page of the caller's datasets, jobs or models."""
-        query = select(table).where(table.project == self.project, *conditions)
-        return Page.of([view(record) for record in self.fetch(query, table.id)], self.limit)
 
     def fetch(self, query: Select[Row], id_column: QueryableAttribute[str]) -> Sequence[Row]:
         """The rows for `Page.of`, newest first."""
@@ -53,3 +49,33 @@ class _Paging:
 
 
 Paging = Annotated[_Paging, Depends()]
+
+
+@dataclass(frozen=True)
+class _Listing:
+    request: Request
+    project: ProjectDep
+    paging: Paging
+    name: Annotated[str | None, Query(description="Only those with exactly this name.")] = None
+
+    def page(
+        self, table: type[R], view: Callable[[R], View], *conditions: ColumnElement[bool]
+    ) -> Page[View]:
+        """A page of the caller's datasets, jobs or models that pass the query's filters."""
+        own = select(table).where(table.project == self.project, *conditions)
+        records = self.paging.fetch(*matching(own, table, self.project, self._filters()))
+        return Page.of([view(record) for record in records], self.paging.limit)
+
+    def _filters(self) -> list[Filter]:
+        query = self.request.query_params
+        if "metadata" in query:
+            hint = "Write it as ?metadata.KEY=VALUE."
+            raise InputError("invalid_value", "The filter has no key.", field="metadata", hint=hint)
+        filters = [each for each in query.multi_items() if each[0].startswith("metadata.")]
+        if len(filters) > _MAX_FILTERS:
+            detail, hint = "The query has too many filters.", f"Give at most {_MAX_FILTERS}."
+            raise InputError("invalid_value", detail, field="metadata", hint=hint)
+        return filters if self.name is None else [("name", self.name), *filters]
+
+
+Listing = Annotated[_Listing, Depends()]

@@ -5,7 +5,6 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
-from fairhead.backbones.family import NETWORK_FORMATS
 from fairhead.common.errors import Notice
 from fairhead.common.population import LabelValue
 from fairhead.data.profile import DatasetProfile
@@ -19,8 +18,11 @@ from fairhead_store.database.tables import (
     Status,
 )
 from fairhead_store.jobs.workers import QueueDiagnosis
+from fairhead_store.models import export_formats
 
 VerdictStatus = Literal["met", "missed", "inconclusive"]
+
+_ATTRIBUTES = {"metadata": "user_metadata"}
 
 
 class ResponseModel(BaseModel):
@@ -31,6 +33,8 @@ class ResponseModel(BaseModel):
 
 class Dataset(DatasetProfile):
     id: str
+    name: str | None
+    metadata: dict[str, Any]
     status: Literal["ready"]
     filename: str
     size_bytes: int
@@ -59,6 +63,8 @@ class JobError(ResponseModel):
 
 class Job(ResponseModel):
     id: str
+    name: str | None
+    metadata: dict[str, Any]
     status: Status
     waiting: Notice | None
     """Why a queued job does not start, unless it only waits its turn."""
@@ -125,15 +131,22 @@ class Event(ResponseModel):
 
 class Model(ResponseModel):
     id: str
+    name: str | None
+    """A job's model has the job's name and metadata."""
+    metadata: dict[str, Any]
     job: str | None
     """The id of the job that made it, which may since have been deleted. None if uploaded."""
+    dataset: str | None
+    """The id of that job's dataset."""
+    parent: str | None
+    """The id of the stored model that the job started from, if any."""
     kind: str
     label: str | None
     classes: list[LabelValue]
     backbone: dict[str, Any]
     calibration: dict[str, Any] | None = None
     """With two classes: probability = sigmoid(`slope` * logit(score) + `intercept`)."""
-    formats: dict[str, str] = NETWORK_FORMATS
+    formats: dict[str, str]
     """The formats that it exports to, each with the ending of its file."""
     provenance: dict[str, Any]
     size_bytes: int
@@ -143,15 +156,21 @@ class Model(ResponseModel):
     @classmethod
     def of(cls, model: ModelRecord) -> Self:
         path = f"/v1/models/{model.id}"
-        formats = model.summary.get("formats", NETWORK_FORMATS)
-        exports = {name: f"{path}/download?format={name}" for name in formats}
-        links = {"self": path, "download": f"{path}/download", **exports}
-        return cls(**columns_of(model, cls), **model.summary, job=model.job_id, links=links)
+        formats = export_formats(model)
+        links = {"self": path, "download": f"{path}/download"}
+        links |= {name: f"{path}/download?format={name}" for name in formats}
+        sources = {"job": model.job_id, "dataset": model.dataset_id, "parent": model.parent_id}
+        for name, collection in (("job", "jobs"), ("dataset", "datasets"), ("parent", "models")):
+            if sources[name]:
+                links[name] = f"/v1/{collection}/{sources[name]}"
+        described = model.summary | sources | {"formats": formats}
+        return cls(**columns_of(model, cls), **described, links=links)
 
 
 def columns_of(record: Base, schema: type[BaseModel]) -> dict[str, Any]:
     """The record's values for the schema's fields of the same name."""
-    return {name: getattr(record, name) for name in schema.model_fields if hasattr(record, name)}
+    attributes = {name: _ATTRIBUTES.get(name, name) for name in schema.model_fields}
+    return {name: getattr(record, own) for name, own in attributes.items() if hasattr(record, own)}
 
 
 def _job_links(job: JobRecord) -> dict[str, str]:

@@ -11,11 +11,13 @@ from sqlalchemy.orm import Session
 from fairhead.common.errors import InputError
 from fairhead_store.blobs.base import Blobs
 from fairhead_store.database import Database, lock_project, now
+from fairhead_store.database.search import add_terms
 from fairhead_store.database.tables import (
     DEFAULT_PROJECT,
     DatasetRecord,
     JobRecord,
     ModelRecord,
+    NamedResource,
     ReceiptRecord,
     Resource,
     Status,
@@ -69,7 +71,7 @@ class Admission:
             raise RepeatedRequestError(receipt.record_id)
 
     @contextmanager
-    def adding(self, database: Database, record: Resource) -> Iterator[Session]:
+    def adding(self, database: Database, record: NamedResource) -> Iterator[Session]:
         """Opens the transaction in which the caller adds `record`, under the project's lock."""
         with database.write() as session:
             lock_project(session, _PROJECT_LOCKS, self.project)
@@ -77,6 +79,7 @@ class Admission:
             record.project, record.created_at = self.project, now(session)
             yield session
             check_growth(session, record, self.limits)
+            add_terms(session, record)
             if self.idempotency:
                 self._keep_receipt(session, self.idempotency, record)
 

@@ -13,7 +13,7 @@ from fairhead_store.blobs import paths
 from fairhead_store.blobs.base import Blobs
 from fairhead_store.database import Database
 from fairhead_store.database.records import find, new_id, not_found_if_deleted
-from fairhead_store.database.tables import DatasetRecord
+from fairhead_store.database.tables import DatasetRecord, Json
 
 
 class StoredDataset(BaseModel):
@@ -42,6 +42,8 @@ def store_dataset(
     options: ReadOptions = AUTOMATIC,
     *,
     images: DatasetRecord | None = None,
+    name: str | None = None,
+    metadata: Json | None = None,
     limits: Limits = DEFAULT_LIMITS,
     admission: Admission = DEFAULT_ADMISSION,
 ) -> DatasetRecord:
@@ -50,6 +52,7 @@ def store_dataset(
     With `images`, it is a table about the pictures in that dataset's archive.
     """
     record = DatasetRecord(id=new_id("ds"), filename=filename, size_bytes=upload.stat().st_size)
+    record.name, record.user_metadata = name, metadata or {}
     with erasing_if_refused(blobs, paths.dataset_prefix(record.id)), blobs.scratch() as folder:
         with not_found_if_deleted(database, [images] if images else []):
             source = StoredDataset.model_validate(images).fetch(blobs) if images else None

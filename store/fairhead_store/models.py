@@ -7,6 +7,7 @@ from fairhead.bundle.importing import import_model
 from fairhead.bundle.importing.description import Description
 from fairhead.bundle.manifest import Manifest
 from fairhead.common.limits import Limits
+from fairhead.modalities.registry import MODALITIES, find_family
 from fairhead_store.admission import Admission, erasing_if_refused
 from fairhead_store.blobs import paths
 from fairhead_store.blobs.base import Blobs
@@ -17,10 +18,14 @@ from fairhead_store.database.tables import Json, ModelRecord
 
 def summary_of(manifest: Manifest) -> Json:
     shown = {"kind", "label", "classes", "backbone", "calibration", "provenance"}
-    return {
-        **manifest.model_dump(mode="json", include=shown),
-        "formats": dict(manifest.family.formats),
-    }
+    return manifest.model_dump(mode="json", include=shown)
+
+
+def export_formats(model: ModelRecord) -> dict[str, str]:
+    """Each with the ending of its file. A stored model gains the formats of later versions."""
+    kind = MODALITIES[model.summary["kind"]].dataset_kind
+    _, family = find_family(model.summary["backbone"]["name"], kind)
+    return dict(family.formats)
 
 
 def store_model(
@@ -30,6 +35,9 @@ def store_model(
     description: Description | None,
     limits: Limits,
     admission: Admission,
+    *,
+    name: str | None = None,
+    metadata: Json | None = None,
 ) -> ModelRecord:
     model_id = new_id("mdl")
     key = paths.imported_bundle_key(model_id)
@@ -38,6 +46,7 @@ def store_model(
         summary = summary_of(import_model(upload, description, bundle, limits))
         size = bundle.stat().st_size
         record = ModelRecord(id=model_id, size_bytes=size, summary=summary, bundle_key=key)
+        record.name, record.user_metadata = name, metadata or {}
         blobs.put(key, bundle)
         with admission.adding(database, record) as session:
             session.add(record)

@@ -1,5 +1,6 @@
 """What each release stored opens whole in this version."""
 
+import copy
 import io
 import json
 import shutil
@@ -15,11 +16,13 @@ from sqlalchemy import DateTime, MetaData, text
 import fairhead
 from fairhead_migrations import alembic_config
 from fairhead_store.database import Database
+from fairhead_store.database.records import new_id
 from tests.contract.record_state import bundle_scores
 from tests.core.made_up import hiring
 from tests.services import Deployment, body
 
-pytestmark = pytest.mark.parametrize(
+FIRST = Path(__file__).parent / "format-1"
+every_format = pytest.mark.parametrize(
     "folder", sorted(Path(__file__).parent.glob("format-*")), ids=lambda folder: folder.name
 )
 
@@ -53,6 +56,7 @@ def holds(now, then):
     return now == then
 
 
+@every_format
 def test_the_service_answers_as_it_did_and_runs_the_queued_job(folder, new_database, tmp_path):
     state, url = json.loads((folder / "state.json").read_text()), new_database()
     restore(url, state["rows"])
@@ -72,6 +76,34 @@ def test_the_service_answers_as_it_did_and_runs_the_queued_job(folder, new_datab
             assert api.get(f"{links['report']}.html").status_code == 200
 
 
+def test_the_first_formats_models_gain_links_and_its_metadata_is_found(new_database, tmp_path):
+    state, url = json.loads((FIRST / "state.json").read_text()), new_database()
+    rows, metadata = state["rows"], {"team": "crédit", "git": {"dirty": False}, "tags": [1, 2]}
+    [made], job = rows["models"], rows["jobs"][0]
+    spec = made["summary"]["provenance"]["spec"]
+    job["resolved_spec"]["metadata"] = spec["metadata"] = metadata
+    child = copy.deepcopy(made) | {"id": new_id("mdl"), "job_id": new_id("job")}
+    child["summary"]["provenance"]["spec"]["backbone"]["model"] = made["id"]
+    uploaded = made | {"id": new_id("mdl"), "job_id": None}
+    rows["models"] += [child, uploaded]
+    restore(url, rows)
+    with Deployment(tmp_path, database_url=url) as deployment:
+        shutil.copytree(FIRST / "storage", deployment.storage)
+        deployment.migrate()
+        api = deployment.listen("api")
+        api.headers["Authorization"] = f"Bearer fairhead_{state['key']}"
+        query = {"metadata.team": "crédit", "metadata.git.dirty": False, "metadata.tags": 2}
+        jobs, models = (body(api.get(f"/v1/{c}", params=query))["data"] for c in ("jobs", "models"))
+        assert [each["id"] for each in jobs] == [job["id"]]
+        assert [(m["id"], m["dataset"], m["parent"], m["metadata"]) for m in models] == [
+            (child["id"], spec["dataset"], made["id"], metadata),
+            (made["id"], spec["dataset"], None, metadata),
+        ]
+        assert body(api.get(models[0]["links"]["parent"])) == models[1]
+        assert body(api.get(f"/v1/models/{uploaded['id']}"))["dataset"] is None
+
+
+@every_format
 def test_the_bundles_give_the_scores_that_they_gave(folder):
     for name, scores in json.loads((folder / "scores.json").read_text()).items():
         assert bundle_scores(folder)[name] == pytest.approx(scores, abs=1e-5)

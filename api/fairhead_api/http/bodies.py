@@ -70,7 +70,8 @@ def check_text(text: str, field: str | None) -> None:
         )
 
 
-def _check(value: object, path: tuple[str, ...]) -> None:
+def check_json(value: object, path: tuple[str, ...] = ()) -> None:
+    """Refuses what either database cannot store."""
     field = ".".join(path) or None
     if len(path) > _MAX_DEPTH:
         hint = f"Nest at most {_MAX_DEPTH} levels."
@@ -82,11 +83,11 @@ def _check(value: object, path: tuple[str, ...]) -> None:
         raise InputError("invalid_value", "The number is not finite.", field=field, hint=hint)
     elif isinstance(value, list):
         for index, item in enumerate(value):
-            _check(item, (*path, str(index)))
+            check_json(item, (*path, str(index)))
     elif isinstance(value, dict):
         for key, item in value.items():
             check_text(key, field)
-            _check(item, (*path, key))
+            check_json(item, (*path, key))
 
 
 async def _read(request: Request) -> Any:
@@ -94,7 +95,7 @@ async def _read(request: Request) -> Any:
         hint = "Send the header 'Content-Type: application/json'."
         raise RefusalError(415, "not_json", "The body must be JSON.", hint=hint)
     body = await request.json() if await request.body() else None
-    _check(body, ())
+    check_json(body)
     return body
 
 

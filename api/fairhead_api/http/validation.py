@@ -67,7 +67,7 @@ def _path(error: Error, body: object) -> tuple[str, ...]:
 
 
 def _fault(field: str, errors: Sequence[Error]) -> Fault:
-    if errors[0]["type"] == "json_invalid":
+    if errors[0]["type"] == "json_invalid" and errors[0]["loc"][0] == "body":
         cause = f"{errors[0]['ctx']['error']} at character {errors[0]['loc'][-1]}"
         detail = f"The body is not valid JSON: {cause}."
         return Fault(code="invalid_json", detail=detail, field=None, hint="Check its quoting.")

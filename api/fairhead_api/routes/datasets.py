@@ -7,8 +7,9 @@ from fairhead.data.options import ReadOptions
 from fairhead_api.dependencies import BlobsDep, DatabaseDep, TaskLimitsDep
 from fairhead_api.http.bodies import check_text
 from fairhead_api.idempotency import CreatorDep, IdempotentCreator
-from fairhead_api.paging import Page, Paging
+from fairhead_api.paging import Listing, Page
 from fairhead_api.schemas import Dataset
+from fairhead_api.uploads.naming import NAMING_FIELDS, QueryNaming, without_naming
 from fairhead_api.uploads.options import QueryOptions
 from fairhead_api.uploads.receiver import (
     ReceiverDep,
@@ -24,13 +25,14 @@ from fairhead_store.maintenance.erasure import erase_dataset
 router = APIRouter(prefix="/v1/datasets", tags=["datasets"])
 
 
-@router.post("", status_code=201, openapi_extra=upload_openapi({}, required=False))
+@router.post("", status_code=201, openapi_extra=upload_openapi(NAMING_FIELDS, required=False))
 async def upload_dataset(
     creator: CreatorDep,
     receiver: ReceiverDep,
     blobs: BlobsDep,
     task_limits: TaskLimitsDep,
     query: QueryOptions,
+    named: QueryNaming,
     filename: Annotated[str | None, Query(description="Needed with a bare body.")] = None,
     images: Annotated[
         str | None,
@@ -46,12 +48,12 @@ async def upload_dataset(
     The options for reading it may also be fields of the form.
     """
     # What the query has wrong is refused before the file comes.
-    options = query.parse({})
+    options, naming = query.parse({}), named.parse({})
     if filename is not None or not (url is not None or receiver.is_form):
         checked_filename(filename)
     if url is None:
-        upload = await receiver.receive(ReadOptions.model_fields)
-        options = query.parse(upload.fields)
+        upload = await receiver.receive([*ReadOptions.model_fields, *NAMING_FIELDS])
+        options, naming = query.parse(without_naming(upload.fields)), named.parse(upload.fields)
         filename = checked_filename(filename or upload.filename)
         content = upload.digest
     else:
@@ -69,11 +71,19 @@ async def upload_dataset(
             checked_filename(filename or fetched),
             options,
             images=archive_owner,
+            name=naming.name,
+            metadata=naming.metadata,
             limits=creator.settings.limits,
             admission=admission,
         )
 
-    request = [content, filename, images, options.model_dump(mode="json", exclude_defaults=True)]
+    request: list[object] = [
+        content,
+        filename,
+        images,
+        options.model_dump(mode="json", exclude_defaults=True),
+    ]
+    request += naming.for_fingerprint()
     record = await run_sync(
         creator.create, DatasetRecord, request, store, limiter=task_limits.datasets
     )
@@ -81,8 +91,9 @@ async def upload_dataset(
 
 
 @router.get("")
-def list_datasets(paging: Paging) -> Page[Dataset]:
-    return paging.own_records(DatasetRecord, Dataset.of)
+def list_datasets(listing: Listing) -> Page[Dataset]:
+    """Newest first. Filter by metadata with `?metadata.KEY=VALUE`, once for each key."""
+    return listing.page(DatasetRecord, Dataset.of)
 
 
 @router.get("/{dataset_id}")

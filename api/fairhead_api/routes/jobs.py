@@ -19,7 +19,7 @@ from fairhead_api.dependencies import (
 )
 from fairhead_api.http.bodies import JsonBody
 from fairhead_api.idempotency import CreatorDep
-from fairhead_api.paging import Page, Paging
+from fairhead_api.paging import Listing, Page
 from fairhead_api.routes.job_examples import JOB_EXAMPLES
 from fairhead_api.schemas import CheckedSpec, DryRun, Job, VerdictStatus
 from fairhead_store.admission import Admission
@@ -94,19 +94,20 @@ def create_job(
 def list_jobs(
     database: DatabaseDep,
     settings: SettingsDep,
-    paging: Paging,
+    listing: Listing,
     status: Status | None = None,
     kind: Literal["finetune", "compare", "audit", "predict"] | None = None,
     verdict: VerdictStatus | None = None,
     dataset: Annotated[str | None, Query(pattern=ID_PATTERN, description="Read by it.")] = None,
 ) -> Page[Job]:
+    """Newest first. Filter by metadata with `?metadata.KEY=VALUE`, once for each key."""
     wanted = {JobRecord.status: status, JobRecord.kind: kind, JobRecord.verdict: verdict}
     conditions = [column == value for column, value in wanted.items() if value]
     if dataset:
         conditions.append(JobRecord.id.in_(select(JobInput.job_id).filter_by(input_id=dataset)))
     with database.read() as session:
         view = partial(Job.of, diagnosis=QueueDiagnosis(session, settings))
-        return paging.own_records(JobRecord, view, *conditions)
+        return listing.page(JobRecord, view, *conditions)
 
 
 @dataclass(frozen=True)

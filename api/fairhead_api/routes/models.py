@@ -5,7 +5,7 @@ from anyio.to_thread import run_sync
 from fastapi import APIRouter, Query
 from fastapi.responses import StreamingResponse
 
-from fairhead.bundle.exports import Outputs
+from fairhead.bundle.exports import ExportFormat, Outputs
 from fairhead.bundle.importing.description import (
     BoosterDescription,
     ModelDescription,
@@ -17,29 +17,35 @@ from fairhead_api.dependencies import BlobsDep, DatabaseDep, TaskLimitsDep
 from fairhead_api.http.bodies import attachment, download_openapi
 from fairhead_api.http.validation import validate_fields
 from fairhead_api.idempotency import CreatorDep
-from fairhead_api.paging import Page, Paging
+from fairhead_api.paging import Listing, Page
 from fairhead_api.schemas import Model
+from fairhead_api.uploads.naming import NAMING_FIELDS, QueryNaming, without_naming
 from fairhead_api.uploads.receiver import ReceiverDep, upload_openapi
 from fairhead_store.admission import Admission
 from fairhead_store.blobs.base import Download
 from fairhead_store.database.records import load, not_found_if_deleted
 from fairhead_store.database.tables import ModelRecord
 from fairhead_store.maintenance.erasure import erase_model
-from fairhead_store.models import export_key, store_export, store_model
+from fairhead_store.models import export_formats, export_key, store_export, store_model
 
 router = APIRouter(prefix="/v1/models", tags=["models"])
 
 _ZIP, _BYTES = "application/zip", "application/octet-stream"
-_DESCRIPTION_FIELDS = {
+_FORM_FIELDS = {
+    **NAMING_FIELDS,
     **TransformerDescription.model_json_schema()["properties"],
     **ModelDescription.model_json_schema()["properties"],
     **BoosterDescription.model_json_schema()["properties"],
 }
 
 
-@router.post("", status_code=201, openapi_extra=upload_openapi(_DESCRIPTION_FIELDS))
+@router.post("", status_code=201, openapi_extra=upload_openapi(_FORM_FIELDS))
 async def upload_model(
-    creator: CreatorDep, receiver: ReceiverDep, blobs: BlobsDep, task_limits: TaskLimitsDep
+    creator: CreatorDep,
+    receiver: ReceiverDep,
+    blobs: BlobsDep,
+    task_limits: TaskLimitsDep,
+    named: QueryNaming,
 ) -> Model:
     """A Fairhead bundle, or a library's file with the form's fields that describe it.
 
@@ -47,23 +53,33 @@ async def upload_model(
     XGBoost, or a zip of what `save_pretrained` writes in transformers. A list is JSON,
     values between commas, or a repeated field.
     """
-    upload = await receiver.receive(_DESCRIPTION_FIELDS)
-    fields = upload.fields
+    named.parse({})  # What the query has wrong is refused before the file comes.
+    upload = await receiver.receive(_FORM_FIELDS)
+    naming, fields = named.parse(upload.fields), without_naming(upload.fields)
     description = validate_fields(description_type(fields), fields) if fields else None
 
     def store(admission: Admission) -> ModelRecord:
-        limits = creator.settings.limits
-        return store_model(creator.database, blobs, receiver.path, description, limits, admission)
+        return store_model(
+            creator.database,
+            blobs,
+            receiver.path,
+            description,
+            creator.settings.limits,
+            admission,
+            name=naming.name,
+            metadata=naming.metadata,
+        )
 
     described = description and description.model_dump(mode="json", exclude_defaults=True)
-    request = [upload.digest, described]
+    request = [upload.digest, described, *naming.for_fingerprint()]
     record = await run_sync(creator.create, ModelRecord, request, store, limiter=task_limits.models)
     return Model.of(record)
 
 
 @router.get("")
-def list_models(paging: Paging) -> Page[Model]:
-    return paging.own_records(ModelRecord, Model.of)
+def list_models(listing: Listing) -> Page[Model]:
+    """Newest first. Filter by metadata with `?metadata.KEY=VALUE`, once for each key."""
+    return listing.page(ModelRecord, Model.of)
 
 
 @router.get("/{model_id}")
@@ -81,7 +97,7 @@ async def download_model(
     database: DatabaseDep,
     blobs: BlobsDep,
     task_limits: TaskLimitsDep,
-    format: Literal["bundle", "onnx", "safetensors", "native"] = "bundle",
+    format: Literal["bundle", ExportFormat] = "bundle",
     outputs: Annotated[
         Outputs | None, Query(description="For safetensors: the shape of the last layer.")
     ] = None,
@@ -107,7 +123,7 @@ async def download_model(
         if not await run_sync(blobs.exists, key):
             export = partial(store_export, database, blobs, model, format, outputs)
             await run_sync(export, limiter=task_limits.models)
-    ending = Model.of(model).formats.get(format, format)
+    ending = export_formats(model)[format]
     return attachment(await run_sync(open_blob, key), f"{model.id}.{ending}", _BYTES)
 
 

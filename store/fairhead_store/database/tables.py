@@ -84,7 +84,17 @@ class Resource(Base):
     project: Mapped[str] = mapped_column(default=DEFAULT_PROJECT, index=True)
 
 
-class DatasetRecord(Resource):
+class StoredResource(Resource):
+    """A dataset or a model. A job has its name and metadata in its spec."""
+
+    __abstract__ = True
+
+    name: Mapped[str | None]
+    # SQLAlchemy keeps the attribute `metadata` for itself.
+    user_metadata: Mapped[Json] = mapped_column("metadata", default=dict, server_default="{}")
+
+
+class DatasetRecord(StoredResource):
     __tablename__ = "datasets"
     noun = "dataset"
 
@@ -99,12 +109,15 @@ class DatasetRecord(Resource):
     archive_bytes: Mapped[int] = mapped_column(BigInteger, default=0)
 
 
-class ModelRecord(Resource):
+class ModelRecord(StoredResource):
     __tablename__ = "models"
     noun = "model"
 
     job_id: Mapped[str | None] = mapped_column(unique=True)
-    """No foreign key: a model outlives the job that made it."""
+    """No foreign keys: a model outlives the job that made it, and what that job read."""
+    dataset_id: Mapped[str | None]
+    parent_id: Mapped[str | None]
+    """The stored model that its job started from."""
     size_bytes: Mapped[int] = mapped_column(BigInteger)
     summary: Mapped[Json]
     bundle_key: Mapped[str] = mapped_column(index=True)
@@ -152,9 +165,29 @@ class JobRecord(Resource):
         ForeignKey("models.id", ondelete="SET NULL"), index=True
     )
 
+    @property
+    def name(self) -> str | None:
+        return self.resolved_spec.get("name")
+
+    @property
+    def user_metadata(self) -> Json:
+        metadata: Json = self.resolved_spec.get("metadata", {})
+        return metadata
+
+
+NamedResource = DatasetRecord | ModelRecord | JobRecord
 
 Index("ix_jobs_newest", JobRecord.project, JobRecord.id)
 Index("ix_jobs_backlog", JobRecord.status, JobRecord.priority.desc(), JobRecord.id)
+
+
+class SearchTerm(Base):
+    """A fact that a record can be found by. See `fairhead_store.database.search`."""
+
+    __tablename__ = "search_terms"
+
+    term: Mapped[str] = mapped_column(primary_key=True)
+    record_id: Mapped[str] = mapped_column(primary_key=True, index=True)
 
 
 class JobInput(Base):

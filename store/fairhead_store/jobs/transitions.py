@@ -20,6 +20,7 @@ from fairhead.common.progress import Progress
 from fairhead_store.blobs import paths
 from fairhead_store.database import Database, counters, now
 from fairhead_store.database.records import find, schedule_erasures
+from fairhead_store.database.search import add_terms
 from fairhead_store.database.tables import EventRecord, JobRecord, ModelRecord, Status
 from fairhead_store.errors import ConflictError
 from fairhead_store.jobs.outcomes import Crashed, Outcome, Postponed, Refused, Succeeded
@@ -168,10 +169,15 @@ def _keep_results(session: Session, job: JobRecord, results: Succeeded) -> None:
             created_at=now(session),
             project=job.project,
             job_id=job.id,
+            dataset_id=job.resolved_spec.get("dataset"),
+            parent_id=job.resolved_spec.get("backbone", {}).get("model"),
+            name=job.name,
+            user_metadata=job.user_metadata,
             **results.model.model_dump(),
         )
         session.add(model)
         session.flush()
+        add_terms(session, model)
         job.model_id = model.id
     job.report, job.predictions_key, job.fraction = results.report, results.predictions_key, 1.0
     job.verdict = (results.report.get("verdict") or {}).get("status")

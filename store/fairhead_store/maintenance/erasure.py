@@ -14,6 +14,7 @@ from fairhead_store.blobs import paths
 from fairhead_store.blobs.base import Blobs
 from fairhead_store.database import Database
 from fairhead_store.database.records import find, schedule_erasures
+from fairhead_store.database.search import remove_terms
 from fairhead_store.database.tables import (
     LIVE,
     DatasetRecord,
@@ -73,6 +74,7 @@ def erase_job(database: Database, blobs: Blobs, job_id: str) -> None:
                 "job_not_finished", f"The job is {job.status}.", hint="Cancel it first."
             )
         session.delete(job)
+        remove_terms(session, job)
         erasures = schedule_erasures(session, paths.predictions_prefix(job_id))
     _try_now(database, blobs, erasures)
 
@@ -119,3 +121,4 @@ def _delete_unused(session: Session, record: Resource) -> None:
             hint="Wait for the job to end, or cancel it.",
         )
     session.delete(record)
+    remove_terms(session, record)

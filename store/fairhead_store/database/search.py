@@ -1,0 +1,65 @@
+"""Finding datasets, jobs and models by their name and metadata.
+
+Each fact that a record can be found by is stored as a term: a hash of the project, the table, the
+field and the value. One index then serves every filter in the order of the lists, on both
+databases, however long a value is.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
+
+from sqlalchemy import Select, delete, exists, insert
+from sqlalchemy.orm import QueryableAttribute, Session, aliased
+
+from fairhead_store.database.tables import NamedResource, Resource, SearchTerm
+
+Filter = tuple[str, str]
+"""A field, such as `name` or `metadata.team`, and the text of its value."""
+
+Row = TypeVar("Row")
+
+
+def add_terms(session: Session, record: NamedResource) -> None:
+    facts = set(_facts("metadata", record.user_metadata))
+    if record.name is not None:
+        facts.add(("name", record.name))
+    terms = [_term(record.project, record.noun, fact) for fact in facts]
+    if terms:
+        session.execute(insert(SearchTerm), [{"term": t, "record_id": record.id} for t in terms])
+
+
+def remove_terms(session: Session, record: Resource) -> None:
+    session.execute(delete(SearchTerm).filter_by(record_id=record.id))
+
+
+def matching(
+    query: Select[Row], table: type[Resource], project: str, filters: Sequence[Filter]
+) -> tuple[Select[Row], QueryableAttribute[str]]:
+    """The query narrowed to the records that pass every filter, and the id column to page by."""
+    if not filters:
+        return query, table.id
+    first, *others = (_term(project, table.noun, each) for each in filters)
+    query = query.join(SearchTerm, SearchTerm.record_id == table.id).where(SearchTerm.term == first)
+    for term in others:
+        also = aliased(SearchTerm)
+        query = query.where(
+            exists().where(also.term == term, also.record_id == SearchTerm.record_id)
+        )
+    return query, SearchTerm.record_id
+
+
+def _facts(field: str, value: object) -> Iterator[Filter]:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _facts(f"{field}.{key}", item)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _facts(field, item)
+    else:
+        yield field, value if isinstance(value, str) else json.dumps(value)
+
+
+def _term(project: str, noun: str, fact: Filter) -> str:
+    return hashlib.sha256(json.dumps([project, noun, *fact]).encode()).hexdigest()[:32]
