@@ -8,6 +8,7 @@ from fastapi import Depends, Query
 from pydantic import Field, Json
 
 from fairhead.common.schema import Schema
+from fairhead.spec import Name
 from fairhead_api.http.bodies import check_json
 from fairhead_api.http.validation import validate_fields
 
@@ -21,7 +22,7 @@ NAMING_FIELDS = {
 
 
 class Naming(Schema):
-    name: str | None = Field(None, min_length=1, max_length=200)
+    name: Name | None = None
     metadata: Json[dict[str, Any]] = Field(default_factory=dict)
 
     def for_fingerprint(self) -> list[object]:

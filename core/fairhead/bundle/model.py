@@ -32,7 +32,7 @@ from fairhead.common.population import LabelValue
 from fairhead.common.progress import ProgressReporter
 from fairhead.heads.linear import Head
 from fairhead.modalities.base import Preprocessor
-from fairhead.training.runtime import pick_device
+from fairhead.training.devices import pick_device
 
 
 @dataclass(frozen=True)
