@@ -73,3 +73,12 @@ def migrate() -> None:
     with open_database(start_up()) as database:
         upgrade(database)
     typer.echo("The database is up to date.")
+
+
+@app.command()
+def doctor(data_dir: DataDir = Path("fairhead-data")) -> None:
+    """Check the device, database, broker, storage and hub, and run tiny jobs on each device."""
+    from fairhead_cli.server.doctor import examine
+    from fairhead_cli.server.startup import start_up
+
+    raise typer.Exit(0 if examine(start_up(data_dir=data_dir)) else 1)

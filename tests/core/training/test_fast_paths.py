@@ -1,5 +1,8 @@
 """Each fast way of feeding or running a network, against the plain one."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -9,7 +12,7 @@ from fairhead.backbones.architecture import Architecture
 from fairhead.training.inference import for_inference
 from fairhead.training.inputs import Inputs
 from fairhead.training.network import Network, embed_batch
-from fairhead.training.runtime import Runtime
+from fairhead.training.runtime import Runtime, fastest_precision
 from fairhead.training.trainer import resident
 from tests.core.networks import build_backbone
 
@@ -65,15 +68,39 @@ def test_bfloat16_gradients_are_near_the_float32_ones(name, size, device):
     assert (coarse - exact).norm() < 0.2 * exact.norm()
 
 
+HOST_PROGRAM = """
+import torch
+from fairhead.training.runtime import Runtime
+
+backends = torch.backends
+kernels = backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul, backends.mkldnn.conv
+for setting in (
+    "pass",
+    "torch.set_float32_matmul_precision('medium')",
+    "backends.cudnn.allow_tf32 = backends.cudnn.benchmark = True",
+    "backends.cudnn.conv.fp32_precision = 'ieee'",
+    "backends.fp32_precision = 'tf32'",
+):
+    exec(setting)
+    before = [each.fp32_precision for each in kernels], backends.cudnn.benchmark
+    with Runtime(torch.device("cpu")).numerics():
+        assert {each.fp32_precision for each in kernels} == {"ieee"}, setting
+        assert not backends.cudnn.benchmark
+    assert before == ([each.fp32_precision for each in kernels], backends.cudnn.benchmark), setting
+    if setting == "pass":
+        assert backends.cudnn.allow_tf32 and torch.get_float32_matmul_precision() == "highest"
+"""
+
+
 def test_a_callers_leave_to_round_products_is_suspended():
-    torch.set_float32_matmul_precision("medium")
-    try:
-        products = torch.backends.cuda.matmul, torch.backends.mkldnn.matmul
-        with Runtime(torch.device("cpu")).numerics():
-            assert [each.fp32_precision for each in products] == ["ieee", "ieee"]
-        assert torch.get_float32_matmul_precision() == "medium"
-    finally:
-        torch.set_float32_matmul_precision("highest")
+    """In a process of its own, since torch's two ways to give that leave cannot be undone."""
+    subprocess.run([sys.executable, "-c", HOST_PROGRAM], check=True)
+
+
+def test_bfloat16_is_for_the_chosen_gpu_to_support(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda gpu: (7 + gpu.index, 0))
+    chosen = [fastest_precision(torch.device("cuda", index)) for index in (0, 1)]
+    assert chosen == ["float32", "bfloat16"]
 
 
 @on_each_device
