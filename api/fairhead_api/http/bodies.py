@@ -15,6 +15,9 @@ from fairhead_api.http.problems import BodyTooLargeError
 from fairhead_store.blobs.base import Download
 from fairhead_store.errors import RefusalError
 
+FORM_OVERHEAD_BYTES = 2 * 2**20
+"""The most that a form adds to its file: boundaries, headers and other fields."""
+
 _MAX_JSON_BYTES = 2**20
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _JSON_TYPE = re.compile(r"application/([\w.-]+\+)?json\s*(;|$)", re.IGNORECASE)
@@ -46,7 +49,8 @@ class BodyLimit:
 
     def _check(self, scope: Scope, size: int) -> None:
         if scope["path"] in self._uploads:
-            check_upload_size(size, scope["state"]["limits"].max_upload_bytes)
+            # The file itself is held to the limit as it is received.
+            check_upload_size(size - FORM_OVERHEAD_BYTES, scope["state"]["limits"].max_upload_bytes)
         elif size > _MAX_JSON_BYTES:
             raise _too_large("body", _MAX_JSON_BYTES, "Send files to POST /v1/datasets.")
 

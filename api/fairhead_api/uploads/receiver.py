@@ -14,9 +14,9 @@ from sqlalchemy import make_url
 
 from fairhead.common.errors import InputError, suggest
 from fairhead_api.dependencies import BlobsDep, ReadDeadlineDep, check_key_again
-from fairhead_api.http.bodies import check_text, check_upload_size
+from fairhead_api.http.bodies import FORM_OVERHEAD_BYTES, check_text, check_upload_size
 from fairhead_api.idempotency import CreatorDep
-from fairhead_api.uploads.multipart import FILE, MAX_FIELD_BYTES, StreamingForm
+from fairhead_api.uploads.multipart import FILE, StreamingForm
 from fairhead_store.admission import over_storage_limit
 from fairhead_store.blobs.source_urls import open_source
 from fairhead_store.errors import RefusalError
@@ -70,12 +70,12 @@ class UploadReceiver:
 
     async def receive(self, field_names: Collection[str]) -> Upload:
         room = await self.read_deadline.run(self.creator.free_bytes)
-        self._check_room(self._declared_bytes - (MAX_FIELD_BYTES if self.is_form else 0), room)
+        self._check_size(self._declared_bytes - (FORM_OVERHEAD_BYTES if self.is_form else 0), room)
         digest = hashlib.sha256()
         with self.path.open("wb") as file:
 
             def write(data: bytes) -> None:
-                self._check_room(file.tell() + len(data), room)
+                self._check_size(file.tell() + len(data), room)
                 file.write(data)
                 digest.update(data)
 
@@ -96,9 +96,7 @@ class UploadReceiver:
         with self.path.open("wb") as file:
             # The empty chunk checks the stated size first. The file may grow while it is read.
             for chunk in chain([b""], source.chunks):
-                size = max(source.size, file.tell() + len(chunk))
-                check_upload_size(min(size, room + 1), limits.max_upload_bytes)
-                self._check_room(size, room)
+                self._check_size(max(source.size, file.tell() + len(chunk)), room)
                 file.write(chunk)
         return name
 
@@ -124,7 +122,9 @@ class UploadReceiver:
                 return
             await run_in_threadpool(take, chunk)
 
-    def _check_room(self, size: int, room: float) -> None:
+    def _check_size(self, size: int, room: float) -> None:
+        """Names the limit that the file would reach first."""
+        check_upload_size(min(size, room + 1), self.creator.limits.max_upload_bytes)
         if max(size, 0) > room:
             raise over_storage_limit(self.creator.limits.max_stored_bytes)
 

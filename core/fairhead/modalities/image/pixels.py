@@ -2,7 +2,6 @@
 
 import io
 import struct
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
@@ -15,6 +14,7 @@ from PIL import Image, ImageOps
 from fairhead.backbones.vision.resizing import ResizeAndCrop
 from fairhead.common.errors import InputError
 from fairhead.modalities.image.grey_range import EIGHT_BIT_IMAGE, deep_values, to_levels
+from fairhead.modalities.image.pixel_limit import pillow_allowing
 
 Pixels = NDArray[np.uint8]
 ImageLike = Image.Image | bytes | Path | str | NDArray[Any]
@@ -56,7 +56,7 @@ def decode_image(image: ImageLike, resizing: ResizeAndCrop) -> Pixels:
         ) from error
 
 
-def decode(image: ImageLike, resizing: ResizeAndCrop, max_pixels: int = sys.maxsize) -> Pixels:
+def decode(image: ImageLike, resizing: ResizeAndCrop, max_pixels: int | None = None) -> Pixels:
     """Raises one of `DECODE_ERRORS` for what it cannot read."""
     with _open(image, max_pixels) as opened:
         values = deep_values(opened)
@@ -75,7 +75,7 @@ def decode(image: ImageLike, resizing: ResizeAndCrop, max_pixels: int = sys.maxs
         return np.array(resizing.apply(rgb), dtype=np.uint8)
 
 
-def extent(image: ImageLike, max_pixels: int = sys.maxsize) -> tuple[float, float, float]:
+def extent(image: ImageLike, max_pixels: int | None = None) -> tuple[float, float, float]:
     """What `choose_grey_range` needs to know of an image. It decodes only those of over 8 bits."""
     with suppress(*DECODE_ERRORS), _open(image, max_pixels) as opened:
         if (values := deep_values(opened)) is not None and np.isfinite(values).all():
@@ -84,7 +84,7 @@ def extent(image: ImageLike, max_pixels: int = sys.maxsize) -> tuple[float, floa
 
 
 @contextmanager
-def _open(image: ImageLike, max_pixels: int) -> Iterator[Image.Image]:
+def _open(image: ImageLike, max_pixels: int | None) -> Iterator[Image.Image]:
     if isinstance(image, np.ndarray) and image.ndim in (2, 3):
         is_grey = image.shape[2:] in ((), (1,))
         if image.dtype.name in _GREY_ARRAYS if is_grey else image.shape[2] in (3, 4):
@@ -93,9 +93,12 @@ def _open(image: ImageLike, max_pixels: int) -> Iterator[Image.Image]:
         raise ValueError("not an image")
     file: Any = io.BytesIO(image) if isinstance(image, bytes) else image
     is_open = isinstance(file, Image.Image)
-    with nullcontext(file) if is_open else Image.open(file, formats=FORMATS) as opened:
+    with (
+        pillow_allowing(max_pixels),
+        nullcontext(file) if is_open else Image.open(file, formats=FORMATS) as opened,
+    ):
         if not (opened.width and opened.height):
             raise ValueError("no pixels")
-        if opened.width * opened.height > max_pixels:
+        if max_pixels and opened.width * opened.height > max_pixels:
             raise Image.DecompressionBombError("too many pixels")
         yield opened
