@@ -48,6 +48,7 @@ class Supervisor:
         # `auto` is settled once, so that no job runs on another device than the announced one.
         settled = self.device.type if settings.device == "auto" else settings.device
         self._settings = settings.model_copy(update={"device": settled})
+        self._idle_since = time.monotonic()
 
     def work(self) -> None:
         """Runs jobs until none is left for this worker. A second caller waits for the first."""
@@ -58,9 +59,14 @@ class Supervisor:
                     logger.info("The attempt started")
                     outcome = self._attempt(lease)
                     self._finish(lease, outcome)
+                self._idle_since = time.monotonic()
                 if isinstance(outcome, Postponed):
                     # Leaves the backlog to workers whose disk and storage are well.
                     time.sleep(_RETRY_SECONDS)
+            limit = self._settings.idle_exit_seconds
+            if limit and not self.stopping and time.monotonic() - self._idle_since >= limit:
+                logger.info("No job has come for %g s, so the worker stops", limit)
+                self._stop()
 
     def close(self) -> None:
         self._forks.close()
@@ -78,8 +84,12 @@ class Supervisor:
             self._forks = ForkServer(self._settings)
         except CannotTrainError as error:
             logger.error("%s", error)
-            self.stopping = self.is_broken = True
-            os.kill(os.getpid(), signal.SIGTERM)
+            self.is_broken = True
+            self._stop()
+
+    def _stop(self) -> None:
+        self.stopping = True
+        os.kill(os.getpid(), signal.SIGTERM)
 
     def _attempt(self, lease: Lease) -> Outcome:
         try:
