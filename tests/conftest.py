@@ -6,11 +6,15 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from tests.servers import Postgres
+from tests.certificates import Authority
+from tests.servers import S3, PgBouncer, Postgres
 from tests.support import ROOT, skip_or_fail
 
 # As in the worker: threads that spin while they wait slow torch down severely on shared cores.
 os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+# Both libraries would otherwise report to their makers.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 # Parallel test runners fill the cores already. Torch's own threads would only wait for each other.
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -56,6 +60,23 @@ def stored_bundle():
 def postgres():
     with Postgres.running() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def pgbouncer(postgres):
+    with PgBouncer.running(postgres) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def s3():
+    with S3.running() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def authority(tmp_path_factory):
+    return Authority(tmp_path_factory.mktemp("certificates"))
 
 
 @pytest.fixture(scope="session", params=["sqlite", "postgres"])

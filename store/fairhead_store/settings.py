@@ -11,8 +11,10 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    FilePath,
     PositiveInt,
     StringConstraints,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
@@ -44,6 +46,8 @@ class InfrastructureSettings(BaseModel):
     data_dir: Path = Path("fairhead-data")
     database_url: str = Field("", repr=False, pattern=r"^($|(sqlite|postgresql)(\+\w+)?://)")
     broker_url: str = Field("", repr=False, pattern=r"^($|rediss?://)")
+    broker_ca_file: FilePath | None = None
+    """The certificates of the private authority that vouches for Redis, as PEM."""
     storage_url: str = ""
     device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
     lease_seconds: float = Field(30, ge=2)
@@ -71,6 +75,22 @@ class InfrastructureSettings(BaseModel):
     def storage_folder(self) -> Path:
         url = urlsplit(self.storage_url)
         return Path(unquote(url.path) if url.scheme == "file" else self.storage_url).absolute()
+
+    @field_validator("broker_url")
+    @classmethod
+    def _check_broker(cls, url: str) -> str:
+        # kombu takes any word that it does not know for `none`.
+        for word in re.findall(r"[?&]ssl_cert_reqs=([^&;]+)", url):
+            if not re.fullmatch(r"required|optional|none|CERT_(REQUIRED|OPTIONAL|NONE)", word):
+                raise ValueError("ssl_cert_reqs must be required, optional or none")
+        return url
+
+    @field_validator("broker_ca_file")
+    @classmethod
+    def _check_broker_uses_tls(cls, file: Path | None, others: ValidationInfo) -> Path | None:
+        if file and not others.data.get("broker_url", "rediss:").startswith("rediss:"):
+            raise ValueError("this needs a FAIRHEAD_BROKER_URL that starts with rediss://")
+        return file and file.absolute()
 
     @field_validator("storage_url")
     @classmethod

@@ -5,7 +5,6 @@ import pytest
 from fairhead_migrations import upgrade
 from fairhead_store.blobs.folder import FolderBlobs
 from fairhead_store.database import Database
-from tests.servers import S3
 from tests.store.jobs import store_rows
 
 
@@ -19,12 +18,6 @@ def database(new_database):
 @pytest.fixture
 def blobs(tmp_path):
     return FolderBlobs(tmp_path / "storage")
-
-
-@pytest.fixture(scope="session")
-def s3():
-    with S3.running() as server:
-        yield server
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 from fairhead.common.errors import InputError
 from fairhead_store.blobs.base import Download
 from fairhead_store.blobs.folder import FolderBlobs
-from fairhead_store.blobs.s3_client import Bucket
+from fairhead_store.blobs.s3_client import Bucket, BucketRefusedError
 
 _FILE, _S3 = "file://", "s3://"
 
@@ -24,9 +24,22 @@ def open_source(
         raise InputError("source_not_allowed", detail, field="url", hint=hint)
     try:
         return PurePosixPath(unquote(url) if url.startswith(_FILE) else url).name, _open(*source)
+    except BucketRefusedError as error:
+        raise _refused(error.status) from None
     except (OSError, ValueError):
         message = "There is no file that the service can read at this URL."
         raise InputError("source_not_found", message, field="url") from None
+
+
+def _refused(status: int) -> InputError:
+    if status in (401, 403):
+        detail = f"The bucket does not let the service read this URL ({status})."
+        # S3 hides that a file is missing from whoever may not list the bucket.
+        hint = "Check that the file exists and that the service may read it, or upload the file."
+    else:
+        detail = f"The bucket answers {status}, as it does when it lies in another region."
+        hint = "Copy the file to a bucket in the service's region, or upload it."
+    return InputError("source_refused", detail, field="url", hint=hint)
 
 
 def _locate(url: str) -> tuple[str, PurePosixPath] | None:

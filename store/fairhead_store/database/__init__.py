@@ -3,7 +3,7 @@
 import json
 import sqlite3
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -33,7 +33,15 @@ from sqlalchemy.orm import Session, sessionmaker
 from fairhead_store.database.tables import Base, UtcDateTime
 
 _RESPONSE_TIMEOUT_SECONDS = 35
-"""A little longer than the server's own statement timeout."""
+"""A little longer than a transaction's statement timeout."""
+_CONNECTION_DEFAULTS = {"connect_timeout": "5", "tcp_user_timeout": "30000"}
+# Without the second timeout, a process that freezes in a transaction holds its locks for ever.
+_SET_TIMEOUTS = """
+    SELECT set_config(name, '30s', true)
+    FROM unnest(ARRAY['statement_timeout', 'idle_in_transaction_session_timeout']) AS name
+    WHERE current_setting(name) = '0'
+"""
+"""For one transaction, and only where the URL, the role or the server has set none."""
 
 T = TypeVar("T")
 
@@ -132,14 +140,18 @@ def _sqlite_engine(url: URL) -> Engine:
 
 
 def _postgres_engine(url: URL, **options: Any) -> Engine:
-    # Without the second timeout, a process that freezes in a transaction holds its locks for ever.
-    timeouts = "-c statement_timeout=30s -c idle_in_transaction_session_timeout=30s"
+    """Keeps no settings or prepared statements in a session, which PgBouncer may swap."""
     engine = _create_engine(
-        url,
+        url.set(query={**_CONNECTION_DEFAULTS, **url.query}),
         pool_pre_ping=True,
-        connect_args={"connect_timeout": 5, "tcp_user_timeout": 30_000, "options": timeouts},
+        connect_args={"prepare_threshold": None},
         **options,
     )
+
+    @event.listens_for(engine, "begin")
+    def set_timeouts(connection: Connection) -> None:
+        if connection.get_execution_options().get("writes"):
+            connection.exec_driver_sql(_SET_TIMEOUTS)
 
     @event.listens_for(engine, "do_connect")
     def connect(_dialect: object, _record: object, args: list[Any], options: dict[str, Any]) -> Any:
@@ -164,5 +176,8 @@ class _TimeoutConnection(psycopg.Connection[Any]):
             return super().wait(gen, interval, self.timeout_seconds if timeout is None else timeout)
         except psycopg.OperationalError:
             if self.pgconn.transaction_status == TransactionStatus.ACTIVE:
+                # A server that is only slow would otherwise go on with the query.
+                with suppress(psycopg.Error):
+                    self.cancel_safe(timeout=1)
                 self.pgconn.finish()
             raise

@@ -4,6 +4,7 @@ import logging
 from pathlib import Path
 from time import monotonic
 from typing import Any
+from urllib.parse import parse_qsl, urlencode
 
 from celery import Celery
 from kombu.transport.sqlalchemy import Transport as SqlTransport
@@ -54,7 +55,10 @@ def _app(settings: Settings, timeout_seconds: float, **options: Any) -> Celery:
         url = f"sqla+{sqlite_url(path)}"
         options["connect_args"] = {"timeout": timeout_seconds}
     else:
-        url = settings.broker_url
+        # Celery takes several URLs, to fail over between them.
+        url = ";".join(
+            _verifying(u, settings.broker_ca_file) for u in settings.broker_url.split(";")
+        )
         # Emulated acknowledgements redeliver long jobs, and stall a worker if Redis is down when
         # one is due. Leases do their work.
         options["ack_emulation"] = False
@@ -70,6 +74,18 @@ def _app(settings: Settings, timeout_seconds: float, **options: Any) -> Celery:
         task_ignore_result=True,
     )
     return app
+
+
+def _verifying(url: str, authority: Path | None) -> str:
+    """Left alone, kombu checks no certificate. The URL's own `ssl_` options come first.
+
+    Ours go in the URL too, because one option there would discard all of `broker_use_ssl`.
+    """
+    if not url.startswith("rediss:"):
+        return url
+    address, _, query = url.partition("?")
+    ours = {"ssl_cert_reqs": "required"} | ({"ssl_ca_certs": str(authority)} if authority else {})
+    return f"{address}?{urlencode(ours | dict(parse_qsl(query)))}"
 
 
 class Publisher:
