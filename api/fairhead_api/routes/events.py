@@ -3,7 +3,7 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import Annotated
 
-from fastapi import APIRouter, Header, Query, Request
+from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.sse import KEEPALIVE_COMMENT, EventSourceResponse, format_sse_event
 from sqlalchemy import select
 
@@ -27,7 +27,10 @@ _MAX_ID = 2**53
 @router.get(
     "/{job_id}/events",
     response_model=Page[Event],
-    responses={200: {"content": {_STREAM_TYPE: {"schema": {"type": "string"}}}}},
+    responses={
+        200: {"content": {_STREAM_TYPE: {"schema": {"type": "string"}}}},
+        204: {"description": "A stream was asked for, but the job has ended and no event is left."},
+    },
 )
 def list_events(
     job_id: str,
@@ -37,16 +40,19 @@ def list_events(
     after: Annotated[int, Query(ge=0, le=_MAX_ID)] = 0,
     limit: Limit = _BATCH,
     last_event_id: Annotated[int, Header(ge=0, le=_MAX_ID)] = 0,
-) -> Page[Event] | EventSourceResponse:
+) -> Page[Event] | Response:
     """Changes of status, stages and losses, oldest first.
 
     With `Accept: text/event-stream` they come as server-sent events, until the job ends.
     """
     after = max(after, last_event_id)
-    page, _ = _read(database, job_id, after, limit)
+    page, was_live = _read(database, job_id, after, limit)
     if _STREAM_TYPE not in request.headers.get("accept", ""):
         return page
     unbuffered = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
+    if not was_live and not page.data:
+        # Only this status stops a browser from reconnecting. Other clients insist on the type.
+        return Response(status_code=204, headers=unbuffered, media_type=_STREAM_TYPE)
     return EventSourceResponse(_stream(database, poller, job_id, after), headers=unbuffered)
 
 
