@@ -1,11 +1,11 @@
 # Needs POSTGRES_PASSWORD, in the environment or in a file named .env. See docs/deployment.md.
 
 x-settings: &settings
-  FAIRHEAD_DATABASE_URL: postgresql://fairhead@postgres:5432/fairhead
+  FAIRHEAD_DATABASE_URL: ${FAIRHEAD_DATABASE_URL:-postgresql://fairhead@postgres:5432/fairhead}
   # Kept out of the URL, where it would need escaping.
   PGPASSWORD: ${POSTGRES_PASSWORD:?choose a password for Postgres}
-  FAIRHEAD_BROKER_URL: redis://redis:6379/0
-  FAIRHEAD_STORAGE_URL: /data/storage
+  FAIRHEAD_BROKER_URL: ${FAIRHEAD_BROKER_URL:-redis://redis:6379/0}
+  FAIRHEAD_STORAGE_URL: ${FAIRHEAD_STORAGE_URL:-/data/storage}
   # Until `fairhead keys create` has run, every request is refused.
   FAIRHEAD_REQUIRE_KEYS: "true"
   FAIRHEAD_METRICS_TOKEN: ${FAIRHEAD_METRICS_TOKEN:-}
@@ -15,6 +15,10 @@ x-fairhead: &fairhead
   build: .
   init: true
   restart: unless-stopped
+  # Any other setting. What `environment` names comes first.
+  env_file:
+    - path: .env
+      required: false
   environment: *settings
   volumes:
     - data:/data
@@ -76,6 +80,8 @@ services:
       <<: *settings
       FAIRHEAD_LISTEN_HOST: 0.0.0.0
       FAIRHEAD_LISTEN_PORT: "8000"
+      # A proxy on the host reaches the container from an address that Docker chooses.
+      FORWARDED_ALLOW_IPS: ${FORWARDED_ALLOW_IPS:-*}
     ports:
       # Keys travel as plain HTTP, so put a proxy with TLS before it to open it to others.
       - "${API_ADDRESS:-127.0.0.1}:${API_PORT:-8000}:8000"

@@ -12,28 +12,56 @@ from sqlalchemy import make_url
 from tests.processes import PATIENCE_SECONDS, Program, free_port
 from tests.servers import Redis, find_program
 from tests.services import FAIRHEAD, Api, environment, problem
-from tests.support import ROOT
+from tests.support import ROOT, code_blocks
 
 PASSWORD = "p@ss/w:rd #1"
 
 
-def compose_config(password):
-    command = [find_program("docker-compose"), "--profile", "gpu"]
-    env = environment() | {"POSTGRES_PASSWORD": password}
-    return subprocess.run([*command, "config"], cwd=ROOT, env=env, capture_output=True, text=True)
+def compose_config(folder, flags=("--profile", "gpu"), **variables):
+    """With `folder` as the place of the file .env, so that a developer's own plays no part."""
+    files = ["--file", ROOT / "docker-compose.yml", "--project-directory", folder]
+    command = [find_program("docker-compose"), *files, *flags, "config"]
+    return subprocess.run(command, env=environment() | variables, capture_output=True, text=True)
 
 
-@pytest.fixture(scope="module")
-def services():
-    result = compose_config(PASSWORD)
+def services_of(result):
     assert result.returncode == 0, result.stderr
     return yaml.safe_load(result.stdout)["services"]
 
 
-def test_there_is_no_default_password():
-    result = compose_config("")
+@pytest.fixture(scope="module")
+def services(tmp_path_factory):
+    return services_of(
+        compose_config(tmp_path_factory.mktemp("compose"), POSTGRES_PASSWORD=PASSWORD)
+    )
+
+
+def test_there_is_no_default_password(tmp_path):
+    result = compose_config(tmp_path, POSTGRES_PASSWORD="")
     assert result.returncode != 0
     assert "POSTGRES_PASSWORD" in result.stderr
+
+
+def test_settings_in_the_env_file_reach_every_fairhead_process(tmp_path):
+    settings = {
+        "FAIRHEAD_MAX_QUEUED_JOBS": "5",
+        "FAIRHEAD_STORAGE_URL": "s3://ours/fairhead",
+        "FAIRHEAD_BROKER_URL": "rediss://ours",
+        "AWS_DEFAULT_REGION": "eu-north-1",
+    }
+    lines = settings | {"POSTGRES_PASSWORD": "secret", "FAIRHEAD_REQUIRE_KEYS": "false"}
+    (tmp_path / ".env").write_text("".join(f"{name}={value}\n" for name, value in lines.items()))
+    services = services_of(compose_config(tmp_path))
+    for name in ("migrate", "api", "worker", "worker-gpu"):
+        assert settings.items() <= services[name]["environment"].items()
+        assert services[name]["environment"]["FAIRHEAD_REQUIRE_KEYS"] == "true"
+
+
+def test_the_documented_upgrade_stops_every_service(services, tmp_path):
+    manual = "".join(code_blocks("docs/deployment.md", "sh"))
+    [flags] = re.findall(r"^docker compose (.*)down", manual, re.MULTILINE)
+    stopped = services_of(compose_config(tmp_path, flags.split(), POSTGRES_PASSWORD=PASSWORD))
+    assert stopped.keys() == services.keys()
 
 
 def test_only_the_api_is_published_and_only_on_loopback(services):
