@@ -1,12 +1,14 @@
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 
 import pytest
+from sqlalchemy import update
 
 from fairhead.common.errors import UnreachableError
 from fairhead_store.database.records import load
 from fairhead_store.database.tables import JobRecord, WorkerRecord
 from fairhead_store.jobs.outcomes import Postponed
-from fairhead_store.jobs.scheduling import claim_next
+from fairhead_store.jobs.scheduling import claim_next, startable_jobs
 from fairhead_store.jobs.transitions import MAX_POSTPONEMENTS, cancel, finish
 from fairhead_store.jobs.workers import QueueDiagnosis, announce, withdraw
 from fairhead_store.settings import Settings
@@ -43,6 +45,22 @@ def test_many_workers_keep_to_a_projects_limit_and_serve_the_others(database):
         taken = [job for jobs in pool.map(take_all, [database] * 8) for job in jobs]
     assert len(taken) == len(set(taken))
     assert (len(set(taken) & set(small)), set(taken) - set(small)) == (2, set(others))
+
+
+def test_only_jobs_that_a_new_worker_could_start_count_as_startable(database):
+    submit(database)
+    finish(database, take(database), Postponed(reason="The storage is not answering."))
+    with database.write() as session:
+        session.execute(update(JobRecord).values(available_at=datetime(2999, 1, 1, tzinfo=UTC)))
+    for _ in range(5):
+        submit(database, project="small")
+    take(database)
+    for _ in range(3):
+        submit(database, queue="gpu")
+
+    with database.read() as session:
+        assert startable_jobs(session, SETTINGS) == {"any": 1, "gpu": 3}
+    assert (len(take_all(database, "cpu")), len(take_all(database, "gpu"))) == (1, 3)
 
 
 def test_a_finished_job_makes_room_for_the_next(database):

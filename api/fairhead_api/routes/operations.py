@@ -16,7 +16,7 @@ from prometheus_client.utils import floatToGoString
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from fairhead_api.dependencies import BlobsDep, DatabaseDep
+from fairhead_api.dependencies import BlobsDep, DatabaseDep, SettingsDep
 from fairhead_store.database import Database, counters, now
 from fairhead_store.database.tables import (
     DatasetRecord,
@@ -25,7 +25,9 @@ from fairhead_store.database.tables import (
     ModelRecord,
     Status,
 )
+from fairhead_store.jobs.scheduling import startable_jobs
 from fairhead_store.jobs.workers import live_workers
+from fairhead_store.settings import Settings
 
 router = APIRouter(tags=["operations"])
 
@@ -53,19 +55,21 @@ def get_readiness(database: DatabaseDep, blobs: BlobsDep) -> dict[str, str]:
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
-def get_metrics(database: DatabaseDep) -> PlainTextResponse:
+def get_metrics(database: DatabaseDep, settings: SettingsDep) -> PlainTextResponse:
     """For Prometheus."""
-    text = generate_latest(StoreCollector(database))
+    text = generate_latest(StoreCollector(database, settings))
     return PlainTextResponse(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 class StoreCollector(Collector):
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, settings: Settings) -> None:
         self._database = database
+        self._settings = settings
 
     def collect(self) -> list[Metric]:
         with self._database.read() as session:
-            return [*_jobs(session), *_waiting(session), *_stored(session), *_counted(session)]
+            waiting = _waiting(session, self._settings)
+            return [*_jobs(session), *waiting, *_stored(session), *_counted(session)]
 
 
 def _gauge(name: str, label: str, text: str, values: Mapping[str, float]) -> Metric:
@@ -85,7 +89,7 @@ def _jobs(session: Session) -> Iterator[Metric]:
     yield _gauge("fairhead_workers", "queue", "Workers that are alive.", alive)
 
 
-def _waiting(session: Session) -> Iterator[Metric]:
+def _waiting(session: Session, settings: Settings) -> Iterator[Metric]:
     depths = dict.fromkeys(("any", "cpu", "gpu"), 0.0)
     ages, moment = depths.copy(), now(session)
     query = select(JobRecord.queue, func.count(), func.min(JobRecord.created_at))
@@ -94,6 +98,9 @@ def _waiting(session: Session) -> Iterator[Metric]:
         depths[queue], ages[queue] = count, (moment - oldest).total_seconds()
     yield _gauge("fairhead_queue_depth", "queue", "Queued jobs.", depths)
     yield _gauge("fairhead_queue_age_seconds", "queue", "Of the oldest queued job.", ages)
+    counts = startable_jobs(session, settings)
+    startable = {queue: counts[queue] for queue in depths}
+    yield _gauge("fairhead_queue_startable", "queue", "Jobs that lack only a worker.", startable)
     pending = select(func.count()).where(DeliveryRecord.next_attempt_at.is_not(None))
     yield GaugeMetricFamily("fairhead_webhooks_pending", "Undelivered.", session.scalar(pending))
 

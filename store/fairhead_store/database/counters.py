@@ -8,11 +8,18 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from fairhead_store.database import upsert
-from fairhead_store.database.tables import CounterRecord
+from fairhead_store.database.tables import LIVE, CounterRecord, Status
 
 ENDED, FAILURES, RETRIES, WEBHOOKS = "ended", "failures", "retries", "webhooks"
 STAGE_SECONDS = "stage_seconds"
 STAGE_BOUNDS = (0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000, 3000, 10_000, math.inf)
+# Prometheus sees no increase in a series that first appears at 1, so these start at 0.
+_KNOWN_LABELS = {
+    ENDED: [status.value for status in Status if status not in LIVE],
+    FAILURES: ["crashed", "hub_unreachable", "time_limit_exceeded"],
+    RETRIES: ["crashed", "interrupted", "postponed"],
+    WEBHOOKS: ["delivered", "failed"],
+}
 
 
 def count(session: Session, name: str, label: str, amount: float = 1) -> None:
@@ -34,6 +41,7 @@ def stage_bucket(bound: float) -> str:
 
 def read_counters(session: Session) -> Mapping[str, dict[str, float]]:
     found: dict[str, dict[str, float]] = defaultdict(dict)
+    found.update({name: dict.fromkeys(labels, 0.0) for name, labels in _KNOWN_LABELS.items()})
     for tally in session.scalars(select(CounterRecord).order_by(CounterRecord.label)):
         found[tally.name][tally.label] = tally.value
     return found

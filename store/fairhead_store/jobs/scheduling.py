@@ -1,5 +1,6 @@
 """Adding a job to the queue, and choosing the next to run: highest priority, then oldest."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from sqlalchemy import Select, func, select
@@ -64,12 +65,32 @@ def claim_next(database: Database, settings: Settings, *, worker: str, queue: st
 
 def full_projects(session: Session, settings: Settings) -> set[str]:
     """The projects that are at their limit of running jobs."""
+    running = _running_jobs(session).items()
+    return {name for name, count in running if count >= settings.limits_of(name).max_running_jobs}
+
+
+def startable_jobs(session: Session, settings: Settings) -> Counter[str]:
+    """By queue, how many jobs would start now if there were more workers."""
+    running, startable = _running_jobs(session), Counter[str]()
+    waiting = session.execute(
+        select(JobRecord.project, JobRecord.queue, func.count())
+        .where(JobRecord.status == Status.QUEUED, JobRecord.available_at <= now(session))
+        .group_by(JobRecord.project, JobRecord.queue)
+    )
+    # Each queue is offered all of a project's room, so that one with no workers blocks no other.
+    for project, queue, count in waiting:
+        room = settings.limits_of(project).max_running_jobs - running.get(project, 0)
+        startable[queue] += max(0, min(count, room))
+    return startable
+
+
+def _running_jobs(session: Session) -> dict[str, int]:
     counts = session.execute(
         select(JobRecord.project, func.count())
         .where(JobRecord.status == Status.RUNNING)
         .group_by(JobRecord.project)
     )
-    return {name for name, count in counts if count >= settings.limits_of(name).max_running_jobs}
+    return dict(counts.all())
 
 
 def _next_job(session: Session, settings: Settings, queue: str) -> Select[JobRecord]:
