@@ -13,7 +13,7 @@ from uuid import uuid4
 import numpy as np
 
 # Raise this whenever the same inputs would give other weights, pixels or features.
-RECIPE_VERSION = 2
+RECIPE_VERSION = 3
 
 
 class Cache:

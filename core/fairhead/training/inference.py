@@ -1,14 +1,79 @@
 """A copy of a backbone that gives the same float32 features faster, and cannot be trained."""
 
+import io
+import logging
+import warnings
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from copy import deepcopy
+from functools import partial
+from importlib import import_module
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, fx, nn
 from torch.nn.functional import linear
 from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+from fairhead.common.arrays import Floats, Ints
+from fairhead.training.inputs import Inputs
+from fairhead.training.network import embed_batch
+from fairhead.training.runtime import Runtime
+
+_LEAST_INPUT_BYTES = 40_000_000
+"""With fewer pixels than these, converting a network for ONNX Runtime costs more than it saves."""
+_MOST_WEIGHT_BYTES = 2**29
+"""The conversion holds three copies of the weights."""
+_TOLERANCE = 1e-4
+"""Of the features' standard deviation. Rounding alone gives about a twentieth of that."""
+logger = logging.getLogger(__name__)
+
+
+def fast_embedder(
+    backbone: nn.Module, inputs: Inputs, runtime: Runtime
+) -> Callable[[Ints], Floats]:
+    """In float32 whatever the job trains in, so that reports describe the download."""
+    network = for_inference(backbone)
+    embed: Callable[[Any], Floats] = partial(embed_batch, network, runtime=runtime.exact)
+    if inputs.is_heavy and not runtime.is_gpu:
+        sample = inputs.read(np.arange(5) % inputs.count)
+        is_long = inputs.count * sample[0].nbytes >= _LEAST_INPUT_BYTES
+        if is_long and sum(weight.nbytes for weight in network.parameters()) <= _MOST_WEIGHT_BYTES:
+            embed = in_onnx_runtime(network, sample, embed(sample)) or embed
+    return lambda rows: embed(inputs.read(rows))
+
+
+def in_onnx_runtime(
+    network: nn.Module, sample: NDArray[Any], expected: Floats
+) -> Callable[[Any], Floats] | None:
+    """The network in the CPU's faster engine, or None unless that gives the `expected` features."""
+    onnxruntime = import_module("onnxruntime")
+    options, file = onnxruntime.SessionOptions(), io.BytesIO()
+    options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 4
+    # Between two batches, the cores are needed for decoding.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+
+    def embed(batch: NDArray[Any]) -> Floats:
+        return np.asarray(session.run(None, {"batch": batch})[0])
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            # By tracing, which takes a tenth of the time of `torch.export`.
+            names: dict[str, Any] = {"input_names": ["batch"], "dynamic_axes": {"batch": [0]}}
+            torch.onnx.export(network, (torch.tensor(sample[:2]),), file, dynamo=False, **names)  # type: ignore[arg-type]
+        session = onnxruntime.InferenceSession(file.getvalue(), options, ["CPUExecutionProvider"])
+        # A trace may have fixed the batch's size, or a branch that its rows took.
+        found = np.concatenate([embed(sample[:1]), embed(sample[1:])])
+        np.testing.assert_allclose(found, expected, rtol=0, atol=_TOLERANCE * expected.std())
+    except Exception as error:  # Tracing runs the network's own code, which may raise anything.
+        logger.info(
+            "The features are computed in torch, not ONNX Runtime: %s", type(error).__name__
+        )
+        return None
+    return embed
 
 
 class _SmallMapConvolution(nn.Module):
@@ -31,7 +96,7 @@ class _SmallMapConvolution(nn.Module):
             self._matrix = torch.cat(taps)
         bias = None if self.convolution.bias is None else self.convolution.bias.repeat(4)
         outputs = linear(maps.permute(0, 2, 3, 1).flatten(1), self._matrix, bias)
-        return outputs.view(len(maps), 2, 2, -1).permute(0, 3, 1, 2)
+        return outputs.view(-1, 2, 2, self.convolution.out_channels).permute(0, 3, 1, 2)
 
 
 def for_inference(backbone: nn.Module) -> nn.Module:

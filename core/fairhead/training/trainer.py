@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import torch
@@ -13,14 +13,13 @@ from fairhead.common.errors import Notice
 from fairhead.common.progress import History, ProgressReporter
 from fairhead.training.checkpoint import load_sections, save_sections
 from fairhead.training.frozen_layers import above_frozen
-from fairhead.training.inference import for_inference
+from fairhead.training.inference import fast_embedder
 from fairhead.training.inputs import Inputs, write_rows
 from fairhead.training.known_features import KnownFeatures
 from fairhead.training.loop import BatchLoss, RateScales, Schedule, train
 from fairhead.training.network import (
     FeatureExtractor,
     Network,
-    embed_batch,
     weight_arrays,
     weights_of,
 )
@@ -130,7 +129,9 @@ class Trainer:
         path = self.cache.path("features.npy", self.inputs.identity, *network)
         if not path.exists():
             known = KnownFeatures(self.cache, network)
-            embed: Callable[[Ints], Floats] = partial(self.embed, for_inference(backbone))
+            # Made only when a row needs it, since earlier jobs may have embedded them all.
+            embedder = cache(partial(fast_embedder, backbone, self.inputs, self.runtime))
+            embed: Callable[[Ints], Floats] = lambda rows: embedder()(rows)  # noqa: E731
             if keys is not None:
                 embed = known.before(embed, keys, backbone.width)
             shape = (self.inputs.count, backbone.width)
@@ -139,10 +140,6 @@ class Trainer:
                 known.remember(path.name, keys)
         features: Floats = np.load(path, mmap_mode="r")
         return features
-
-    def embed(self, backbone: torch.nn.Module, rows: Ints) -> Floats:
-        """In float32 whatever the job trains in, so that reports describe the download."""
-        return embed_batch(backbone, self.inputs.read(rows), self.runtime.exact)
 
     def _identify(self, module: FeatureExtractor | Network) -> tuple[object, ...]:
         backbone = module.backbone if isinstance(module, Network) else module

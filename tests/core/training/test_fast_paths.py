@@ -9,7 +9,7 @@ import torch
 from torch.nn.utils import parameters_to_vector
 
 from fairhead.backbones.architecture import Architecture
-from fairhead.training.inference import for_inference
+from fairhead.training.inference import fast_embedder, for_inference, in_onnx_runtime
 from fairhead.training.inputs import Inputs
 from fairhead.training.network import Network, embed_batch
 from fairhead.training.runtime import Runtime, fastest_precision
@@ -40,6 +40,33 @@ def test_folded_features_differ_by_rounding_only(name, device):
     assert np.abs(embed_batch(fast, images, Runtime(device)) - exact).max() < 2e-5 * exact.std()
     assert np.array_equal(embed_batch(backbone, images, Runtime(device)), exact)
     assert "resnet" not in name or "BatchNorm" not in str(fast)
+
+
+@pytest.mark.parametrize("name", ["test_resnet", "test_vit"])
+def test_many_images_get_the_same_features_from_onnx_runtime(name):
+    backbone = build_backbone(Architecture(name, image_size=64)).eval()
+    images, rows, cpu = (
+        backbone.sample_inputs(7).numpy(),
+        np.arange(7),
+        Runtime(torch.device("cpu")),
+    )
+    exact = embed_batch(backbone, images, cpu)
+    calls = []
+    backbone.register_forward_hook(lambda *_: calls.append(1))
+    embed = fast_embedder(backbone, Inputs(lambda r: images[r % 7], 4000, "", is_heavy=True), cpu)
+    calls.clear()
+
+    assert np.abs(embed(rows) - exact).max() < 2e-5 * exact.std()
+    assert not calls
+
+
+def test_a_network_that_its_trace_misreads_stays_in_torch():
+    class Branching(torch.nn.Module):
+        def forward(self, rows):
+            return rows if rows.max() < 5 else -rows
+
+    sample = np.arange(10, dtype=np.float32).reshape(5, 2)
+    assert in_onnx_runtime(Branching(), sample, -sample) is None
 
 
 @on_each_device
