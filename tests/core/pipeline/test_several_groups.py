@@ -8,8 +8,7 @@ from sklearn.metrics import roc_auc_score
 import fairhead
 from fairhead.report.html.page import render
 from fairhead_client.report import Report
-from tests.core.made_up import TABLE_SPEC, metric
-from tests.core.methods.test_every_method import METHODS
+from tests.core.made_up import QUICK_METHODS, TABLE_SPEC, metric
 
 TOPICS = ["art", "law", "sport"]
 
@@ -144,7 +143,7 @@ def test_every_method_serves_groups_that_share_rows():
         **SPEC,
         split={"test": "later"},
         datasets={"later": posts(8000, seed=1)},
-        methods=METHODS,
+        methods=QUICK_METHODS,
         seeds=1,
         fairness={"across": "each"},
     )
@@ -159,7 +158,7 @@ def test_a_trained_model_has_the_figures_of_its_predictions():
     result = fairhead.finetune(
         frame,
         **SPEC,
-        method=next(each for each in METHODS if each["name"] == "fair_n"),
+        method=next(each for each in QUICK_METHODS if each["name"] == "fair_n"),
         fairness={"across": "both", "notion": "recourse"},
     )
     report, predicted = result.report, result.predictions.to_pandas()
