@@ -2,6 +2,7 @@
 
 import io
 import logging
+import os
 import warnings
 from collections import Counter
 from collections.abc import Callable
@@ -50,6 +51,7 @@ def in_onnx_runtime(
     network: nn.Module, sample: NDArray[Any], expected: Floats
 ) -> Callable[[Any], Floats] | None:
     """The network in the CPU's faster engine, or None unless that gives the `expected` features."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     onnxruntime = import_module("onnxruntime")
     options, file = onnxruntime.SessionOptions(), io.BytesIO()
     options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 4

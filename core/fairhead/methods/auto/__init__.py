@@ -26,6 +26,9 @@ class Auto(Method):
     infer_group: bool = True
     """Whether the blend may include heads that predict the group from the features, and rows
     without a group may count by such a guess."""
+    point: float | None = Field(None, ge=0, le=16)
+    """Takes this point of the frontier in place of the best one. Copy it from the `settings` of a
+    frontier that the same spec gave."""
 
     def fit(self, trial: Trial) -> Fitted:
         from fairhead.methods.auto.search import choose, finish
@@ -33,6 +36,8 @@ class Auto(Method):
         choice = trial.with_room(
             lambda placed: choose(placed, self._strengths, self.folds, infer_group=self.infer_group)
         )
+        if self.point is not None:
+            choice.take(self.point)
         return finish(choice, trial)
 
     def fits(self, notion: Notion) -> int:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fairhead.common.arrays import Floats, Mask
+from fairhead.common.errors import InputError
 from fairhead.heads.logistic import with_first_class
 from fairhead.methods.auto.blend import POWER, Blender, Goal
 
@@ -98,6 +99,21 @@ class Choice:
             near = np.arange(1, steps) / steps**2
             self._add(np.add.outer(self.points.place[list({*self._best()})], np.r_[-near, near]))
         self.without_margin, self.best = self._best()
+        self.is_given = False
+        """Whether the spec has named the point."""
+
+    def take(self, place: float) -> None:
+        if place > len(self._goals):
+            raise InputError(
+                "invalid_value",
+                f"This job's frontier ends at the point {len(self._goals)}.",
+                field="method.point",
+                hint="Take a point from the frontier of a job with the same spec.",
+            )
+        if place not in self.points.place:
+            self._add(np.array([place]))
+        self.without_margin = self.best = int(np.argmax(self.points.place == place))
+        self.is_given = True
 
     def _goals_for_path(self) -> list[Goal]:
         if (limit := self.limit) is None:
@@ -120,11 +136,11 @@ class Choice:
         return np.asarray((1 - np.abs(places[..., None] - knots)).clip(min=0) @ self._blends)
 
     def settings(self, index: int) -> dict[str, Any]:
-        """The weights of the goals on either side of the point, interpolated."""
+        """The point, and the weights of the goals on either side of it, interpolated."""
         weights = [[0.0, 0.0], *([goal.price, goal.margin] for goal in self._goals)]
         place, knots = self.points.place[index], np.arange(len(weights))
         price, margin = (round(float(np.interp(place, knots, w)), 3) for w in np.transpose(weights))
-        return {"fairness_weight": price, "budget_weight": margin}
+        return {"fairness_weight": price, "budget_weight": margin, "point": float(place)}
 
     def _add(self, places: Floats) -> None:
         places = np.unique(places[(places > 0) & (places <= len(self._goals))])

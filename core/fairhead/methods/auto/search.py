@@ -75,7 +75,7 @@ def _frontier(choice: Choice, trial: Trial) -> list[dict[str, Any]]:
             "chosen": index == choice.best,
         }
         for index in np.argsort(points.unfairness).tolist()
-        if points.unbeaten[index]
+        if points.unbeaten[index] or index == choice.best
     ]
 
 
@@ -100,6 +100,13 @@ def _warnings(choice: Choice, trial: Trial) -> Iterator[Notice]:
     points, best, metric = choice.points, choice.best, trial.notion.metric
     name = name_of(metric)
     keeps = choice.limit is not None and points.unfairness[best] <= choice.limit
+    if choice.is_given:
+        message = "The spec named this point of the frontier, so `auto` did not choose it."
+        if trial.budget is not None and not keeps:
+            reached = written(metric, _metric(choice, trial, best), against=trial.budget)
+            message += f" Its {name} is expected to be about {reached}, which misses the budget."
+        yield Notice("point_given", message)
+        return
     if points.changed[best] < _NEAR_BASELINE:
         if keeps:
             reason = "That is enough for the budget to be expected to hold."
