@@ -79,6 +79,14 @@ class Evaluation:
             return {**metrics, "af": fairness}
         return {**metrics, "af": balanced.plus(fairness, self.notion.sign)}
 
+    def metric(self, name: str) -> Measure | Undefined:
+        """One of `metrics`. Those that compare groups take far less time than all together."""
+        if name in self.withheld:
+            return self.withheld[name]
+        if notion := next((each for each in NOTIONS.values() if each.metric == name), None):
+            return self.fairness(notion)
+        return self._impact_ratio() if name == "impact_ratio" else self.metrics[name]
+
     @property
     def values(self) -> dict[str, float | None]:
         """Each metric without its bounds, or None where it is undefined."""
@@ -198,6 +206,7 @@ def evaluate(
     models: Sequence[Floats],
     notion: Notion,
     groupings: Sequence[Grouping] | None = None,
+    withheld: Mapping[str, Undefined] | None = None,
 ) -> list[list[Evaluation]]:
     """For each model's logits, its evaluation by each grouping.
 
@@ -225,7 +234,7 @@ def evaluate(
     decided = labelled if known.all() else tabulate(np.ones_like(known))
     return [
         [
-            Evaluation(population, grouping, notion, of_labelled, of_decided)
+            Evaluation(population, grouping, notion, of_labelled, of_decided, withheld or {})
             for grouping, of_labelled, of_decided in zip(groupings, *of_model, strict=True)
         ]
         for of_model in zip(labelled, decided, strict=True)

@@ -14,7 +14,8 @@ from fairhead.planning.scoring import plan_audit
 from fairhead.report.build import build_audit_report
 from fairhead.report.sections import add_truncation
 from fairhead.spec import AuditSpec
-from fairhead.training.runtime import Runtime, pick_device
+from fairhead.training.devices import pick_device
+from fairhead.training.runtime import Runtime
 
 
 def audit(spec: AuditSpec, sources: Sources, cache: Cache, device: str, stages: Stages) -> Result:
@@ -36,6 +37,8 @@ def audit(spec: AuditSpec, sources: Sources, cache: Cache, device: str, stages: 
         warnings += [*scored.warnings, *seen_rows_warnings(model, fingerprints[test])]
     with stages.run("evaluate", until=1.0):
         reasons = unmeasurable(spec)
-        report = build_audit_report(plan.spec, population, outputs, scores, reasons, warnings)
+        report = build_audit_report(
+            plan.spec, population, outputs, scores, reasons, warnings, plan.periods
+        )
         add_truncation(report, population, truncation)
     return Result({**report, "provenance": provenance}, None, predictions)

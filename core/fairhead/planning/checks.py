@@ -53,7 +53,8 @@ def upload_warnings(rows: Rows) -> list[Notice]:
 
 
 def check_audit_roles(spec: AuditSpec, rows: Rows) -> None:
-    exclusive = {"prediction_column": spec.prediction_column}
+    periods = spec.over.column if spec.over else None
+    exclusive = {"prediction_column": spec.prediction_column, "over.column": periods}
     _check_columns(spec, rows, exclusive, {"group_by": spec.group_by})
 
 

@@ -19,6 +19,7 @@ from fairhead.planning.decisions import Decisions, decision_classes, read_decisi
 from fairhead.planning.groups import read_groups
 from fairhead.planning.labels import read_labels, read_labels_of_model
 from fairhead.planning.operating_point import evenness_of_model
+from fairhead.planning.periods import Periods, read_periods
 from fairhead.planning.plan import Planned, Sources, open_sources, population_of, settled_fields
 from fairhead.planning.splits.parts import audit_parts
 from fairhead.planning.stored_model import check_inputs
@@ -33,6 +34,7 @@ class AuditPlan(Planned):
     """Every row that has a decision is evaluated."""
     decisions: Decisions | None
     """Set if they come from a column and not from a model."""
+    periods: Periods | None
 
 
 @dataclass(frozen=True)
@@ -93,9 +95,14 @@ def plan_audit(spec: AuditSpec, sources: Sources, scan: Scan | None = None) -> A
 
     warnings += [*labels.warnings, *about_groups, *parts.warnings, *about_cells]
     warnings += upload_warnings(rows)
-    resolved = spec.model_copy(update=settled_fields(spec, population))
+    settled, periods = settled_fields(spec, population), None
+    if spec.over is not None:
+        periods = read_periods(spec.over, rows, population)
+        settled["over"] = periods.over
+        warnings += periods.warnings
+    spec = spec.model_copy(update=settled)
     return AuditPlan(
-        resolved, tuple(warnings), labels.classes, codes, rows, manifest, population, decisions
+        spec, tuple(warnings), labels.classes, codes, rows, manifest, population, decisions, periods
     )
 
 

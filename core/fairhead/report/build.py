@@ -1,7 +1,7 @@
 """Puts a job's report together."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from fairhead.common.arrays import Floats, Ints
 from fairhead.common.errors import Notice
@@ -9,6 +9,8 @@ from fairhead.common.population import Population
 from fairhead.metrics.evaluation import Evaluation, evaluate
 from fairhead.metrics.intervals.measure import Undefined
 from fairhead.notions import NOTIONS, Notion
+from fairhead.planning.periods import Periods
+from fairhead.report.periods import Timeline, timeline
 from fairhead.report.schema import VERSION, Report, Selection
 from fairhead.report.scores import column_scores, model_scores, selection_scores
 from fairhead.report.sections import Pair, count_parts, section
@@ -71,6 +73,7 @@ def build_audit_report(
     scores: Floats | None,
     unmeasurable: Mapping[str, str],
     warnings: Sequence[Notice],
+    periods: Periods | None = None,
 ) -> Report:
     """`logits` and a column's `scores` are those of the population's evaluated rows.
 
@@ -78,9 +81,9 @@ def build_audit_report(
     """
     rows, notion = population.evaluated_rows, NOTIONS[spec.fairness.notion]
     withheld = {name: Undefined(reason) for name, reason in unmeasurable.items()}
-    (plain,) = evaluate(population, rows, [logits], notion)
-    model = [replace(evaluation, withheld=withheld) for evaluation in plain]
-    report = _report(spec, [model], None, [*warnings, *standalone_warnings(model[0])])
+    (model,) = evaluate(population, rows, [logits], notion, withheld=withheld)
+    over = periods and timeline(spec, periods, model[0])
+    report = _report(spec, [model], None, [*warnings, *standalone_warnings(model[0])], over)
     histograms = None if scores is None else column_scores(population, rows, scores)
     if spec.model is not None:
         scores = selection_scores(population, logits)
@@ -98,11 +101,17 @@ def _selection(
     return selection(model, scores)
 
 
-def _report(spec: JudgedSpec, test: Sides, fit: Sides | None, notices: Sequence[Notice]) -> Report:
+def _report(
+    spec: JudgedSpec,
+    test: Sides,
+    fit: Sides | None,
+    notices: Sequence[Notice],
+    over: Timeline | None = None,
+) -> Report:
     model = test[0][0]
     population = model.population
     notices = [*notices, *missing_label_warnings(test[0])]
-    return {
+    report: Report = {
         "version": VERSION,
         "kind": spec.kind,
         "rows": count_parts(population.parts),
@@ -114,6 +123,11 @@ def _report(spec: JudgedSpec, test: Sides, fit: Sides | None, notices: Sequence[
         "verdict": verdict(spec, model, notices),
         "warnings": warnings_json(notices),
     }
+    if over is not None:
+        report["verdict"] = verdict(spec, model, notices, over.checks, over.miss_at)
+        report["warnings"] += warnings_json(over.warnings)
+        report["over"] = over.section
+    return report
 
 
 def _evaluate(population: Population, scored: Scored, notion: Notion) -> Sides:

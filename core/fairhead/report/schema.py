@@ -380,6 +380,83 @@ class AimSection(JsonObject):
     """How much of the job's objective that margin is expected to cost."""
 
 
+class Period(Evaluation):
+    """The figures of one period or site. Groups and cells are compared as they are for all rows."""
+
+    name: str
+    start: str | None
+    """With `every`, the period's first day. `end` is its last."""
+    end: str | None
+    rows: int
+    labelled_rows: int
+    immature: bool
+    """Whether its labels are not final, so that figures which need them are not judged."""
+    beyond: list[str]
+    """The metrics that are shown to be beyond their limit, allowing for the many looks."""
+
+
+class Breach(JsonObject):
+    """A period, or a run of periods pooled, that is shown to be beyond a limit."""
+
+    metric: str
+    min: NotRequired[float]
+    max: NotRequired[float]
+    first: str
+    last: str
+    rows: int
+    value: float
+    bound: float
+    """The one-sided bound that allows for the many looks. It is beyond the limit too."""
+
+
+class OverSection(JsonObject):
+    column: str
+    every: str | None
+    ordered: bool
+    """False for sites."""
+    metric: str
+    """That of the job's notion."""
+    undated_rows: int
+    looks: int
+    """The looks at single periods that are allowed for, with those of later audits."""
+    periods: list[Period]
+    first_beyond: str | None
+    """The first period that is beyond the budget or, if there is none, beyond a requirement."""
+    breaches: list[Breach]
+    message: str
+
+
+class InputDrift(JsonObject):
+    """How far one input of a stored model has moved from the rows that the model was made from."""
+
+    name: str
+    measure: Literal["share", "mean"]
+    """A `share` of rows or, for some inputs of an older model, the `mean`."""
+    part: str
+    """The values whose share has moved most, in words."""
+    training: float
+    value: float
+    shift: float
+    """The distance from `training` to `value`. For a mean, it is in standard deviations."""
+    drifted: bool
+    """Whether the shift over all rows is both large and beyond chance."""
+    by_period: list[float | None]
+    """With `over`, each period's shift. It is null for a period that has no rows."""
+    drifted_periods: list[str]
+    message: str
+
+
+class DriftSection(JsonObject):
+    inputs: list[InputDrift]
+    """Those that drifted come first, and then those with the largest shift."""
+    score: InputDrift | None
+    """The same for the model's score, against the test rows of its own job."""
+    not_compared: list[str]
+    notice: str | None
+    """Why the model allows only some comparisons, or none."""
+    message: str
+
+
 class _EveryReport(JsonObject):
     version: int
     kind: str
@@ -408,6 +485,10 @@ class Report(_EveryReport, total=False):
     calibration: CalibrationSection
     truncation: TruncationSection
     """Only for a text model."""
+    over: OverSection
+    """Only in an audit that sets `over`."""
+    drift: DriftSection
+    """Only in an audit of a stored model."""
 
     operating_point: OperatingPoint
     """Only in a `finetune` job that sets one."""

@@ -1,6 +1,7 @@
 """Whether the test rows confirm the budget and the requirements."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -31,17 +32,42 @@ Side = Literal["min", "max"]
 WORST_FIRST = ("missed", "inconclusive", "met")
 
 
-def verdict(spec: JudgedSpec, model: Evaluation, notices: Sequence[Notice]) -> Verdict | None:
-    checks = []
-    if spec.fairness.budget is not None:
-        checks.append(_budget_check(model, spec.fairness.budget))
+@dataclass(frozen=True)
+class Limit:
+    noun: Literal["budget", "requirement"]
+    metric: str
+    side: Side
+    value: float
+
+
+def limits_of(spec: JudgedSpec) -> list[Limit]:
+    """The budget, if there is one, and then the requirements."""
+    notion, budget = NOTIONS[spec.fairness.notion], spec.fairness.budget
+    side: Side = "max" if notion.budget == "max_gap" else "min"
+    limits = [] if budget is None else [Limit("budget", notion.metric, side, budget)]
     for name, requirement in spec.require.items():
-        limits: dict[Side, float | None] = {"min": requirement.min, "max": requirement.max}
-        checks += [
-            check(name, model.metrics[name], side, limit)
-            for side, limit in limits.items()
-            if limit is not None
-        ]
+        values: dict[Side, float | None] = {"min": requirement.min, "max": requirement.max}
+        limits += [Limit("requirement", name, s, v) for s, v in values.items() if v is not None]
+    return limits
+
+
+def verdict(
+    spec: JudgedSpec,
+    model: Evaluation,
+    notices: Sequence[Notice],
+    of_periods: Sequence[Check] = (),
+    miss_at: float = ONE_SIDED,
+) -> Verdict | None:
+    """An audit over periods adds their checks, and a stricter quantile for a miss."""
+    checks = []
+    for limit in limits_of(spec):
+        measure = model.metrics[limit.metric]
+        if limit.noun == "budget":
+            checks.append(_budget_check(model, limit.value))
+        else:
+            checks.append(check(limit.metric, measure, limit.side, limit.value))
+        if isinstance(measure, Measure) and checks[-1]["status"] == "missed":
+            _allow_for_looks(checks[-1], measure, limit, miss_at)
     if not checks:
         return None
     for each in checks:
@@ -49,6 +75,7 @@ def verdict(spec: JudgedSpec, model: Evaluation, notices: Sequence[Notice]) -> V
             counted = f"{model.labelled_count:,} of {model.row_count:,}"
             each["message"] += f" It rests on the {counted} rows that have a label."
     metrics = {each["metric"] for each in checks}
+    checks += of_periods
     if model.constant_prediction is not None:
         message = "The model gives nearly every row the same prediction."
         checks.append({"kind": "nearly_constant", "status": "missed", "message": message})
@@ -58,6 +85,17 @@ def verdict(spec: JudgedSpec, model: Evaluation, notices: Sequence[Notice]) -> V
     ]
     status = min((each["status"] for each in checks), key=WORST_FIRST.index)
     return {"status": status, "checks": checks}
+
+
+def _allow_for_looks(missed: Check, measure: Measure, limit: Limit, z: float) -> None:
+    if is_beyond(measure, limit.side, limit.value, z):
+        return
+    name, value = limit.metric, written(limit.metric, measure.value, against=limit.value)
+    missed["status"] = "inconclusive"
+    missed["message"] = (
+        f"{title_of(name)} is {value} on the test rows. A single look would show that it is beyond "
+        f"{written_limit(name, limit.value)}, but among this audit's many looks that may be chance."
+    )
 
 
 def _doubts(
@@ -94,6 +132,18 @@ def _doubts(
         )
 
 
+def is_beyond(metric: Measure, side: Side, limit: float, z: float) -> bool:
+    """Whether even the bound at the quantile `z` breaks the limit."""
+    if not (metric.complete or _may_be_worse(metric, side)):
+        return False
+    return metric.bound(-z) > limit if side == "max" else metric.bound(z) < limit
+
+
+def _may_be_worse(metric: Measure, side: Side) -> bool:
+    """A group that was not measured may be worse than all the others."""
+    return not metric.complete and (side == "max") == (metric.sign > 0)
+
+
 def check(name: str, metric: Measure | Undefined, side: Side, limit: float) -> Check:
     """Compares a metric's one-sided 95% bounds with a limit."""
     result: Check = {"kind": "require", "status": "inconclusive", "metric": name, "message": ""}
@@ -102,15 +152,13 @@ def check(name: str, metric: Measure | Undefined, side: Side, limit: float) -> C
         message = f"{title_of(name)} cannot be measured on the test rows. {metric.reason}"
         return result | {"value": None, "low": None, "high": None, "message": message}
     low, high = metric.bound(-ONE_SIDED), metric.bound(ONE_SIDED)
-    kept, broken = (high <= limit, low > limit) if side == "max" else (low >= limit, high < limit)
-    # A group that was not measured may be worse than all the others.
-    unseen = not metric.complete and (side == "max") == (metric.sign > 0)
+    kept = high <= limit if side == "max" else low >= limit
     claim = f"{'at most' if side == 'max' else 'at least'} {written_limit(name, limit)}"
-    if broken and (metric.complete or unseen):
+    if is_beyond(metric, side, limit, ONE_SIDED):
         beyond = "above" if side == "max" else "below"
         result["status"] = "missed"
         finding = f"show that it is {beyond} {written_limit(name, limit)}"
-    elif kept and not unseen:
+    elif kept and not _may_be_worse(metric, side):
         result["status"], finding = "met", f"confirm that it is {claim}"
     else:
         finding = f"cannot tell whether it is {claim}"

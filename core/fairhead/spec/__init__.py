@@ -5,6 +5,7 @@ from fairhead.spec.common import JudgedSpec, Name, Spec
 from fairhead.spec.fairness import MetricName
 from fairhead.spec.job import ANY_SPEC, AnySpec, AuditSpec, JobSpec, PredictSpec, parse_spec
 from fairhead.spec.operating_point import OperatingPoint
+from fairhead.spec.over import Over
 from fairhead.spec.rows import SensitiveColumn, Split
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "MetricName",
     "Name",
     "OperatingPoint",
+    "Over",
     "PredictSpec",
     "SensitiveColumn",
     "Spec",

@@ -18,6 +18,7 @@ from fairhead.methods import DEFAULT_METHOD, MethodSpec
 from fairhead.spec.common import JudgedSpec, Spec
 from fairhead.spec.fairness import NotionName
 from fairhead.spec.operating_point import OperatingPoint
+from fairhead.spec.over import Over
 from fairhead.spec.rows import Split
 
 MAX_REASONS = 100
@@ -163,6 +164,8 @@ class AuditSpec(JudgedSpec):
     """A score of at least this value counts as a positive decision."""
     group_by: str | None = None
     """A column, such as a person's id, that marks rows which are not independent."""
+    over: Over | None = None
+    """Also gives the figures of each period or site, and finds those that are beyond the budget."""
     text_column: str | TextPair | None = None
     """The column, or two, that a text model reads here. By default, the one that it remembers."""
 
