@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Collection
+from itertools import pairwise
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 from zlib import error as ZlibError  # noqa: N812
 
-from pydantic import BaseModel, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from fairhead.backbones.architecture import Architecture, Origin
 from fairhead.backbones.family import Family
@@ -24,6 +25,39 @@ FITTED_ROWS = "fitted_rows.safetensors"
 CARD = "README.md"
 MAX_MANIFEST_BYTES = 32 * 2**20
 _ZIP_ERRORS = (BadZipFile, EOFError, KeyError, OSError, RuntimeError, UnicodeError, ZlibError)
+
+
+class ColumnSummary(BaseModel):
+    """The shares of some rows in a few bins. It names no value that only a few rows have."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    edges: list[float] | None = Field(None, max_length=100)
+    """For numbers, the edges between the bins."""
+    values: list[str] | None = Field(None, max_length=100)
+    """For categories, the commonest values. All others share the next bin."""
+    shares: list[Annotated[float, Field(ge=0, le=1)]]
+    """The last bin holds the empty cells."""
+    rows: float = Field(ge=1, le=1e12)
+    """How many independent rows the shares are worth."""
+
+    @model_validator(mode="after")
+    def _check_bins(self) -> Self:
+        named = self.values if self.edges is None else self.edges
+        if named is None or len(self.shares) != len(named) + 2:
+            raise ValueError("the shares do not fit the bins")
+        if self.edges is not None and self.values is not None:
+            raise ValueError("a column has edges or values")
+        if any(low >= high for low, high in pairwise(self.edges or ())):
+            raise ValueError("the edges must rise")
+        return self
+
+
+class TrainingSummary(BaseModel):
+    inputs: list[ColumnSummary | None]
+    """For each of the model's features that is a number or a category, on the fitted rows."""
+    score: ColumnSummary
+    """On the test rows."""
 
 
 class Manifest(BaseModel):
@@ -47,6 +81,8 @@ class Manifest(BaseModel):
     """Set for an uploaded model, and for every model that descends from one."""
     formats: dict[str, CellFormat] = {}
     """How the training file's columns were read, so that later rows are read the same way."""
+    training_summary: TrainingSummary | None = None
+    """What an audit compares later rows with. Uploaded models and older ones have none."""
 
     @property
     def modality(self) -> Modality:

@@ -12,7 +12,9 @@ from fairhead.planning.decisions import unmeasurable
 from fairhead.planning.plan import Sources
 from fairhead.planning.scoring import plan_audit
 from fairhead.report.build import build_audit_report
+from fairhead.report.drift import drift_section
 from fairhead.report.sections import add_truncation
+from fairhead.report.warnings import warnings_json
 from fairhead.spec import AuditSpec
 from fairhead.training.devices import pick_device
 from fairhead.training.runtime import Runtime
@@ -41,4 +43,9 @@ def audit(spec: AuditSpec, sources: Sources, cache: Cache, device: str, stages: 
             plan.spec, population, outputs, scores, reasons, warnings, plan.periods
         )
         add_truncation(report, population, truncation)
+        if model is not None:
+            report["drift"], about_drift = drift_section(
+                plan, scored.scores, len(model.fitted_rows)
+            )
+            report["warnings"] += warnings_json(about_drift)
     return Result({**report, "provenance": provenance}, None, predictions)

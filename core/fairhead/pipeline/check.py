@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from fairhead.common.errors import Notice
 from fairhead.planning.plan import Sources, make_plan
-from fairhead.planning.scoring import plan_audit, plan_predict
+from fairhead.planning.scoring import AuditPlan, plan_audit, plan_predict
 from fairhead.report.preview import Preview, preview
 from fairhead.spec import AnySpec, AuditSpec, PredictSpec
 
@@ -24,5 +24,6 @@ def check_job(spec: AnySpec, sources: Sources, *, with_preview: bool = False) ->
         scoring = plan_predict(spec, sources)
         return Checked(scoring.spec, scoring.warnings, None)
     plan = plan_audit(spec, sources) if isinstance(spec, AuditSpec) else make_plan(spec, sources)
-    counts = preview(plan.spec, plan.population) if with_preview else None
+    periods = plan.periods if isinstance(plan, AuditPlan) else None
+    counts = preview(plan.spec, plan.population, periods) if with_preview else None
     return Checked(plan.spec, plan.warnings, counts)

@@ -24,6 +24,7 @@ from fairhead.report.build import Scored, build_report
 from fairhead.report.disclosure import add_disclosure
 from fairhead.report.operating_point import operating_point_section
 from fairhead.report.schema import Provenance, Report
+from fairhead.report.training_summary import summarise_training
 
 _SAMPLE_ROWS = 20_000
 
@@ -73,6 +74,11 @@ def finetune(
         report["training"] = {"fit": fitted.classifier.history}
         report |= cast(Report, spec.method.report_sections(context, fitted, dict(report)))
         predictions = Predictions.of_model(logits, model.manifest)
+        features = prepared.preprocessor.features
+        summary = summarise_training(prepared.plan.rows, features, population, predictions.score)
+        model = replace(
+            model, manifest=model.manifest.model_copy(update={"training_summary": summary})
+        )
         return Result(report, model, predictions_table(prepared.plan, predictions, population))
 
 

@@ -48,6 +48,7 @@ def predict(
 @dataclass(frozen=True)
 class ScoredRows:
     logits: Floats
+    scores: Floats
     table: pa.Table
     warnings: list[Notice]
     provenance: Provenance
@@ -63,13 +64,14 @@ def score_rows(
 ) -> ScoredRows:
     """Runs a stored model on a job's rows, as `Model.predict` would."""
     preprocessor, job = model.preprocessor, JobRows(plan.rows, plan.parts, cache)
-    inputs = preprocessor.inputs(job)
+    inputs = preprocessor.inputs(job).sized_for(model.device.type)
     rows = inputs.batches(np.arange(inputs.count))
     batches = zip(map(inputs.read, rows), progress.split(*map(len, rows)), strict=True)
     logits, made = predict_batches(model.manifest, model.backbone, model.head, batches, explainer)
     truncation = preprocessor.truncation(job)
     return ScoredRows(
         logits,
+        made.score,
         predictions_table(plan, made),
         preprocessor.warnings(job, is_drawn=False),
         describe_run(plan, Runtime(model.device), preprocessor),

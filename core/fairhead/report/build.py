@@ -7,6 +7,7 @@ from fairhead.common.arrays import Floats, Ints
 from fairhead.common.errors import Notice
 from fairhead.common.population import Population
 from fairhead.metrics.evaluation import Evaluation, evaluate
+from fairhead.metrics.intervals.margins import ONE_SIDED
 from fairhead.metrics.intervals.measure import Undefined
 from fairhead.notions import NOTIONS, Notion
 from fairhead.planning.periods import Periods
@@ -111,6 +112,7 @@ def _report(
     model = test[0][0]
     population = model.population
     notices = [*notices, *missing_label_warnings(test[0])]
+    of_periods, miss_at = (over.checks, over.miss_at) if over else ([], ONE_SIDED)
     report: Report = {
         "version": VERSION,
         "kind": spec.kind,
@@ -120,12 +122,10 @@ def _report(
         "min_cell_rows": int(population.grouping.judged.minimum),
         "test": section(*test),
         "fit": section(*fit, is_test=False) if fit else None,
-        "verdict": verdict(spec, model, notices),
-        "warnings": warnings_json(notices),
+        "verdict": verdict(spec, model, notices, of_periods, miss_at),
+        "warnings": warnings_json([*notices, *(over.warnings if over else ())]),
     }
     if over is not None:
-        report["verdict"] = verdict(spec, model, notices, over.checks, over.miss_at)
-        report["warnings"] += warnings_json(over.warnings)
         report["over"] = over.section
     return report
 

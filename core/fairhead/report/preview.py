@@ -11,6 +11,7 @@ from fairhead.metrics.sample import Sample
 from fairhead.metrics.sample_size import confirmable_gap
 from fairhead.metrics.wording import key_of, round_outward
 from fairhead.notions import NOTIONS, Notion
+from fairhead.planning.periods import Periods
 from fairhead.report.sections import count_parts, small_cells
 from fairhead.spec import AuditSpec, JudgedSpec
 
@@ -39,6 +40,11 @@ class ConfirmableBudget(Schema):
     """Why there is no value."""
 
 
+class PeriodCount(Schema):
+    name: str
+    rows: int
+
+
 class Preview(Schema):
     rows: dict[str, int]
     """The number of rows in all, and in each part of the split."""
@@ -46,9 +52,11 @@ class Preview(Schema):
     groups: list[GroupCount]
     unknown_group_rows: int
     smallest_confirmable_budget: ConfirmableBudget
+    periods: list[PeriodCount] | None = None
+    """For an audit with `over`, the periods or sites in their order."""
 
 
-def preview(spec: JudgedSpec, population: Population) -> Preview:
+def preview(spec: JudgedSpec, population: Population, periods: Periods | None = None) -> Preview:
     grouping, test = population.grouping, population.rows_in(Part.TEST)
     rows = group_totals(population, np.arange(len(population.labels)))
     test_rows, count = group_totals(population, test), len(grouping.keys)
@@ -80,7 +88,14 @@ def preview(spec: JudgedSpec, population: Population) -> Preview:
         groups=groups,
         unknown_group_rows=int(totals[-1]),
         smallest_confirmable_budget=_confirmable(NOTIONS[spec.fairness.notion], population),
+        periods=None if periods is None else _count_periods(periods, population),
     )
+
+
+def _count_periods(periods: Periods, population: Population) -> list[PeriodCount]:
+    codes = periods.codes[population.evaluated_rows]
+    counts = np.bincount(codes[codes != UNKNOWN], minlength=len(periods.names)).tolist()
+    return [PeriodCount(name=n, rows=rows) for n, rows in zip(periods.names, counts, strict=True)]
 
 
 def _confirmable(notion: Notion, population: Population) -> ConfirmableBudget:

@@ -10,7 +10,7 @@ from fairhead.common.errors import InputError
 from fairhead.metrics import wording
 from fairhead.metrics.evaluation import NEED_NO_LABEL
 from fairhead.report.html import POLICY
-from fairhead.report.html.charts import fitting, groups
+from fairhead.report.html.charts import fitting, groups, periods
 from fairhead.report.html.charts.canvas import drawing
 from fairhead.report.html.gaps import extremes, small_groups
 from fairhead.report.html.glossary import METRICS
@@ -77,6 +77,8 @@ def _single(view: ReportView) -> Json:
         "unmeasured": unmeasured,
         "small_groups": list(small_groups(view)),
         "threshold_charts": list(fitting.threshold_chart(view)),
+        "period_charts": list(periods.period_charts(view)),
+        "drift_charts": list(periods.drift_chart(view)),
         "group_charts": [
             *groups.gap_chart(view),
             *groups.rate_charts(view),

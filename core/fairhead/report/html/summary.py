@@ -36,7 +36,8 @@ def opening(view: ReportView) -> list[str]:
         return list(_comparison(view))
     cost = _accuracy if view.labelled_rows else _impact_ratio
     harm = [each["message"] for each in view.report["warnings"] if each["code"] == WORSE_ON_BOTH]
-    return [*harm, *(_joined(part(view)) for part in (_request, _fairness, cost, _certainty))]
+    parts = (_request, _fairness, _periods, cost, _certainty)
+    return [*harm, *filter(None, (_joined(part(view)) for part in parts))]
 
 
 def attributes(spec: Json) -> str:
@@ -93,6 +94,11 @@ def _fairness(view: ReportView) -> Iterator[str]:
         yield found.sentence
     if luck := view.evaluation().get("luck"):
         yield luck_in_words(name, luck["typical"], luck["rare"])
+
+
+def _periods(view: ReportView) -> Iterator[str]:
+    if over := view.report.get("over"):
+        yield over["message"]
 
 
 def _original_in_words(view: ReportView) -> str:

@@ -145,6 +145,21 @@ class ReportView:
         found = self.report["comparison"][0]["test"]
         return [name for name in ("selection_rate", "mean_cost") if name in found]
 
+    @property
+    def period_noun(self) -> str:
+        over = self.report["over"]
+        return over["every"] or ("period" if over["ordered"] else "site")
+
+    @property
+    def watched_metrics(self) -> list[str]:
+        """The notion's metric, and those that the job requires."""
+        return list(dict.fromkeys([self.notion.metric, *self.spec["require"]]))
+
+    def limits_on(self, metric: str) -> list[float]:
+        budget = self.budget if metric == self.notion.metric else None
+        found = (budget, *self.spec["require"].get(metric, {}).values())
+        return [limit for limit in found if limit is not None]
+
     def evaluation(self, side: str = "model", part: str = "test") -> Evaluation:
         """`side` is one of `sides`, and `part` is `test` or `fit`."""
         return cast(Evaluation, cast(Json, self.report)[part][side])
