@@ -11,12 +11,13 @@ from fairhead.metrics.intervals.margins import ONE_SIDED
 from fairhead.metrics.intervals.measure import Undefined
 from fairhead.notions import NOTIONS, Notion
 from fairhead.planning.periods import Periods
+from fairhead.report.breaches import Watch
 from fairhead.report.periods import Timeline, timeline
 from fairhead.report.schema import VERSION, Report, Selection
 from fairhead.report.scores import column_scores, model_scores, selection_scores
 from fairhead.report.sections import Pair, count_parts, section
 from fairhead.report.selection import selection
-from fairhead.report.verdict import verdict
+from fairhead.report.verdict import limits_of, verdict
 from fairhead.report.warnings import (
     missing_label_warnings,
     model_warnings,
@@ -83,7 +84,7 @@ def build_audit_report(
     rows, notion = population.evaluated_rows, NOTIONS[spec.fairness.notion]
     withheld = {name: Undefined(reason) for name, reason in unmeasurable.items()}
     (model,) = evaluate(population, rows, [logits], notion, withheld=withheld)
-    over = periods and timeline(spec, periods, model[0])
+    over = periods and timeline(Watch(model[0], periods, limits_of(spec)))
     report = _report(spec, [model], None, [*warnings, *standalone_warnings(model[0])], over)
     histograms = None if scores is None else column_scores(population, rows, scores)
     if spec.model is not None:

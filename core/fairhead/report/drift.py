@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -131,14 +131,14 @@ def drift_section(
             continue
         if summary is None:
             found = list(_from_encoder(comparison, manifest, place, cells, fitted_rows))
-            inputs += [max(found, key=_has_drifted)] if found else []
+            inputs += [max(found, key=partial(_has_drifted, plan))] if found else []
         elif (kept := summary.inputs[place]) and features[place].kind == "categorical":
             if kept.values is not None:
                 bins = category_bins(cells, name, kept.values)
                 inputs.append(comparison.with_summary(name, bins, kept))
         elif kept and kept.edges is not None:
             inputs.append(comparison.with_summary(name, numbers(cells, name), kept))
-    inputs.sort(key=lambda each: (not _has_drifted(each), -each["shift"]))
+    inputs.sort(key=lambda each: (not _has_drifted(plan, each), -each["shift"]))
     score = None
     if summary is not None and summary.score.edges is not None:
         score = comparison.with_summary("score", scores[comparison.rows], summary.score)
@@ -196,8 +196,13 @@ def _in_words(summary: ColumnSummary, bins: Ints) -> str:
     return f"{start} up" if last == count - 2 else f"{start} to below {edges[last]:,.10g}"
 
 
-def _has_drifted(entry: InputDrift) -> bool:
-    return entry["drifted"] or bool(entry["drifted_periods"])
+def _is_over_time(plan: AuditPlan) -> bool:
+    return plan.periods is not None and plan.periods.is_ordered
+
+
+def _has_drifted(plan: AuditPlan, entry: InputDrift) -> bool:
+    """A site may always have differed from the mix of sites in training, so that is no drift."""
+    return entry["drifted"] or (_is_over_time(plan) and bool(entry["drifted_periods"]))
 
 
 def _notice(manifest: Manifest, inputs: list[InputDrift]) -> str:
@@ -216,13 +221,9 @@ def _notice(manifest: Manifest, inputs: list[InputDrift]) -> str:
 def _message(plan: AuditPlan, inputs: list[InputDrift], score: InputDrift | None) -> str:
     def where(entry: InputDrift) -> str:
         periods = entry["drifted_periods"]
-        if plan.periods is None or not periods:
-            return ""
-        if plan.periods.is_ordered:
-            return f" (first in {periods[0]})"
-        return f" (at {listed(periods)})"
+        return f" (first in {periods[0]})" if periods and _is_over_time(plan) else ""
 
-    drifted = [f"{each['name']!r}{where(each)}" for each in inputs if _has_drifted(each)]
+    drifted = [f"{each['name']!r}{where(each)}" for each in inputs if _has_drifted(plan, each)]
     compared = f"the model's {len(inputs):,} compared input{'s' if inputs[1:] else ''}"
     sentences = []
     if drifted:
@@ -233,13 +234,13 @@ def _message(plan: AuditPlan, inputs: list[InputDrift], score: InputDrift | None
     elif inputs:
         sentences.append(f"No drift from training is found in {compared}.")
     if score is not None:
-        moved = f"have drifted{where(score)}" if _has_drifted(score) else "show no drift"
-        sentences.append(f"The model's scores {moved}.")
+        moved = f"The model's scores have drifted{where(score)}."
+        sentences.append(moved if _has_drifted(plan, score) else "No drift is found in the scores.")
     return " ".join(sentences) or "No input could be compared with training."
 
 
 def _warnings(plan: AuditPlan, section: DriftSection) -> Iterator[Notice]:
-    if any(map(_has_drifted, filter(None, [*section["inputs"], section["score"]]))):
+    if any(map(partial(_has_drifted, plan), filter(None, [*section["inputs"], section["score"]]))):
         yield Notice(
             "inputs_drifted",
             f"{section['message']} Figures from the model's own job may no longer hold.",

@@ -61,7 +61,7 @@ def verdict(
     """An audit over periods adds their checks, and a stricter quantile for a miss."""
     checks = []
     for limit in limits_of(spec):
-        measure = model.metrics[limit.metric]
+        measure = model.metric(limit.metric)
         if limit.noun == "budget":
             checks.append(_budget_check(model, limit.value))
         else:
@@ -136,7 +136,9 @@ def is_beyond(metric: Measure, side: Side, limit: float, z: float) -> bool:
     """Whether even the bound at the quantile `z` breaks the limit."""
     if not (metric.complete or _may_be_worse(metric, side)):
         return False
-    return metric.bound(-z) > limit if side == "max" else metric.bound(z) < limit
+    if side == "max":
+        return metric.value > limit and metric.bound(-z) > limit
+    return metric.value < limit and metric.bound(z) < limit
 
 
 def _may_be_worse(metric: Measure, side: Side) -> bool:
@@ -171,7 +173,7 @@ def check(name: str, metric: Measure | Undefined, side: Side, limit: float) -> C
 
 def _budget_check(model: Evaluation, budget: float) -> Check:
     name = model.notion.metric
-    metric = model.metrics[name]
+    metric = model.metric(name)
     is_gap = model.notion.budget == "max_gap"
     result = check(name, metric, "max" if is_gap else "min", budget)
     result |= {"kind": "budget", "confirmed_budget": None, "rows_needed": None}
