@@ -15,7 +15,7 @@ from fairhead.metrics.wording import listed, name_of, written, written_limit
 from fairhead.planning.periods import Periods
 from fairhead.report.breaches import Finding, Watch
 from fairhead.report.schema import Breach, Check, OverSection, Period
-from fairhead.report.sections import section
+from fairhead.report.sections import luck_of, section
 
 _LEAST_CHANCE = 1e-6
 """A period of one decision is pointed out if luck would give it less often than this."""
@@ -70,6 +70,7 @@ def _entry(watch: Watch, place: int, found: list[Evaluation]) -> Period:
         "immature": bool(watch.immature[place]),
         "beyond": list(dict.fromkeys(beyond)),
         **section(found, is_test=False)["model"],
+        "luck": luck_of(found[0]),
     }
 
 

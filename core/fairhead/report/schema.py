@@ -65,7 +65,7 @@ class Evaluation(JsonObject):
     """Whether some rows are in several groups of one attribute."""
     metrics: dict[str, Metric]
     luck: NotRequired[Luck | None]
-    """Only for a model on the test rows."""
+    """Only for a model on the test rows, or on those of one period."""
     groups: list[Group]
     unknown: Group | None
     views: NotRequired[list["Evaluation"]]
@@ -487,7 +487,7 @@ class Report(_EveryReport, total=False):
     """Only for a text model."""
     over: OverSection
     """Only in an audit that sets `over`."""
-    drift: DriftSection
+    input_drift: DriftSection
     """Only in an audit of a stored model."""
 
     operating_point: OperatingPoint

@@ -56,12 +56,12 @@ def _sides_and_changes(sides: Sequence[Evaluation], is_test: bool) -> list[schem
     found = [_side(each, more) for each, more in zip(sides, aucs, strict=False)]
     if is_test:
         for entry, each in zip(found, sides, strict=True):
-            entry["luck"] = _luck(each)
+            entry["luck"] = luck_of(each)
     pairs = (Pair(before, sides[0]) for before in sides[1:])
     return found + list(map(_change, pairs, aucs[len(sides) :]))
 
 
-def _luck(evaluation: Evaluation) -> schema.Luck | None:
+def luck_of(evaluation: Evaluation) -> schema.Luck | None:
     if (found := luck(evaluation)) is None:
         return None
     return {"metric": evaluation.notion.metric, "typical": found.typical, "rare": found.rare}

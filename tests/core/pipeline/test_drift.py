@@ -10,6 +10,7 @@ import pytest
 
 import fairhead
 from benchmarks import over_time
+from fairhead.bundle.importing.conversion import convert
 from fairhead.metrics.drift import Slices, bins_of, choose_edges, share_shifts
 from fairhead.report.html import report_html
 from tests.core.made_up import QUICK_FDR, hiring, warning_codes
@@ -54,7 +55,7 @@ def with_manifest(source, target, change):
 
 
 def inputs_of(report):
-    return {each["name"]: each for each in report["drift"]["inputs"]}
+    return {each["name"]: each for each in report["input_drift"]["inputs"]}
 
 
 def test_drifted_inputs_are_named_with_their_months_and_agree_with_a_recount(model):
@@ -72,7 +73,7 @@ def test_drifted_inputs_are_named_with_their_months_and_agree_with_a_recount(mod
     edge = float(found["exam"]["part"].removeprefix("below "))
     assert found["exam"]["training"] == pytest.approx((fitted.exam < edge).mean(), abs=1e-5)
     assert found["exam"]["value"] == pytest.approx((table.exam < edge).mean())
-    assert report["drift"]["score"]["drifted_periods"] == ["2025-03", "2025-04"]
+    assert report["input_drift"]["score"]["drifted_periods"] == ["2025-03", "2025-04"]
     assert "inputs_drifted" in warning_codes(report)
     assert report["provenance"]["features"] == ["exam", "club", "city"]
     page = report_html(report)
@@ -86,7 +87,7 @@ def test_rows_like_the_training_rows_have_not_drifted_however_they_are_spelled(m
 
     report = fairhead.audit(table, **JUDGED, model=model[0])
 
-    assert [each["drifted"] for each in report["drift"]["inputs"]] == [False] * 3
+    assert [each["drifted"] for each in report["input_drift"]["inputs"]] == [False] * 3
     assert "inputs_drifted" not in warning_codes(report)
 
 
@@ -94,7 +95,7 @@ def test_a_feed_that_leaves_a_column_empty_is_drift(model):
     table = hiring(1000, seed=2)
     table.loc[:199, "club"] = None
 
-    first = fairhead.audit(table, **JUDGED, model=model[0])["drift"]["inputs"][0]
+    first = fairhead.audit(table, **JUDGED, model=model[0])["input_drift"]["inputs"][0]
 
     assert (first["name"], first["drifted"], first["part"]) == ("club", True, "with an empty cell")
     assert (first["training"], first["value"]) == (0, 0.2)
@@ -112,7 +113,7 @@ def test_a_site_that_differs_from_the_mix_is_shown_but_is_no_drift(model):
 def test_a_period_column_that_the_model_reads_is_pointed_out(model):
     report = fairhead.audit(hiring(seed=2), **JUDGED, model=model[0], over={"column": "city"})
 
-    assert report["drift"]["not_compared"] == ["city"]
+    assert report["input_drift"]["not_compared"] == ["city"]
     assert "period_is_input" in warning_codes(report)
 
 
@@ -158,7 +159,7 @@ def test_a_model_with_no_summary_gives_means_and_new_values(model, tmp_path):
     assert (exam["measure"], exam["value"]) == ("mean", pytest.approx(table.exam.mean()))
     assert city["shift"] == pytest.approx((table.city == "Kyiv").mean())
     assert exam["drifted_periods"] == city["drifted_periods"] == ["2025-03", "2025-04"]
-    assert (club["drifted"], report["drift"]["score"]) == (False, None)
+    assert (club["drifted"], report["input_drift"]["score"]) == (False, None)
     assert "drift_limited" in warning_codes(report)
     assert "earlier release" in report_html(report)
 
@@ -179,7 +180,7 @@ def test_a_bundle_of_the_first_release_is_audited_with_a_notice():
 
     drifted = {name: each["drifted_periods"] for name, each in inputs_of(report).items()}
     assert {name: each for name, each in drifted.items() if each} == {moved["name"]: ["1"]}
-    assert "earlier release" in report["drift"]["notice"]
+    assert "earlier release" in report["input_drift"]["notice"]
 
 
 def test_an_uploaded_booster_gives_only_its_new_categories(tmp_path):
@@ -187,9 +188,9 @@ def test_an_uploaded_booster_gives_only_its_new_categories(tmp_path):
     data = lightgbm.Dataset(table[["exam", "city"]], table.hired == "yes")
     lightgbm.train({"objective": "binary", "verbose": -1}, data, 3).save_model(tmp_path / "m.txt")
     described = {"library": "lightgbm", "classes": ["no", "yes"], "positive": "yes"}
-    fairhead.import_model(tmp_path / "m.txt", **described).save(tmp_path / "m.zip")
+    convert(str(tmp_path / "m.txt"), described, str(tmp_path / "m.zip"))
 
-    drift = fairhead.audit(later(), **JUDGED, model=tmp_path / "m.zip", over=MONTHLY)["drift"]
+    drift = fairhead.audit(later(), **JUDGED, model=tmp_path / "m.zip", over=MONTHLY)["input_drift"]
 
     assert [(e["name"], e["drifted_periods"]) for e in drift["inputs"]] == [
         ("city", ["2025-03", "2025-04"])

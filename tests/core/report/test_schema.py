@@ -60,6 +60,13 @@ def reports(tmp_path_factory):
             operating_point={"costs": {"false_positive": 2, "false_negative": 1}},
         ).report,
         "audit of a model": fairhead.audit(frame, **judged, model=bundle),
+        "audit over sites": fairhead.audit(
+            frame,
+            **judged,
+            model=bundle,
+            over={"column": "city"},
+            require={"accuracy": {"min": 0.99}, "auc": {"max": 0.5}},
+        ),
         "audit of a column": fairhead.audit(
             frame, sensitive=["sex"], prediction_column="hired", positive="yes"
         ),

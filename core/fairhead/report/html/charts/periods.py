@@ -65,6 +65,10 @@ def _metric_chart(view: ReportView, over: OverSection, metric: str) -> Iterator[
             axes.vlines(at, lows[at], highs[at], colour, linewidth=size / 4)
             marks = {"color": colour, "markerfacecolor": fill, "markersize": size}
             handles += axes.plot(at, values[at], marker, label=label, **marks)
+    lucky = [np.nan if (luck := each["luck"]) is None else luck["typical"] for each in periods]
+    if shows_luck := metric == over["metric"] and not np.isnan(lucky).all():
+        marks = {"color": GREY, "markersize": 2 * size, "zorder": 1}
+        handles += axes.plot(lucky, "_", label="Luck alone", **marks)
     for limit in view.limits_on(metric):
         label = f"Limit: {written_limit(metric, limit)}"
         handles.append(axes.axhline(limit, color="black", linestyle="--", linewidth=1, label=label))
@@ -79,11 +83,15 @@ def _metric_chart(view: ReportView, over: OverSection, metric: str) -> Iterator[
     axes.grid(axis="y")
     mark_in(unit_of(metric), axes.yaxis, most=6)
     _name_periods(axes, over)
-    figure.legend(handles=handles, loc="outside upper right", ncols=len(handles))
+    figure.legend(handles=handles, loc="outside upper right", ncols=min(len(handles), 4))
     caption = (
         f"Lines are {INTERVAL}s, each for its own {view.period_noun}. Among many, one may pass a "
         "limit by chance, so it takes more than that to be marked as beyond."
     )
+    if shows_luck:
+        caption += (
+            " Grey dashes are what luck would typically show if all groups were treated alike."
+        )
     yield finish(figure, f"{title_of(metric)} by {view.period_noun}", caption)
 
 
@@ -124,7 +132,7 @@ def _rate_chart(view: ReportView, over: OverSection) -> Iterator[Chart]:
 
 
 def drift_chart(view: ReportView) -> Iterator[Chart]:
-    over, drift = view.report.get("over"), view.report.get("drift")
+    over, drift = view.report.get("over"), view.report.get("input_drift")
     if not (over and drift):
         return
     entries = [*drift["inputs"][:_MOST_INPUTS], *filter(None, [drift["score"]])]
