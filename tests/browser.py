@@ -20,7 +20,7 @@ def chromium():
 
 
 @contextmanager
-def watched_page(browser, origin):
+def watched_page(browser, origin, **options):
     """Its `faults` are console errors, dialogs and requests to other hosts. None may be left."""
 
     def keep_home(route):
@@ -29,7 +29,7 @@ def watched_page(browser, origin):
         page.faults.append(route.request.url)
         return route.abort()
 
-    with browser.new_context(viewport={"width": 1100, "height": 800}) as context:
+    with browser.new_context(viewport={"width": 1100, "height": 800}, **options) as context:
         page = context.new_page()
         page.faults = []
         context.route("**/*", keep_home)

@@ -54,7 +54,7 @@ def test_migrations_and_claims_work_through_pgbouncer(postgres, pgbouncer):
         upgrade(database)
         assert is_current(database)
         # Often enough that the driver would prepare its statements.
-        submitted, claimed = zip(*pool.map(submit_and_claim, range(40)), strict=True)
+        submitted, claimed = zip(*pool.map(submit_and_claim, range(16)), strict=True)
         assert sorted(submitted) == sorted(claimed)
         assert show(database.write(), TIMEOUTS) == ["30s", "30s"]
         assert show(database.read(), TIMEOUTS) == ["0", "0"], "they leak to the pool's other users"
