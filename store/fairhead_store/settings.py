@@ -55,6 +55,8 @@ class InfrastructureSettings(BaseModel):
     """How often an idle worker looks for a job that no message has told it of."""
     idle_exit_seconds: float | None = Field(None, gt=0)
     """A worker stops once it has had no job for this long."""
+    keep_warm_seconds: float = Field(300, gt=0)
+    """How long after its last job a worker keeps torch in memory, to start the next at once."""
     default_time_limit_seconds: float = Field(24 * 3600, gt=0)
     max_time_limit_seconds: float = Field(7 * 24 * 3600, gt=0)
     max_cache_bytes: int = Field(50 * 2**30, ge=0)
