@@ -3,7 +3,7 @@
 from fairhead_client.client import Client
 from fairhead_client.errors import FairheadError, JobFailedError, WaitTimeoutError
 from fairhead_client.report import Metric, Report, Verdict
-from fairhead_client.results import Dataset, DryRun, Event, Job, Model
+from fairhead_client.results import Dataset, DryRun, Event, Job, Model, Predicted
 
 __all__ = [
     "Client",
@@ -15,6 +15,7 @@ __all__ = [
     "JobFailedError",
     "Metric",
     "Model",
+    "Predicted",
     "Report",
     "Verdict",
     "WaitTimeoutError",

@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypedDict
 
 from pydantic import BaseModel
@@ -63,6 +63,19 @@ def as_form(fields: Mapping[str, Any]) -> dict[str, str]:
         for name, value in fields.items()
         if value is not None
     }
+
+
+def as_filter(name: str | None, metadata: Mapping[str, Any] | None) -> dict[str, Any]:
+    """A list's query parameters. Nested keys are joined by dots."""
+
+    def flat(path: str, value: Any) -> Iterator[tuple[str, str]]:
+        if isinstance(value, Mapping):
+            for key, inner in value.items():
+                yield from flat(f"{path}.{key}", inner)
+        else:
+            yield path, value if isinstance(value, str) else json.dumps(value, default=_plain)
+
+    return {"name": name, **dict(flat("metadata", metadata or {}))}
 
 
 def spec_json(spec: SpecOrDataset, fields: Mapping[str, Any]) -> bytes:

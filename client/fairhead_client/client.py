@@ -1,10 +1,12 @@
 """The client, with one method for each operation of the HTTP API."""
 
+import json
 import math
 import os
 import time
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Self, Unpack
@@ -12,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 from fairhead_client.arguments import (
     ReadOptions,
     SpecOrDataset,
+    as_filter,
     as_form,
     as_query,
     id_of,
@@ -20,8 +23,9 @@ from fairhead_client.arguments import (
 from fairhead_client.connection import Connection, header_value
 from fairhead_client.errors import FairheadError, JobFailedError, WaitTimeoutError
 from fairhead_client.report import Report
-from fairhead_client.results import Dataset, DryRun, Event, Job, Model, Page
-from fairhead_client.transfers import AnyPath, Chunks, OnBytes, open_upload
+from fairhead_client.results import Dataset, DryRun, Event, Job, Model, Page, Predicted
+from fairhead_client.rows import as_rows
+from fairhead_client.transfers import AnyPath, Chunks, OnBytes, image_part, open_upload
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -82,6 +86,8 @@ class Client:
         data: Any,
         *,
         filename: str | None = None,
+        name: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
         images: Dataset | str | None = None,
         on_progress: OnBytes | None = None,
         idempotency_key: str | None = None,
@@ -91,7 +97,9 @@ class Client:
 
         Args:
             data: A file's path, a DataFrame, an Arrow table, a dict of columns or a list of dicts.
-            filename: The name to store. By default the file's own.
+            filename: The file's name to store. By default its own.
+            name: A name to find it by. It need not be unique.
+            metadata: Any JSON object, to keep with it and to find it by.
             images: An image dataset, for whose archive `data` is a new metadata table.
             on_progress: Called with the bytes sent so far and the total.
             idempotency_key: Repeating a call with the same key returns the first call's result.
@@ -107,7 +115,7 @@ class Client:
         """
         query, once = as_query(options, images), _once(idempotency_key)
         with open_upload(data, filename, on_progress) as file:
-            query["filename"] = file.name
+            query |= as_form({"filename": file.name, "name": name, "metadata": metadata})
             headers = once | {"Content-Length": str(file.size), **_BYTES}
             return self._connection.call(
                 Dataset, "POST", "/v1/datasets", params=query, headers=headers, content=Chunks(file)
@@ -117,6 +125,8 @@ class Client:
         self,
         url: str,
         *,
+        name: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
         images: Dataset | str | None = None,
         idempotency_key: str | None = None,
         **options: Unpack[ReadOptions],
@@ -125,6 +135,8 @@ class Client:
 
         Args:
             url: An `s3://` or `file:///` URL under one of the project's allowed prefixes.
+            name: A name to find it by. It need not be unique.
+            metadata: Any JSON object, to keep with it and to find it by.
             images: An image dataset, for whose archive the file is a new metadata table.
             idempotency_key: Repeating a call with the same key returns the first call's result.
             **options: Upload options, as for `upload`.
@@ -136,16 +148,23 @@ class Client:
             FairheadError: The URL is not allowed, or the file is missing or cannot be read.
             TypeError: An option is unknown.
         """
-        query, once = {"url": url, **as_query(options, images)}, _once(idempotency_key)
+        query, once = as_query(options, images), _once(idempotency_key)
+        query |= as_form({"url": url, "name": name, "metadata": metadata})
         return self._connection.call(Dataset, "POST", "/v1/datasets", params=query, headers=once)
 
-    def datasets(self) -> Iterator[Dataset]:
+    def datasets(
+        self, *, name: str | None = None, metadata: Mapping[str, Any] | None = None
+    ) -> Iterator[Dataset]:
         """Lists the project's datasets.
+
+        Args:
+            name: Lists only those with this name.
+            metadata: Lists only those whose metadata has all of these values.
 
         Yields:
             Each dataset, newest first. Pages are fetched as they are needed.
         """
-        return self._connection.pages(Page[Dataset], "/v1/datasets")
+        return self._connection.pages(Page[Dataset], "/v1/datasets", **as_filter(name, metadata))
 
     def dataset(self, dataset: Dataset | str) -> Dataset:
         """Fetches a dataset.
@@ -206,16 +225,25 @@ class Client:
             DryRun, "POST", "/v1/jobs", params=query, headers=_JSON, content=body
         )
 
-    def jobs(self, status: str | None = None) -> Iterator[Job]:
+    def jobs(
+        self,
+        status: str | None = None,
+        *,
+        name: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> Iterator[Job]:
         """Lists the project's jobs.
 
         Args:
             status: Lists only the jobs with this status, such as `running`.
+            name: Lists only those with this name.
+            metadata: Lists only those whose metadata has all of these values.
 
         Yields:
             Each job, newest first.
         """
-        return self._connection.pages(Page[Job], "/v1/jobs", status=status)
+        query = as_filter(name, metadata)
+        return self._connection.pages(Page[Job], "/v1/jobs", status=status, **query)
 
     def job(self, job: Job | str) -> Job:
         """Fetches a job.
@@ -342,8 +370,9 @@ class Client:
 
         Raises:
             FairheadError: The job has not succeeded or makes no predictions, or its dataset has
-                been deleted.
+                been deleted, or pyarrow is not installed (`missing_extra`).
         """
+        _require_extra("arrow", "pyarrow", "An Arrow table")
         from fairhead_client.predictions import read_predictions
 
         with TemporaryDirectory() as folder:
@@ -403,7 +432,8 @@ class Client:
                 weights also their `architecture` and preprocessing.
             on_progress: Called with the bytes sent so far and the total.
             idempotency_key: Repeating a call with the same key returns the first call's result.
-            **fields: Fields of the description. They override those in `description`.
+            **fields: Fields of the description, which override those in `description`, and the
+                model's `name` and `metadata`.
 
         Returns:
             The stored model.
@@ -419,13 +449,19 @@ class Client:
                 Model, "POST", "/v1/models", headers=once, data=form, files=files
             )
 
-    def models(self) -> Iterator[Model]:
+    def models(
+        self, *, name: str | None = None, metadata: Mapping[str, Any] | None = None
+    ) -> Iterator[Model]:
         """Lists the project's models.
+
+        Args:
+            name: Lists only those with this name.
+            metadata: Lists only those whose metadata has all of these values.
 
         Yields:
             Each model, newest first.
         """
-        return self._connection.pages(Page[Model], "/v1/models")
+        return self._connection.pages(Page[Model], "/v1/models", **as_filter(name, metadata))
 
     def model(self, model: Model | Job | str) -> Model:
         """Fetches a stored model's description.
@@ -441,13 +477,50 @@ class Client:
         """
         return self._connection.call(Model, "GET", self._model_path(model))
 
+    def predict(
+        self,
+        model: Model | Job | str,
+        rows: Any = None,
+        *,
+        images: Iterable[AnyPath | bytes] | None = None,
+    ) -> Predicted:
+        """Scores a few rows or images at once, with no job. For a whole dataset, run a `predict` job.
+
+        Args:
+            model: The model or its id. The job that made it works too, but takes a further request.
+            rows: For a table or text model: a list of dicts, a DataFrame, an Arrow table or a dict
+                of columns.
+            images: For an image model: each file's path or bytes.
+
+        Returns:
+            A prediction for each, in order, and any warnings.
+
+        Raises:
+            FairheadError: A row or an image cannot be read, and `field` names it, or there are more
+                than the service allows.
+            OSError: An image's file cannot be opened.
+            TypeError: Both of `rows` and `images` are given, or neither.
+        """
+        if (rows is None) == (images is None):
+            raise TypeError("Give either rows or images.")
+        body: dict[str, Any]
+        if images is None:
+            body = {"headers": _JSON, "content": json.dumps({"rows": list(as_rows(rows))})}
+        else:
+            several = [images] if isinstance(images, str | bytes | os.PathLike) else images
+            body = {"files": [("file", image_part(each)) for each in several]}
+        return self._connection.call(
+            Predicted, "POST", f"{self._model_path(model)}/predict", **body
+        )
+
     def download(self, model: Model | Job | str, path: AnyPath, format: str = "bundle") -> Path:
         """Saves a stored model to a file.
 
         Args:
             model: The model, the job that made it, or the id of either.
             path: The file to write. It is replaced only once the download is complete.
-            format: `bundle`, `onnx`, `safetensors` for a network, or `native` for a booster.
+            format: `bundle`, `onnx`, `mlflow`, `safetensors` for a network, or `native` for a
+                booster or a transformer.
 
         Returns:
             The file's path.
@@ -484,6 +557,12 @@ class Client:
 
 def _job_path(job: Job | str) -> str:
     return f"/v1/jobs/{id_of(job)}"
+
+
+def _require_extra(extra: str, module: str, what: str) -> None:
+    if find_spec(module) is None:
+        hint = f"Install it, or install Fairhead or its client with the extra [{extra}]."
+        raise FairheadError("missing_extra", f"{what} needs the package {module}.", hint=hint)
 
 
 def _once(key: str | None) -> dict[str, str]:

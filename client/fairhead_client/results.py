@@ -29,6 +29,8 @@ class Resource(Result):
 
     id: str
     created_at: datetime
+    name: str | None = None
+    metadata: dict[str, Any] = {}
 
 
 class Page(Result, Generic[Item]):
@@ -170,10 +172,23 @@ class Event(Result):
     figures: dict[str, float] | None = None
 
 
+class Predicted(Result):
+    """A model's `predictions`, each a dict with the fields of the predictions CSV, and `warnings`."""
+
+    predictions: list[dict[str, Any]]
+    warnings: list[Notice]
+
+
 class Model(Resource):
-    """A stored model. `job` is the id of the job that made it, or None if it was uploaded."""
+    """A stored model.
+
+    It has the ids of the `job` that made it, of that job's `dataset`, and of the `parent` model
+    that the job started from. All three are None if it was uploaded.
+    """
 
     job: str | None
+    dataset: str | None = None
+    parent: str | None = None
     kind: str
     label: str | None
     classes: list[LabelValue]

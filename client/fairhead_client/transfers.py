@@ -1,5 +1,6 @@
 """Streams files to and from the service."""
 
+import json
 import os
 import secrets
 import shutil
@@ -11,7 +12,9 @@ from tempfile import TemporaryFile
 from typing import IO, Any
 
 from fairhead.common.errors import InputError
+from fairhead.common.installation import is_full_install
 from fairhead_client.errors import FairheadError
+from fairhead_client.rows import as_rows
 
 AnyPath = str | os.PathLike[str]
 OnBytes = Callable[[int, int], None]
@@ -59,11 +62,12 @@ class Chunks:
 
 @contextmanager
 def open_upload(data: Any, name: str | None, on_progress: OnBytes | None) -> Iterator[Upload]:
-    """Opens a path for upload. A table in memory is first written to a temporary Parquet file."""
+    """Opens a path for upload. A table in memory is first written to a temporary file."""
     if not isinstance(data, str | os.PathLike):
-        with TemporaryFile() as parquet:
-            _write_parquet(data, parquet)
-            yield Upload(name or "table.parquet", parquet, on_progress)
+        write, ending = (_write_parquet, "parquet") if is_full_install() else (_write_json, "jsonl")
+        with TemporaryFile() as table:
+            write(data, table)
+            yield Upload(name or f"table.{ending}", table, on_progress)
         return
     name = name or Path(data).name
     with Path(data).open("rb") as file:
@@ -74,6 +78,13 @@ def open_upload(data: Any, name: str | None, on_progress: OnBytes | None) -> Ite
         with TemporaryFile() as copy:
             shutil.copyfileobj(file, copy)
             yield Upload(name, copy, on_progress)
+
+
+def image_part(image: AnyPath | bytes) -> tuple[str, bytes]:
+    """A name and the content, for one part of a form."""
+    if isinstance(image, bytes):
+        return "image", image
+    return Path(image).name.encode(errors="replace").decode(), Path(image).read_bytes()
 
 
 @contextmanager
@@ -89,6 +100,11 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _write_json(data: Any, file: IO[bytes]) -> None:
+    """Arrow alone is larger than the light client may be."""
+    file.writelines(json.dumps(row).encode() + b"\n" for row in as_rows(data))
 
 
 def _write_parquet(data: Any, file: IO[bytes]) -> None:

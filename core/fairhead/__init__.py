@@ -6,6 +6,8 @@ Each name is imported on first use, so that importing the package does not load 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from fairhead.common.installation import is_full_install, needs_full_install
+
 if TYPE_CHECKING:
     from fairhead.bundle.model import Model, load
     from fairhead.bundle.predictions import Predictions
@@ -49,4 +51,6 @@ _HOMES = {
 def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'fairhead' has no attribute {name!r}")
+    if not (_HOMES[name].startswith("common.") or is_full_install()):
+        raise ImportError(needs_full_install(f"fairhead.{name}"))
     return getattr(import_module(f"fairhead.{_HOMES[name]}"), name)

@@ -34,7 +34,7 @@ def create(
     """Queue a job, and return at once."""
     from fairhead_cli.remote.submission import Submission
 
-    submission = Submission(data, flags, read)
+    submission = Submission(data, flags, read, service)
     if dry_run:
         service.show(submission.dry_run(service.client), show_dry_run)
     else:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+from fairhead.metrics.wording import FOUR_FIFTHS, luck_in_words, metric_of, number, title_of
 from fairhead_cli.remote.terminal import say, show_table
 
 if TYPE_CHECKING:
@@ -24,7 +25,6 @@ _SELECTION = (
 
 
 def show_report(report: "Report") -> None:
-    from fairhead.metrics.wording import luck_in_words
     from fairhead.report.schema import WORSE_ON_BOTH
 
     for harm in (each for each in report.warnings if each.code == WORSE_ON_BOTH):
@@ -34,7 +34,7 @@ def show_report(report: "Report") -> None:
         limits = {check.metric: check.max if check.min is None else check.min for check in checks}
         rows = (
             [
-                _title(name),
+                title_of(name),
                 *(
                     _with_interval(side.metrics.get(name), limits.get(name))
                     for side in sides.values()
@@ -106,7 +106,7 @@ def _point_rows(report: "Report") -> Iterable[list[str | None]]:
     sides = [found[side] for side in ("original", "baseline", "model") if side in found]
     for name in _AT_POINT:
         if sides and getattr(sides[0], name):
-            yield [_title(name), *(_with_interval(getattr(side, name), None) for side in sides)]
+            yield [title_of(name), *(_with_interval(getattr(side, name), None) for side in sides)]
 
 
 def _headline_metrics(report: "Report") -> list[str]:
@@ -114,12 +114,11 @@ def _headline_metrics(report: "Report") -> list[str]:
     notion = spec.get("fairness", {}).get("notion", "equalized_odds")
     usual = _ALWAYS if spec.get("label") is not None else ("impact_ratio",)
     judged = [check.metric for check in (report.verdict.checks if report.verdict else ())]
-    return list(dict.fromkeys(filter(None, [_metric_of(notion), *usual, *judged])))
+    return list(dict.fromkeys(filter(None, [metric_of(notion), *usual, *judged])))
 
 
 def _show_selection(selection: dict[str, Any]) -> None:
     """The selection table of an audit, with the columns that this report has figures for."""
-    from fairhead.metrics.wording import FOUR_FIFTHS, number
 
     def cell(group: dict[str, Any], name: str) -> str | None:
         found = group.get(name)
@@ -139,12 +138,12 @@ def _show_selection(selection: dict[str, Any]) -> None:
         for group in groups
         if group["rows"]
     )
-    show_table(["Group", *map(_title, names), ""], rows)
+    show_table(["Group", *map(title_of, names), ""], rows)
 
 
 def _show_disclosure(report: "Report") -> None:
     """How well the inputs reveal each group, and each group's calibration."""
-    from fairhead.report.html.view import strongest_change, worst_calibrated
+    from fairhead.report.highlights import strongest_change, worst_calibrated
 
     def text(figure: Any) -> str | None:
         return None if figure["value"] is None else f"{figure['value']:.3f}"
@@ -180,7 +179,7 @@ def _group_name(key: dict[str, str] | None) -> str:
 
 def _show_comparison(report: "Report") -> None:
     for notion in dict.fromkeys(entry.notion for entry in report.comparison):
-        names = list(filter(None, [_metric_of(notion), "balanced_accuracy", "auc", "af"]))
+        names = list(filter(None, [metric_of(notion), "balanced_accuracy", "auc", "af"]))
         names += [name for name in ("savings", *_AT_POINT) if name in report.comparison[0].test]
         rows = (
             [
@@ -193,29 +192,15 @@ def _show_comparison(report: "Report") -> None:
             if entry.notion == notion
         )
         say(f"{notion}, on test rows: mean and standard deviation over seeds")
-        show_table(["Method", *map(_title, names), "Keeps the budget", "Warnings"], rows)
+        show_table(["Method", *map(title_of, names), "Keeps the budget", "Warnings"], rows)
         for advice in report.recommendations or ():
             if advice["notion"] == notion:
                 say(advice["rule"])
                 say(advice["message"], style="bold")
 
 
-def _metric_of(notion: str) -> str | None:
-    from fairhead.notions import NOTIONS
-
-    return NOTIONS[notion].metric if notion in NOTIONS else None
-
-
-def _title(metric: str) -> str:
-    from fairhead.metrics.wording import title_of
-
-    return title_of(metric)
-
-
 def _with_interval(metric: "Metric | None", limit: float | None) -> str | None:
     """Adds digits where rounding would put the value on the `limit` that it is checked against."""
-    from fairhead.metrics.wording import number
-
     if metric is None or metric.value is None:
         return metric.reason if metric else None
     value = number(metric.value, "plain", against=limit)

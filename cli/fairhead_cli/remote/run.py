@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from fairhead.common.installation import is_full_install, needs_full_install
 from fairhead_cli.remote.base import ERROR, Overwrite, ServiceFlags, UsageError, command
 from fairhead_cli.remote.flags import JobFlags, ReadFlags
 from fairhead_cli.remote.report_display import show_dry_run, show_report
@@ -72,7 +73,10 @@ def run(
     from fairhead_cli.remote.submission import Submission, cancel
     from fairhead_cli.server.temporary import temporary_service
 
-    submission = Submission(data, flags, read)
+    if not (service.url or is_full_install()):
+        missing = needs_full_install("A temporary service")
+        raise UsageError(f"Give the --url of a service, or set FAIRHEAD_URL. {missing}")
+    submission = Submission(data, flags, read, service)
     if gate and dry_run:
         raise UsageError("--gate has nothing to judge in a dry run.")
     if gate:

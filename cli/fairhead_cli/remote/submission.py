@@ -3,40 +3,38 @@
 import copy
 import re
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from fastapi.exceptions import RequestValidationError
-from pydantic import ValidationError
-
-from fairhead.spec import parse_spec
-from fairhead_api.http.validation import explain
-from fairhead_cli.remote.base import UsageError
+from fairhead.common.installation import is_full_install
+from fairhead_cli.remote.base import ServiceFlags, UsageError
 from fairhead_cli.remote.flags import JobFlags, ReadFlags, Spec, put, read_object
 from fairhead_cli.remote.terminal import say, upload_progress
 from fairhead_client import Client, DryRun, FairheadError, Job
+from fairhead_client.results import Fault
 
 _ID = re.compile(r"(ds|mdl)_[0-9a-f]+")
+_DATASET_FIELDS = ("dataset", "split.validation", "split.test")
+_MODEL_FIELDS = ("model", "backbone.model")
 _FLAGS = {"dataset": "DATA", "label": "--label", "sensitive": "--sensitive", "model": "--model"}
 
 
 class Submission:
-    """The constructor validates the call, before anything is started or sent."""
+    """The constructor validates the call, before a service is started or a file is sent."""
 
-    def __init__(self, data: str | None, flags: JobFlags, read: ReadFlags) -> None:
+    def __init__(
+        self, data: str | None, flags: JobFlags, read: ReadFlags, service: ServiceFlags
+    ) -> None:
         self.spec = flags.build(data)
         self._read = read
         self._description = read_object(flags.description)
-        try:
-            checked = parse_spec(self.spec)
-        except ValidationError as error:
-            raise UsageError(_explained(error, self.spec)) from error
-        self.kind = checked.kind
-        self._datasets = _files(checked.dataset_fields)
-        self._models = _files(checked.stored_models)
-        named = checked.dataset_fields | checked.stored_models
-        self.ids = [value for value in named.values() if _ID.fullmatch(value)]
+        if faults := _faults(self.spec, service):
+            raise UsageError(_explained(faults))
+        self.kind: str = self.spec.get("kind", "finetune")
+        datasets, models = _named(self.spec, _DATASET_FIELDS), _named(self.spec, _MODEL_FIELDS)
+        self._datasets, self._models = _files(datasets), _files(models)
+        self.ids = [value for value in (datasets | models).values() if _ID.fullmatch(value)]
         if read != ReadFlags() and not self._datasets:
             raise UsageError("The options for reading files need a file to upload.")
         if flags.description and not self._models:
@@ -108,14 +106,36 @@ def _by_path(files: dict[str, Path]) -> dict[Path, list[str]]:
     return {path: [f for f in files if files[f] == path] for path in files.values()}
 
 
-def _explained(error: ValidationError, spec: Spec) -> str:
-    """In the words that the API would use."""
-    errors = [{**each, "loc": ("body", *each["loc"])} for each in error.errors()]
-    faults = explain(RequestValidationError(errors, body=spec))
+def _named(spec: Spec, fields: Iterable[str]) -> dict[str, str]:
+    """Those of a valid spec's fields that hold a file's name or an id."""
+    found = {}
+    for field in fields:
+        parent, _, name = field.rpartition(".")
+        if isinstance(value := (spec.get(parent, {}) if parent else spec).get(name), str):
+            found[field] = value
+    return found
+
+
+def _faults(spec: Spec, service: ServiceFlags) -> list[Fault]:
+    if is_full_install():
+        from fairhead_cli.server.spec_check import faults_of
+
+        return faults_of(spec)
+    # The service checks a spec's fields before it looks for the dataset, so none need be sent.
+    absent = dict.fromkeys(_named(spec, ["dataset"]), "ds_0")
+    try:
+        service.client.dry_run(spec | absent)
+    except FairheadError as error:
+        if error.status not in (404, 422):
+            raise
+        return error.errors
+    return []
+
+
+def _explained(faults: Sequence[Fault]) -> str:
     if missing := [
         _FLAGS[f.field] for f in faults if f.code == "missing_field" and f.field in _FLAGS
     ]:
         return f"Give {' and '.join(missing)}, or a --spec that has them."
-    fault = faults[0]
-    detail = fault.detail.removeprefix("The body: ")
-    return f"{detail} {fault.hint}" if fault.hint.startswith("Did") else detail
+    detail, hint = faults[0].detail.removeprefix("The body: "), faults[0].hint or ""
+    return f"{detail} {hint}" if hint.startswith("Did") else detail

@@ -6,9 +6,8 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal
 
-from fairhead.common.population import Grouping
-
 if TYPE_CHECKING:
+    from fairhead.common.population import Grouping
     from fairhead.common.schema import Metric
 
 Unit = Literal["percent", "points", "plain"]
@@ -44,6 +43,13 @@ _METRICS: dict[str, tuple[str, Unit]] = {
     "robustness": ("Robustness", "plain"),
 }
 _MOST_EXTRA_DIGITS = 4
+
+
+def metric_of(notion: str) -> str | None:
+    """A notion's own metric, for the light client, which has no `notions`."""
+    named = {"accuracy_equality": "accuracy_gap", "max_min": "worst_group_accuracy"}
+    metric = named.get(notion, f"{notion}_gap")
+    return metric if metric in _METRICS else None
 
 
 def title_of(metric: str) -> str:
