@@ -3,7 +3,7 @@
 import typer
 
 from fairhead.common.installation import is_full_install, needs_full_install
-from fairhead_cli.remote import datasets, jobs, models, run
+from fairhead_cli.remote import datasets, jobs, models, run, workers
 from fairhead_cli.remote.base import USAGE_ERROR
 from fairhead_cli.server import api_keys, commands
 
@@ -18,12 +18,13 @@ app.add_typer(commands.app)
 app.add_typer(datasets.app, name="datasets")
 app.add_typer(jobs.app, name="jobs")
 app.add_typer(models.app, name="models")
+app.add_typer(workers.app, name="workers")
 app.add_typer(api_keys.app, name="keys")
 
 
 @app.callback()
 def _refuse_what_is_not_installed(context: typer.Context) -> None:
     name = context.invoked_subcommand
-    if not (is_full_install() or name in ("run", "datasets", "jobs", "models")):
+    if not (is_full_install() or name in ("run", "datasets", "jobs", "models", "workers")):
         typer.echo(f"Error: {needs_full_install(f'fairhead {name}')}", err=True)
         raise typer.Exit(USAGE_ERROR)

@@ -3,7 +3,7 @@
 from fairhead_client.client import Client
 from fairhead_client.errors import FairheadError, JobFailedError, WaitTimeoutError
 from fairhead_client.report import Metric, Report, Verdict
-from fairhead_client.results import Dataset, DryRun, Event, Job, Model, Predicted
+from fairhead_client.results import Dataset, DryRun, Event, Job, MlflowRun, Model, Predicted, Worker
 
 __all__ = [
     "Client",
@@ -14,9 +14,11 @@ __all__ = [
     "Job",
     "JobFailedError",
     "Metric",
+    "MlflowRun",
     "Model",
     "Predicted",
     "Report",
     "Verdict",
     "WaitTimeoutError",
+    "Worker",
 ]

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import shutil
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -23,12 +24,24 @@ from fairhead_client.arguments import (
 from fairhead_client.connection import Connection, header_value
 from fairhead_client.errors import FairheadError, JobFailedError, WaitTimeoutError
 from fairhead_client.report import Report
-from fairhead_client.results import Dataset, DryRun, Event, Job, Model, Page, Predicted
+from fairhead_client.results import (
+    Dataset,
+    DryRun,
+    Event,
+    Job,
+    MlflowRun,
+    Model,
+    Page,
+    Predicted,
+    Worker,
+)
 from fairhead_client.rows import as_rows
 from fairhead_client.transfers import AnyPath, Chunks, OnBytes, image_part, open_upload
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+    from fairhead_client.tracking import Tracker
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 
@@ -402,6 +415,48 @@ class Client:
         """
         return self._connection.download(f"{_job_path(job)}/predictions", Path(path))
 
+    def log_to_mlflow(
+        self,
+        job: Job | str,
+        *,
+        experiment: str | None = None,
+        register_as: str | None = None,
+        tracking_uri: str | None = None,
+    ) -> MlflowRun:
+        """Logs a finished job as a new MLflow run: its spec, metrics, verdict, report and model.
+
+        Args:
+            job: The job or its id.
+            experiment: Its name. By default `MLFLOW_EXPERIMENT_NAME`, or else `fairhead`.
+            register_as: Registers the model as a new version of this name, whatever the verdict.
+            tracking_uri: MLflow's address. By default `MLFLOW_TRACKING_URI`.
+
+        Returns:
+            The run's id, and the URI from which MLflow loads the model.
+
+        Raises:
+            FairheadError: The job has not succeeded, or has no model to register (`no_model`), or
+                MLflow is not installed (`missing_extra`), or it failed (`mlflow_failed`).
+        """
+        report, job = self.report(job), self.job(job)
+        if register_as:
+            self._model_path(job)
+        tracker = mlflow_tracker(tracking_uri, experiment)
+        with TemporaryDirectory() as scratch:
+            folder = Path(scratch)
+            for name, part in {
+                "report": report.as_dict(),
+                "spec": report.provenance["spec"],
+            }.items():
+                (folder / f"{name}.json").write_text(json.dumps(part, indent=2))
+            if report.kind != "predict":
+                self.download_report(job, folder / "report.html")
+            if job.model:
+                archive = self.download(job.model, folder / "model.zip", "mlflow")
+                shutil.unpack_archive(archive, folder / "model")
+                archive.unlink()
+            return tracker.log(job, report, folder, register_as)
+
     def delete_job(self, job: Job | str) -> None:
         """Deletes a finished job with its events, report and predictions. Its model is kept.
 
@@ -484,7 +539,7 @@ class Client:
         *,
         images: Iterable[AnyPath | bytes] | None = None,
     ) -> Predicted:
-        """Scores a few rows or images at once, with no job. For a whole dataset, run a `predict` job.
+        """Scores a few rows or images at once. For a whole dataset, run a `predict` job.
 
         Args:
             model: The model or its id. The job that made it works too, but takes a further request.
@@ -544,6 +599,14 @@ class Client:
         """
         self._connection.delete(f"/v1/models/{id_of(model)}")
 
+    def workers(self) -> Iterator[Worker]:
+        """Lists the service's live workers.
+
+        Yields:
+            Each worker with its device, newest first.
+        """
+        return self._connection.pages(Page[Worker], "/v1/workers")
+
     def _model_path(self, model: Model | Job | str) -> str:
         if id_of(model).startswith("job_"):
             job = self.job(id_of(model))
@@ -557,6 +620,13 @@ class Client:
 
 def _job_path(job: Job | str) -> str:
     return f"/v1/jobs/{id_of(job)}"
+
+
+def mlflow_tracker(tracking_uri: str | None, experiment: str | None) -> "Tracker":
+    _require_extra("mlflow", "mlflow", "Logging to MLflow")
+    from fairhead_client.tracking import Tracker
+
+    return Tracker(tracking_uri, experiment)
 
 
 def _require_extra(extra: str, module: str, what: str) -> None:

@@ -172,8 +172,38 @@ class Event(Result):
     figures: dict[str, float] | None = None
 
 
+class Device(Result):
+    type: str
+    name: str
+    memory_bytes: int
+    notice: str | None = None
+    """Why a worker that sees a GPU does not use it."""
+
+
+class Worker(Result):
+    """A live worker. If it is `busy` with a job of this project, `job` is its id."""
+
+    id: str
+    host: str
+    version: str
+    queue: str
+    device: Device
+    status: str
+    job: str | None
+    started_at: datetime
+
+
+class MlflowRun(Result):
+    """Where a job was logged. `model_uri` loads its model, and `version` is the registered one."""
+
+    run_id: str
+    experiment_id: str
+    model_uri: str | None
+    version: int | None
+
+
 class Predicted(Result):
-    """A model's `predictions`, each a dict with the fields of the predictions CSV, and `warnings`."""
+    """The `predictions`, each a dict with the fields of the predictions CSV, and `warnings`."""
 
     predictions: list[dict[str, Any]]
     warnings: list[Notice]

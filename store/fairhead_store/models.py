@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fairhead.bundle.exports import ExportFormat, Outputs, export_model
+from fairhead.bundle.exports import ExportFormat, Outputs, export_model, formats_of
 from fairhead.bundle.importing import import_model
 from fairhead.bundle.importing.description import Description
 from fairhead.bundle.manifest import Manifest
@@ -25,7 +25,7 @@ def export_formats(model: ModelRecord) -> dict[str, str]:
     """Each with the ending of its file. A stored model gains the formats of later versions."""
     kind = MODALITIES[model.summary["kind"]].dataset_kind
     _, family = find_family(model.summary["backbone"]["name"], kind)
-    return dict(family.formats)
+    return formats_of(model.summary["kind"], family)
 
 
 def store_model(

@@ -7,9 +7,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fairhead_cli.remote.base import Limit, ServiceFlags, command
-from fairhead_cli.remote.flags import ReadFlags
+from fairhead_cli.remote.flags import FilterFlags, NamingFlags, ReadFlags
 from fairhead_cli.remote.report_display import show_warnings
-from fairhead_cli.remote.terminal import local_time, say, show_table, upload_progress
+from fairhead_cli.remote.terminal import (
+    local_time,
+    say,
+    show_list,
+    show_naming,
+    show_table,
+    upload_progress,
+)
 
 if TYPE_CHECKING:
     from fairhead_client import Dataset
@@ -32,13 +39,14 @@ def upload(
     *,
     file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, metavar="FILE")],
     images: Images = None,
+    naming: NamingFlags,
     read: ReadFlags,
     service: ServiceFlags,
 ) -> None:
     """Upload a table or an archive of images."""
     with upload_progress(file.name) as on_progress:
         dataset = service.client.upload(
-            file, images=images, on_progress=on_progress, **read.options()
+            file, images=images, on_progress=on_progress, **naming.options(), **read.options()
         )
     service.show(dataset, _show)
 
@@ -49,18 +57,20 @@ def register(
     *,
     location: Annotated[str, typer.Argument(metavar="URL", help="Such as s3://bucket/rows.csv.")],
     images: Images = None,
+    naming: NamingFlags,
     read: ReadFlags,
     service: ServiceFlags,
 ) -> None:
     """Have the service read a file from storage itself."""
-    service.show(service.client.register(location, images=images, **read.options()), _show)
+    options = naming.options() | read.options()
+    service.show(service.client.register(location, images=images, **options), _show)
 
 
 @app.command("list")
 @command
-def list_datasets(*, limit: Limit = None, service: ServiceFlags) -> None:
+def list_datasets(*, limit: Limit = None, only: FilterFlags, service: ServiceFlags) -> None:
     """List the datasets, newest first."""
-    service.show_all(list(islice(service.client.datasets(), limit)), _show_all)
+    service.show_all(list(islice(service.client.datasets(**only.options()), limit)), _show_all)
 
 
 @app.command()
@@ -79,12 +89,13 @@ def delete(dataset: DatasetId, service: ServiceFlags) -> None:
 
 
 def _show_all(datasets: "list[Dataset]") -> None:
-    rows = ([d.id, d.filename, d.kind, f"{d.rows:,}", local_time(d.created_at)] for d in datasets)
-    show_table(["Id", "File", "Kind", "Rows", "Uploaded"], rows)
+    rows = ([d.filename, d.kind, f"{d.rows:,}", local_time(d.created_at)] for d in datasets)
+    show_list(datasets, ["File", "Kind", "Rows", "Uploaded"], rows)
 
 
 def _show(dataset: "Dataset") -> None:
     say(f"{dataset.id}: {dataset.filename}, {dataset.rows:,} rows", style="bold")
+    show_naming(dataset)
     rows = (
         [
             column.name,

@@ -13,6 +13,35 @@ Spec = dict[str, Any]
 
 _read = option_in("Reading the files")
 _job = option_in("The job")
+_over = option_in("An audit over time")
+_naming = option_in("Finding it again")
+_filter = option_in("Filters")
+
+
+@dataclass(frozen=True)
+class NamingFlags:
+    name: Annotated[str | None, _naming("It need not be unique.")] = None
+    metadata: Annotated[
+        list[str] | None, _naming("Text to keep with it, such as commit=1a2b.", metavar="KEY=VALUE")
+    ] = None
+
+    def options(self) -> dict[str, Any]:
+        """The keywords for the client. Values stay text, as a commit may look like a number."""
+        pairs = [text.partition("=") for text in self.metadata or ()]
+        for key, equals, value in pairs:
+            if not (key and equals):
+                raise UsageError(f"--metadata takes KEY=VALUE, not {key + equals + value!r}.")
+        if len(metadata := {key: value for key, _, value in pairs}) < len(pairs):
+            raise UsageError("--metadata has the same key twice.")
+        return {"name": self.name, "metadata": metadata or None}
+
+
+@dataclass(frozen=True)
+class FilterFlags(NamingFlags):
+    name: Annotated[str | None, _filter("Only those with this name.")] = None
+    metadata: Annotated[
+        list[str] | None, _filter("Only those with this in their metadata.", metavar="KEY=VALUE")
+    ] = None
 
 
 @dataclass(frozen=True)
@@ -40,7 +69,7 @@ class ReadFlags:
 
 
 @dataclass(frozen=True)
-class JobFlags:
+class JobFlags(NamingFlags):
     spec: Annotated[
         Path | None,
         _job("A spec in JSON. Flags override it.", exists=True, dir_okay=False, metavar="FILE"),
@@ -109,6 +138,15 @@ class JobFlags:
     reasons: Annotated[int | None, _job("How many reasons a predict job gives a row.")] = None
     prediction_column: Annotated[str | None, _job("The decisions or scores to audit.")] = None
     threshold: Annotated[float | None, _job("Turns those scores into decisions.")] = None
+    over: Annotated[str | None, _over("A column of dates, periods or sites.", metavar="COLUMN")] = (
+        None
+    )
+    every: Annotated[str | None, _over("For dates: day, week, month, quarter or year.")] = None
+    date_order: Annotated[str | None, _over("For dates such as 03/04/25: dmy, mdy or ymd.")] = None
+    time_zone: Annotated[str | None, _over("Where days begin, such as Europe/Paris.")] = None
+    immature_periods: Annotated[
+        int | None, _over("How many of the latest periods have labels that are not final.")
+    ] = None
     validation: Annotated[str | None, _job("Validation rows.", metavar="FILE|ID|SHARE")] = None
     test: Annotated[str | None, _job("Test rows.", metavar="FILE|ID|SHARE")] = None
     seed: Annotated[int | None, _job("Of the split and all training.")] = None
@@ -125,6 +163,9 @@ class JobFlags:
         for field, value in self._fields(dataset).items():
             if value is not None:
                 put(spec, field, value)
+        if metadata := self.options()["metadata"]:
+            known = spec.get("metadata", {})
+            spec["metadata"] = known | metadata if isinstance(known, dict) else known
         for setting in self.settings or ():
             put(spec, *_setting(setting))
         within = "" if spec.get("kind") in ("audit", "predict") else "backbone."
@@ -137,6 +178,7 @@ class JobFlags:
         return {
             "dataset": dataset,
             "kind": self.kind,
+            "name": self.name,
             "label": self.label,
             "positive": self.positive,
             "favourable": self.favourable,
@@ -159,6 +201,11 @@ class JobFlags:
             "reasons": self.reasons,
             "prediction_column": self.prediction_column,
             "threshold": self.threshold,
+            "over.column": self.over,
+            "over.every": self.every,
+            "over.date_order": self.date_order,
+            "over.time_zone": self.time_zone,
+            "over.immature_periods": self.immature_periods,
             "split.validation": _part(self.validation),
             "split.test": _part(self.test),
             "seed": self.seed,
@@ -207,6 +254,15 @@ def read_object(path: Path | None) -> dict[str, Any]:
     if not isinstance(found, dict):
         raise UsageError(f"{path} must hold one JSON object.")
     return found
+
+
+def read_rows(path: Path) -> list[dict[str, Any]]:
+    """A list of rows, or the body of a request with such a list."""
+    found = _parse(path.read_bytes(), str(path))
+    rows = found.get("rows") if isinstance(found, dict) else found
+    if not (isinstance(rows, list) and all(isinstance(row, dict) for row in rows)):
+        raise UsageError(f"{path} must hold a JSON list with one object for each row.")
+    return rows
 
 
 def _parse(text: str | bytes, source: str) -> Any:

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fairhead_cli.remote.base import Limit, Overwrite, ServiceFlags, command
-from fairhead_cli.remote.flags import JobFlags, ReadFlags
+from fairhead_cli.remote.flags import FilterFlags, JobFlags, ReadFlags
 from fairhead_cli.remote.report_display import show_dry_run, show_report, show_warnings
 from fairhead_cli.remote.run import Data, DryRunFlag, Gate, exit_status, require_verdict
 from fairhead_cli.remote.saving import check_can_save
-from fairhead_cli.remote.terminal import follow, local_time, say, show_json, show_table
+from fairhead_cli.remote.terminal import follow, local_time, say, show_json, show_list, show_naming
+from fairhead_cli.remote.tracking import TrackingFlags
 
 if TYPE_CHECKING:
     from fairhead_client import Event, Job
@@ -47,10 +48,12 @@ def list_jobs(
     *,
     status: Annotated[str | None, typer.Option(help="Such as running or failed.")] = None,
     limit: Limit = None,
+    only: FilterFlags,
     service: ServiceFlags,
 ) -> None:
     """List the jobs, newest first."""
-    service.show_all(list(islice(service.client.jobs(status), limit)), _show_all)
+    found = service.client.jobs(status, **only.options())
+    service.show_all(list(islice(found, limit)), _show_all)
 
 
 @app.command()
@@ -140,6 +143,20 @@ def predictions(
 
 @app.command()
 @command
+def log(*, job: JobId, gate: Gate = False, tracking: TrackingFlags, service: ServiceFlags) -> None:
+    """Log a finished job as an MLflow run."""
+    spec = service.client.job(job).spec
+    if gate:
+        require_verdict(spec)
+    tracking.check(spec["kind"])
+    status = exit_status(service.client.report(job)) if gate else 0
+    run = tracking.log(service.client, job, passed=status == 0)
+    service.show(run, lambda run: say(run.model_uri or run.run_id))
+    raise typer.Exit(status)
+
+
+@app.command()
+@command
 def delete(job: JobId, service: ServiceFlags) -> None:
     """Erase a finished job with its events, report and predictions. Its model stays."""
     service.client.delete_job(job)
@@ -147,12 +164,13 @@ def delete(job: JobId, service: ServiceFlags) -> None:
 
 
 def _show_all(jobs: "list[Job]") -> None:
-    rows = ([j.id, j.spec["kind"], _status_text(j), local_time(j.created_at)] for j in jobs)
-    show_table(["Id", "Kind", "Status", "Created"], rows)
+    rows = ([j.spec["kind"], _status_text(j), local_time(j.created_at)] for j in jobs)
+    show_list(jobs, ["Kind", "Status", "Created"], rows)
 
 
 def _show(job: "Job") -> None:
     say(f"{job.id}: {_status_text(job)}", style="bold")
+    show_naming(job)
     say(f"Dataset: {job.spec['dataset']}")
     if job.model:
         say(f"Model: {job.model}")

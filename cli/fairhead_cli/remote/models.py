@@ -7,15 +7,23 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fairhead_cli.remote.base import Limit, Overwrite, ServiceFlags, command, option_in
-from fairhead_cli.remote.flags import read_object
+from fairhead_cli.remote.base import Limit, Overwrite, ServiceFlags, UsageError, command, option_in
+from fairhead_cli.remote.flags import FilterFlags, NamingFlags, read_object, read_rows
+from fairhead_cli.remote.report_display import show_warnings
 from fairhead_cli.remote.saving import ModelFormat, check_can_save
-from fairhead_cli.remote.terminal import local_time, say, show_table, upload_progress
+from fairhead_cli.remote.terminal import (
+    local_time,
+    say,
+    show_list,
+    show_naming,
+    show_table,
+    upload_progress,
+)
 
 if TYPE_CHECKING:
-    from fairhead_client import Model
+    from fairhead_client import Model, Predicted
 
-app = typer.Typer(help="Import, list, download and erase models.", no_args_is_help=True)
+app = typer.Typer(help="Import, list, download, call and erase models.", no_args_is_help=True)
 
 ModelId = Annotated[str, typer.Argument(metavar="ID")]
 ModelOrJobId = Annotated[str, typer.Argument(metavar="ID", help="Of a model, or of its job.")]
@@ -61,10 +69,12 @@ def import_model(
         _option("The fields below as JSON. Flags override it.", exists=True, dir_okay=False),
     ] = None,
     flags: DescriptionFlags,
+    naming: NamingFlags,
     service: ServiceFlags,
 ) -> None:
     """Upload a bundle, a booster's file, a zipped transformer, or a network's safetensors."""
-    given = {name: value for name, value in asdict(flags).items() if value is not None}
+    options = asdict(flags) | naming.options()
+    given = {name: value for name, value in options.items() if value is not None}
     fields = read_object(description) | given
     with upload_progress(file.name) as on_progress:
         model = service.client.import_model(file, fields, on_progress=on_progress)
@@ -73,9 +83,9 @@ def import_model(
 
 @app.command("list")
 @command
-def list_models(*, limit: Limit = None, service: ServiceFlags) -> None:
+def list_models(*, limit: Limit = None, only: FilterFlags, service: ServiceFlags) -> None:
     """List the models, newest first."""
-    service.show_all(list(islice(service.client.models(), limit)), _show_all)
+    service.show_all(list(islice(service.client.models(**only.options()), limit)), _show_all)
 
 
 @app.command()
@@ -103,6 +113,30 @@ def download(
 
 @app.command()
 @command
+def predict(
+    *,
+    model: ModelOrJobId,
+    files: Annotated[
+        list[Path],
+        typer.Argument(
+            exists=True, dir_okay=False, metavar="FILE...", help="Images, or a JSON list of rows."
+        ),
+    ],
+    service: ServiceFlags,
+) -> None:
+    """Score a few rows or images at once. For a whole dataset, use run --kind predict."""
+    stored = service.client.model(model)
+    if stored.kind == "images":
+        predicted = service.client.predict(stored, images=files)
+    elif files[1:]:
+        raise UsageError("This model takes one file of rows.")
+    else:
+        predicted = service.client.predict(stored, read_rows(files[0]))
+    service.show(predicted, _show_predicted)
+
+
+@app.command()
+@command
 def delete(model: ModelId, service: ServiceFlags) -> None:
     """Erase a model."""
     service.client.delete_model(model)
@@ -110,12 +144,13 @@ def delete(model: ModelId, service: ServiceFlags) -> None:
 
 
 def _show_all(models: "list[Model]") -> None:
-    rows = ([m.id, m.label, m.backbone.get("name"), local_time(m.created_at)] for m in models)
-    show_table(["Id", "Label", "Backbone", "Created"], rows)
+    rows = ([m.label, m.backbone.get("name"), local_time(m.created_at)] for m in models)
+    show_list(models, ["Label", "Backbone", "Created"], rows)
 
 
 def _show(model: "Model") -> None:
     say(f"{model.id}: {model.backbone.get('name')}, for {model.kind}", style="bold")
+    show_naming(model)
     if model.label:
         say(f"Label: {model.label}")
     say(f"Classes: {', '.join(map(str, model.classes))}")
@@ -123,3 +158,15 @@ def _show(model: "Model") -> None:
         line = "{slope:.10g} * logit(score) + {intercept:.10g}".format(**model.calibration)
         say(f"Probability: sigmoid({line})")
     say(f"Job: {model.job}" if model.job else "Imported")
+    for title, linked in {"Dataset": model.dataset, "Parent": model.parent}.items():
+        if linked:
+            say(f"{title}: {linked}")
+
+
+def _show_predicted(predicted: "Predicted") -> None:
+    def cell(name: str, value: object) -> object:
+        return f"{value:.4f}" if isinstance(value, float) and name != "prediction" else value
+
+    rows = ([cell(*each) for each in row.items()] for row in predicted.predictions)
+    show_table(list(next(iter(predicted.predictions), ())), rows)
+    show_warnings(predicted.warnings)

@@ -14,6 +14,7 @@ from fairhead_cli.remote.flags import JobFlags, ReadFlags
 from fairhead_cli.remote.report_display import show_dry_run, show_report
 from fairhead_cli.remote.saving import ModelFormat, ResultFolder
 from fairhead_cli.remote.terminal import follow, show_json
+from fairhead_cli.remote.tracking import MlflowFlag, TrackingFlags
 
 if TYPE_CHECKING:
     from fairhead_client import Report
@@ -64,6 +65,8 @@ def run(
     dry_run: DryRunFlag = False,
     flags: JobFlags,
     read: ReadFlags,
+    mlflow: MlflowFlag = False,
+    tracking: TrackingFlags,
     service: ServiceFlags,
 ) -> None:
     """Upload the data, run a job, print its report and save the results.
@@ -85,6 +88,11 @@ def run(
         raise UsageError(f"Give the --url of the service that holds {submission.ids[0]}.")
     destination = None if dry_run else ResultFolder(out, submission.kind, formats or [], overwrite)
 
+    if mlflow := mlflow or tracking != TrackingFlags():
+        if dry_run:
+            raise UsageError("A dry run leaves nothing to log to MLflow.")
+        tracking.check(submission.kind)
+
     with _interruptible(), service.client if service.url else temporary_service() as client:
         if destination is None:
             service.show(submission.dry_run(client), show_dry_run)
@@ -98,11 +106,15 @@ def run(
         report = client.report(job)
         # First, because a closed stdout would end the command.
         files = destination.save(client, job, report)
+        results: dict[str, Any] = {"job": job.as_dict(), "report": report.as_dict(), "files": files}
+        status = exit_status(report) if gate else 0
+        if mlflow:
+            results["mlflow"] = tracking.log(client, job, passed=status == 0).as_dict()
     if service.json:
-        show_json({"job": job.as_dict(), "report": report.as_dict(), "files": files})
+        show_json(results)
     else:
         show_report(report)
-    raise typer.Exit(exit_status(report) if gate else 0)
+    raise typer.Exit(status)
 
 
 @contextmanager

@@ -22,6 +22,7 @@ class ModelFormat(StrEnum):
     ONNX = "onnx"
     SAFETENSORS = "safetensors"
     NATIVE = "native"
+    MLFLOW = "mlflow"
 
     def suffix(self, client: "Client", model: "Job | str") -> str:
         """The libraries of boosters go by a file's ending, so the model is asked for its own."""
@@ -32,7 +33,8 @@ class ModelFormat(StrEnum):
     @property
     def possible_suffixes(self) -> list[str]:
         native = [".txt", ".json", ".transformers.zip"]
-        return {"bundle": [".zip"], "native": native}.get(self, [f".{self}"])
+        special = {"bundle": [".zip"], "native": native, "mlflow": [".mlflow.zip"]}
+        return special.get(self, [f".{self}"])
 
 
 def check_can_save(path: Path, overwrite: bool) -> None:

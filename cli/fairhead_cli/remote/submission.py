@@ -17,7 +17,13 @@ from fairhead_client.results import Fault
 _ID = re.compile(r"(ds|mdl)_[0-9a-f]+")
 _DATASET_FIELDS = ("dataset", "split.validation", "split.test")
 _MODEL_FIELDS = ("model", "backbone.model")
-_FLAGS = {"dataset": "DATA", "label": "--label", "sensitive": "--sensitive", "model": "--model"}
+_FLAGS = {
+    "dataset": "DATA",
+    "label": "--label",
+    "sensitive": "--sensitive",
+    "model": "--model",
+    "over.column": "--over",
+}
 
 
 class Submission:

@@ -22,6 +22,7 @@ from rich.text import Text
 
 if TYPE_CHECKING:
     from fairhead_client import Client, Job
+    from fairhead_client.results import Resource
 
 # Controls, line separators, overrides of the writing direction, and halves of characters.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -57,6 +58,22 @@ def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     for row in rows:
         table.add_row(*(Text("" if cell is None else printable(cell)) for cell in row))
     console().print(table)
+
+
+def show_naming(resource: "Resource") -> None:
+    if resource.name:
+        say(f"Name: {resource.name}")
+    if resource.metadata:
+        say(f"Metadata: {json.dumps(resource.metadata, ensure_ascii=False)}")
+
+
+def show_list(
+    resources: "Sequence[Resource]", headings: Sequence[str], rows: Iterable[Sequence[object]]
+) -> None:
+    """Starts each row with the id, and ends it with the name if any of them has one."""
+    named = any(each.name for each in resources)
+    whole = ([r.id, *row, *[r.name] * named] for r, row in zip(resources, rows, strict=True))
+    show_table(["Id", *headings, *["Name"] * named], whole)
 
 
 def show_json(document: Any, *, indent: int | None = 2) -> None:

@@ -2,12 +2,15 @@
 
 import json
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Literal, get_args
 
 import numpy as np
 
 from fairhead.backbones.base import Backbone, ExportRequest
+from fairhead.backbones.family import Family
 from fairhead.bundle.manifest import Manifest, read_manifest
+from fairhead.bundle.mlflow_export import RULES, graph_manifest, write_mlflow
 from fairhead.common.cache import writing
 from fairhead.common.errors import InputError, suggest
 from fairhead.common.isolated_calls import call_isolated
@@ -15,8 +18,14 @@ from fairhead.common.onnx_graph import BATCH, Graph
 from fairhead.heads.linear import Head
 from fairhead.metrics.calibration import Calibration
 
-ExportFormat = Literal["onnx", "safetensors", "native"]
+ExportFormat = Literal["onnx", "safetensors", "native", "mlflow"]
 Outputs = Literal["per_class", "one_logit"]
+
+
+def formats_of(kind: str, family: Family) -> dict[str, str]:
+    """The formats of a model with this kind of input, each with the ending of its file."""
+    has_mlflow = "onnx" in family.formats and kind in RULES
+    return {**family.formats, **({"mlflow": "mlflow.zip"} if has_mlflow else {})}
 
 
 def export_model(
@@ -39,6 +48,12 @@ def write_export(
     outputs: Outputs | None,
 ) -> None:
     _check_options(manifest, format, outputs)
+    if format == "mlflow":
+        with TemporaryDirectory(prefix="fairhead-") as scratch:
+            inner = Path(scratch, "model.onnx")
+            write_export(graph_manifest(manifest), backbone, head, "onnx", inner, None)
+            write_mlflow(manifest, inner, target)
+        return
     preprocessor = manifest.preprocessor()
     described = preprocessor.describe(format) | backbone.describe(format)
     if format == "onnx":
@@ -61,7 +76,7 @@ def _check_options(manifest: Manifest, format: ExportFormat, outputs: Outputs | 
             raise InputError(
                 "invalid_export", f"{value!r} is not on offer.", field=field, hint=hint
             )
-    if format not in (formats := manifest.family.formats):
+    if format not in (formats := formats_of(manifest.kind, manifest.family)):
         message = f"A model with the backbone {manifest.backbone.name!r} has no {format} file."
         hint = f"Export it as {' or '.join(formats)}."
         raise InputError("invalid_export", message, field="format", hint=hint)
