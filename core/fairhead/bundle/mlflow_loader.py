@@ -7,6 +7,7 @@ Fairhead's rules for reading cells, texts and images, and tests hold the two tog
 import io
 import json
 import math
+import os
 import re
 import unicodedata
 import warnings
@@ -18,7 +19,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
 import pandas as pd
 from mlflow.exceptions import MlflowException
 
@@ -38,6 +38,10 @@ _TRUTHS = {"true": "1", "false": "0"}
 
 class FairheadModel:
     def __init__(self, folder: Path) -> None:
+        # ONNX Runtime reads this as it loads, and would otherwise report to its maker.
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+        import onnxruntime
+
         self._rules = json.loads((folder / "rules.json").read_text(encoding="utf-8"))
         self._session = onnxruntime.InferenceSession(
             folder / "model.onnx", providers=["CPUExecutionProvider"]
