@@ -1,6 +1,8 @@
 import pytest
 
+from tests.installs import build_wheel
 from tests.services import Deployment
+from tests.support import ROOT
 
 
 @pytest.fixture(scope="session")
@@ -15,3 +17,8 @@ def deployment(tmp_path_factory):
 @pytest.fixture(scope="session")
 def api(deployment):
     return deployment.listen("serve")
+
+
+@pytest.fixture(scope="session")
+def client_wheel(tmp_path_factory):
+    return build_wheel(ROOT / "client", tmp_path_factory.mktemp("client"))
