@@ -42,7 +42,7 @@ def main() -> None:
         ["`import torch`, s", f"{importing:.3f}", ""],
         ["Ratio", f"{ratio:.3f}", f"under {MOST_OF_TORCH}"],
     ]
-    print_table(["The client alone", "Measured", "Target"], rows)
+    print_table("The client alone", ["Figure", "Measured", "Target"], rows)
     sys.exit(megabytes >= MOST_MEGABYTES or ratio >= MOST_OF_TORCH)
 
 

@@ -77,14 +77,14 @@ def test_the_whole_holds_every_file_of_the_client(full_wheel, client_wheel):
     assert set(client["dependencies"]) < set(whole["dependencies"])
 
 
-def test_the_client_alone_is_light_and_all_of_it_loads(light):
+def test_the_client_alone_is_light_and_all_but_its_extras_loads(light):
     assert light.size_bytes() < 80e6
     assert not {"torch", "duckdb", "numpy", "fastapi", "fairhead"} & set(light.distributions())
     light.python("""
 import importlib, pkgutil
 for package in ("fairhead", "fairhead_client", "fairhead_cli.remote"):
     for found in pkgutil.walk_packages(importlib.import_module(package).__path__, package + "."):
-        if found.name != "fairhead_client.tracking":
+        if found.name not in ("fairhead_client.predictions", "fairhead_client.tracking"):
             importlib.import_module(found.name)
 """)
 
@@ -98,11 +98,12 @@ def test_the_client_alone_passes_a_gate_and_prints_the_same(light, api, spec, sm
         return alone
 
     gated = ["run", small_adult_path, *spec, "--gate", "--require", "auc>=0.6"]
-    passed = in_both(*gated)
-    assert passed.returncode == 0
+    passed = light.fairhead(*gated, "--url", api.url)
+    assert passed.returncode == 0, passed.stderr
     assert "Verdict: met" in passed.stdout
     assert "Calibration" in passed.stdout
-    assert len(list(Path().glob("fairhead-results/*/model.zip"))) == 2
+    [bundle] = Path().glob("fairhead-results/*/model.zip")
+    assert in_both("jobs", "report", bundle.parent.name, "--gate").stdout == passed.stdout
 
     assert "Did you mean 'seed'" in in_both(*gated, "--set", "sede=1").stderr
     assert "Give --label and --sensitive" in in_both("run", small_adult_path).stderr
