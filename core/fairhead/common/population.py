@@ -184,12 +184,16 @@ class Population:
     @property
     def counted_rows(self) -> Ints:
         """The rows that are used in any fit or figure."""
-        return np.union1d(np.flatnonzero(self.labels != UNKNOWN), self.unlabelled_test)
+        counted = self.labels != UNKNOWN
+        counted[self.unlabelled_test] = True
+        return np.flatnonzero(counted)
 
     @property
     def evaluated_rows(self) -> Ints:
         """The rows that the test figures describe, with a label or without."""
-        return np.union1d(self.rows_in(Part.TEST), self.unlabelled_test)
+        evaluated = self.parts == Part.TEST
+        evaluated[self.unlabelled_test] = True
+        return np.flatnonzero(evaluated)
 
 
 def count_cells(groups: Ints, labels: Ints, group_count: int, class_count: int) -> Ints:
