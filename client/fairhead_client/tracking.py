@@ -58,13 +58,14 @@ class Tracker:
     def _find(self, name: str | None) -> str:
         # `mlflow.set_experiment` sets this variable too.
         if not name and (known := os.environ.get("MLFLOW_EXPERIMENT_ID")):
-            experiment = self._mlflow.get_experiment(known)
-        elif not (experiment := self._mlflow.get_experiment_by_name(name or _DEFAULT_EXPERIMENT)):
+            name = self._mlflow.get_experiment(known).name
+        name = name or _DEFAULT_EXPERIMENT
+        if not (experiment := self._mlflow.get_experiment_by_name(name)):
             with _unless_it_exists():
-                self._mlflow.create_experiment(name or _DEFAULT_EXPERIMENT)
-            experiment = self._mlflow.get_experiment_by_name(name or _DEFAULT_EXPERIMENT)
-        if experiment.lifecycle_stage != "active":
-            detail = f"MLflow's experiment {experiment.name!r} has been deleted."
+                return str(self._mlflow.create_experiment(name))
+            experiment = self._mlflow.get_experiment_by_name(name)
+        if not experiment or experiment.lifecycle_stage != "active":
+            detail = f"MLflow's experiment {name!r} has been deleted."
             raise FairheadError("mlflow_failed", detail, hint="Restore it, or name another.")
         return str(experiment.experiment_id)
 
@@ -99,7 +100,7 @@ def _tags(job: Job, report: Report) -> dict[str, str]:
 
 def _params(fields: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
     """Nested keys are joined by dots. An object whose keys MLflow would refuse stays whole."""
-    found = {}
+    found: dict[str, str] = {}
     for name, value in fields.items():
         key = prefix + name
         if isinstance(value, Mapping) and all(_is_key(key, inner) for inner in value):

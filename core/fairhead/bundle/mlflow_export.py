@@ -54,7 +54,7 @@ def write_mlflow(manifest: Manifest, graph: Path, target: Path) -> None:
         "signature": _signature(manifest, rules),
         "metadata": _metadata(manifest, rules),
     }
-    members = {
+    members: dict[str, str | bytes] = {
         "MLmodel": yaml.safe_dump(described),
         "requirements.txt": "\n".join(requirements) + "\n",
         "python_env.yaml": yaml.safe_dump(
@@ -73,9 +73,10 @@ def write_mlflow(manifest: Manifest, graph: Path, target: Path) -> None:
         ),
         f"code/{module}.py": loader,
         "data/rules.json": json.dumps(rules),
+        "data/model.onnx": graph.read_bytes(),
     }
     with writing(target) as draft, ZipFile(draft, "w") as archive:
-        for name, content in {**members, "data/model.onnx": graph.read_bytes()}.items():
+        for name, content in members.items():
             entry = ZipInfo(name)
             entry.external_attr = 0o644 << 16  # A server may run as another user.
             archive.writestr(entry, content)
