@@ -46,6 +46,7 @@ class ForkServer:
                     "fairhead_worker.fork_server",
                     settings.device,
                     settings.log_format,
+                    str(settings.keep_warm_seconds),
                 ],
                 env=_ENVIRONMENT | os.environ,
                 stdin=theirs.fileno(),
