@@ -101,7 +101,7 @@ def test_the_console_works_behind_a_tls_proxy(cluster, api, authority, tmp_path)
 
         state, statuses = page.evaluate(LISTEN_TO_THE_END, job["links"]["events"])
         assert (state, statuses) == (2, ["queued", "running", "succeeded"]), "2 means closed"
-        expect(page.frame_locator("iframe").locator("#summary")).to_contain_text("a gap of at most")
+        expect(page.locator("#summary")).to_contain_text("a gap of at most")
         with page.expect_download() as download:
             page.get_by_role("link", name="Model bundle", exact=True).click()
         stored = cluster.bucket.download(paths.bundle_key(job["id"], 1))

@@ -1,6 +1,14 @@
 // Building pages. Text only ever becomes a text node, so users' text is never read as HTML.
 
-const SVG_TAGS = new Set(["svg", "polyline", "line", "text"]);
+const SVG_TAGS = new Set(["svg", "polyline", "circle", "text"]);
+
+/** A failure in the shape of the API's problems, from the service or from a form. */
+export class Problem extends Error {
+  constructor({ detail, hint, field, status, isOutage }) {
+    super(detail);
+    Object.assign(this, { hint, field, status, isOutage });
+  }
+}
 
 export function h(tag, attributes = {}, ...children) {
   const element = SVG_TAGS.has(tag)
@@ -18,30 +26,28 @@ export function fill(element, ...children) {
   return element;
 }
 
-export function table(headings, rows) {
+/** On a narrow screen, the rows of a `stacked` table become cards. Any other table scrolls. */
+export function table(title, headings, rows, { stacked = false } = {}) {
   const head = h("tr", {}, headings.map((text) => h("th", { scope: "col" }, text)));
-  const body = rows.map((cells) => h("tr", {}, cells.map((cell) => h("td", {}, cell))));
-  return h("div", { class: "scroll" }, h("table", {}, h("thead", {}, head), h("tbody", {}, body)));
+  const label = (index) => stacked && index > 0 && (headings[index].textContent ?? headings[index]);
+  const body = rows.map((cells) => h("tr", {}, cells.map((cell, index) => h("td", { "data-label": label(index) }, h("div", {}, cell)))));
+  return h("div", { class: stacked ? "scroll stacked" : "scroll", role: "group", "aria-label": title, tabindex: 0 },
+    h("table", { "aria-label": title }, h("thead", {}, head), h("tbody", {}, body)));
 }
 
-export function field(label, control, help) {
-  return h("label", { class: "field" }, h("span", {}, label), control, help && h("small", {}, help));
-}
-
-/** `options` are [value, text] pairs. */
-export function select(attributes, options, chosen) {
-  const items = options.map(([value, text]) => h("option", { value, selected: value === chosen }, text));
-  return h("select", attributes, items);
-}
+/** `pairs` are [title, value]. Those without a value are left out. */
+export const facts = (pairs) => h("dl", {}, pairs.filter(([, value]) => value).map(([title, value]) => [h("dt", {}, title), h("dd", {}, value)]));
 
 export function problem(error) {
-  return h("p", { class: "problem", role: "alert" }, error.message, error.hint && ` ${error.hint}`);
+  return h("p", { class: error.isOutage ? "problem outage" : "problem", role: "alert" }, error.message, error.hint && ` ${error.hint}`);
 }
 
-export const warnings = (list) => list.map((each) => h("p", { class: "warning" }, each.message));
+export const warning = (...text) => h("p", { class: "warning" }, text);
+export const warnings = (list) => list.map((each) => warning(each.message));
+export const empty = (...text) => h("p", { class: "empty" }, text);
 
 /** An event handler that runs one action at a time, and shows its failure in `place`. */
-export function attempt(place, action) {
+export function attempt(place, action, explain = (error) => error) {
   let isBusy = false;
   return async (event) => {
     event.preventDefault();
@@ -51,7 +57,7 @@ export function attempt(place, action) {
     try {
       await action(event);
     } catch (error) {
-      if (error.name !== "AbortError") fill(place, problem(error));
+      if (error.name !== "AbortError") fill(place, problem(explain(error)));
     } finally {
       isBusy = false;
     }
@@ -59,5 +65,13 @@ export function attempt(place, action) {
 }
 
 export function pause(seconds, signal) {
-  return new Promise((resolve) => setTimeout(resolve, 1000 * seconds)).then(() => signal.throwIfAborted());
+  return new Promise((resolve) => setTimeout(resolve, 1000 * seconds)).then(() => signal?.throwIfAborted());
+}
+
+/** A value that this tab keeps over a reload. */
+export function kept(name, initial) {
+  return {
+    get: () => JSON.parse(sessionStorage.getItem(`fairhead.${name}`)) ?? initial,
+    set: (value) => sessionStorage.setItem(`fairhead.${name}`, JSON.stringify(value)),
+  };
 }

@@ -1,12 +1,14 @@
 // Chooses the page from the address, and signs in first where keys exist.
 
-import { get, request } from "./api.js";
 import { comparisonPage } from "./comparison.js";
 import { datasetPage, datasetsPage } from "./datasets.js";
-import { attempt, field, fill, h, problem } from "./dom.js";
+import { fill, h, problem } from "./dom.js";
 import { jobPage } from "./job.js";
 import { jobsPage } from "./jobs.js";
+import { modelPage } from "./model.js";
+import { modelsPage } from "./models.js";
 import { newJobPage } from "./new_job.js";
+import { currentSession, signInPage } from "./session.js";
 
 const PAGES = [
   [/^(?:jobs)?$/, jobsPage],
@@ -15,50 +17,20 @@ const PAGES = [
   [/^datasets$/, datasetsPage],
   [/^datasets\/(\w+)$/, datasetPage],
   [/^datasets\/(\w+)\/new$/, newJobPage],
+  [/^models$/, modelsPage],
+  [/^models\/(\w+)$/, modelPage],
 ];
-const SIGNED_IN = "fairhead.signedIn";
 
 const main = document.querySelector("main");
-const account = document.querySelector("#account");
 let visit = new AbortController();
-let session = null;
 
 function show(...children) {
   fill(main, children);
-  document.title = `${main.querySelector("h1")?.textContent ?? "Error"} · Fairhead`;
-  (main.querySelector("[autofocus]") ?? main).focus({ preventScroll: true });
-}
-
-async function openSession() {
-  const terms = await get("/console/start");
-  if (terms.needs_key && !localStorage.getItem(SIGNED_IN)) return null;
-  const project = await get("/v1/project");
-  const name = project.name + (project.read_only ? " (read-only)" : "");
-  fill(account, terms.needs_key && [name, h("button", { onclick: attempt(account, signOut) }, "Sign out")]);
-  return { terms, mayWrite: !project.read_only };
-}
-
-async function signOut() {
-  await request("DELETE", "/v1/sign-in");
-  askForKey();
-}
-
-function askForKey() {
-  visit.abort();
-  session = null;
-  localStorage.removeItem(SIGNED_IN);
-  fill(account);
-  if (main.querySelector("#sign-in")) return;
-  const outcome = h("div");
-  const key = h("input", { type: "password", required: true, autofocus: true, pattern: " *[!-~]+ *" });
-  const onsubmit = attempt(outcome, async () => {
-    await request("POST", "/v1/sign-in", { headers: { Authorization: `Bearer ${key.value.trim()}` } });
-    localStorage.setItem(SIGNED_IN, "yes");
-    await route();
-  });
-  const help = "The service's operator makes one with the command “fairhead keys create”.";
-  const button = h("button", { class: "primary" }, "Sign in");
-  show(h("h1", {}, "Sign in"), h("form", { id: "sign-in", onsubmit }, field("API key", key, help), button), outcome);
+  document.title = `${main.querySelector("h1").textContent} · Fairhead`;
+  const { top = 0, link } = history.state ?? {};
+  const left = [...main.querySelectorAll("a")].find(({ href }) => href === link);
+  (main.querySelector("[autofocus]") ?? left ?? main).focus({ preventScroll: true });
+  scrollTo(0, top);
 }
 
 async function route() {
@@ -66,19 +38,22 @@ async function route() {
   const { signal } = (visit = new AbortController());
   const [path, query] = location.hash.replace(/^#\/?/, "").split("?");
   const [pattern, page] = PAGES.find(([each]) => each.test(path)) ?? [];
+  const showIfCurrent = (...children) => signal.aborted || show(...children);
+  // The page that is being left must not take clicks that are meant for the next.
+  fill(main, h("p", { class: "loading" }, "Loading…"));
   try {
-    session ??= await openSession();
-    if (!session) return askForKey();
-    if (!page) return show(h("h1", {}, "No such page"), h("a", { href: "#/jobs" }, "Go to the jobs"));
-    const showIfCurrent = (...children) => signal.aborted || show(...children);
-    const context = { ...session, signal, show: showIfCurrent, query: new URLSearchParams(query) };
-    await page(context, ...pattern.exec(path).slice(1));
+    const session = await currentSession(signal);
+    if (!session) return showIfCurrent(signInPage());
+    if (!page) return showIfCurrent(h("h1", {}, "No such page"), h("a", { href: "#/jobs" }, "Go to the jobs"));
+    await page({ ...session, signal, show: showIfCurrent, query: new URLSearchParams(query) }, ...pattern.exec(path).slice(1));
   } catch (error) {
-    if (signal.aborted) return;
-    show(h("h1", {}, "This page cannot be shown"), problem(error), h("button", { onclick: route }, "Try again"));
+    showIfCurrent(h("h1", {}, "This page cannot be shown"), problem(error), h("button", { onclick: route }, "Try again"));
   }
 }
 
+// A page is filled too late for the browser to find the place again, so Back does it from here.
+history.scrollRestoration = "manual";
+addEventListener("click", ({ target }) => history.replaceState({ top: scrollY, link: target.closest("a")?.href }, ""), true);
 addEventListener("hashchange", route);
-addEventListener("unauthorized", askForKey);
+addEventListener("sessionchange", route);
 route();

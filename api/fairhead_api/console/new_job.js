@@ -1,162 +1,138 @@
-// The form for a job. Every change is checked by a dry run, which also counts the groups.
+// The page for a new job. Every change is checked by a dry run, which also counts the groups.
 
-import { get, request, startJob } from "./api.js";
-import { attempt, field, fill, h, pause, problem, select, table, warnings } from "./dom.js";
-import { count, groupName } from "./words.js";
+import { get, getIfKept, request, startJob, withQuery } from "./api.js";
+import { empty, fill, h, kept, pause, problem, table, warnings } from "./dom.js";
+import { folded, form, ignoreEnter, inWordsOf, options, restore, showWantedParts } from "./forms.js";
+import { isAudit, jobFields } from "./job_fields.js";
+import { asCurl, chosen, COLUMN, readSpec, STORED } from "./job_spec.js";
+import { count, counted, datasetName, demand, groupName } from "./words.js";
 
-const MOST_CODES = 24;
+const MOST_VALUES = 1000;
+const PLAIN_PAIRS = [["0", "1"], ["false", "true"], ["no", "yes"]];
 
-export async function newJobPage({ show, signal, terms }, id) {
+export async function newJobPage({ show, signal, terms, query }, id) {
   const dataset = await get(`/v1/datasets/${id}`, signal);
-  const columns = dataset.columns.filter((column) => !["embedding", "other"].includes(column.type));
-  const positive = select({ name: "positive" }, [["", "Choose a label first"]]);
-  const columnOptions = columns.map(({ name }) => [name, name]);
-  const decisions = field("Decisions or scores", select({ name: "prediction_column" }, [["", "Choose…"], ...columnOptions]));
-  const threshold = field("Threshold", h("input", { name: "threshold", type: "number", step: "any" }),
-    "For scores: from this value up, the decision is positive.");
-  const auditRow = h("div", { class: "row" });
-  const backbone = field("Model", select({ name: "backbone" }, [["lightgbm", "Boosted trees (LightGBM)"], ["mlp", "Neural network (MLP)"]]),
-    "In our benchmarks, boosted trees trade accuracy for fairness better.");
-  const modelRow = h("div", { class: "row" }, dataset.kind === "table" && backbone);
-  const budgetName = h("span");
-  const preview = h("div", { "aria-live": "polite" });
-  const curl = h("pre", { tabindex: 0 });
-  const outcome = h("div");
-  let offered;
-  let check = new AbortController();
-
-  const form = h("form", { class: "two", onsubmit: attempt(outcome, () => startJob(readSpec())), oninput: changed },
+  const draft = kept(`draft.${id}`, []);
+  const saved = [...handedOver(query), ...draft.get()];
+  const models = await storedModels(dataset, saved, signal);
+  const [preview, asked, curl] = [h("div", { "aria-live": "polite" }), h("p"), h("pre", { tabindex: 0 })];
+  const spec = () => readSpec(new FormData(element), dataset, terms);
+  const element = form({ class: "two", onkeydown: ignoreEnter }, () => startJob(spec()),
+    h("div", {}, jobFields(dataset, models, terms)),
     h("div", {},
-      field("Task", select({ name: "kind" }, [["finetune", "Train a fairer model"], ["audit", "Audit a column of decisions"]])),
-      auditRow,
-      modelRow,
-      h("div", { class: "row" },
-        field("Label", select({ name: "label", required: true }, [["", "Choose…"], ...columnOptions])),
-        field("Positive value", positive),
-      ),
-      h("fieldset", {}, h("legend", {}, "Sensitive columns"), h("div", { class: "choices" }, columns.map(sensitiveChoice))),
-      h("fieldset", {}, h("legend", {}, "The groups should have"), Object.entries(terms.notions).map(notionChoice)),
-      field(budgetName, h("input", { name: "budget", type: "number", min: 0, max: 1, step: "any", value: 0.1 }),
-        "0.1 is ten points. Left empty, the job trades a point of accuracy for a point of fairness."),
-      dataset.kind === "table" && h("details", {}, h("summary", {}, "Columns that the model must not see"),
-        h("div", { class: "choices" }, dataset.columns.map(({ name }) => box("exclude", name)))),
-      h("details", {}, h("summary", {}, "Further fields of the spec"),
-        field("As JSON", h("textarea", { name: "more", rows: 3, placeholder: '{"method": "fdr"}' }))),
-    ),
-    h("div", {},
-      h("h2", {}, "Rows by group"), preview,
-      h("p", {}, h("button", { class: "primary" }, "Start the job")), outcome,
-      h("h2", {}, "The same request in curl"), curl,
+      h("h2", {}, "Rows by group"), preview, asked,
+      h("p", {}, h("button", { class: "primary" }, "Start the job")), h("div", { class: "outcome" }),
+      folded("The same request in curl", curl),
     ),
   );
+  const { label, positive, favourable, "fairness.notion": notion } = element.elements;
+  let offered = null;
+  let check = new AbortController();
 
-  function sensitiveChoice(column, index) {
-    const isQuantity = ["integer", "number"].includes(column.type) && column.distinct > MOST_CODES;
-    const bins = { name: `bins${index}`, placeholder: "cut at 25, 60", "aria-label": `Cut ${column.name} at`, class: "bins" };
-    return h("div", {}, box("sensitive", column.name), isQuantity && h("input", bins));
+  /** The values are those of the label or, in an audit without one, of the decisions. */
+  async function offerValues() {
+    const data = new FormData(element);
+    const name = data.get("label") || (!data.get("threshold") && chosen(data.get("prediction_column"), COLUMN));
+    const model = models.find((each) => each.id === chosen(data.get("prediction_column"), STORED));
+    const source = dataset.columns.find((column) => column.name === name) ?? model;
+    if (source === offered) return;
+    offered = source;
+    for (const control of [positive, favourable]) fill(control);
+    const values = source?.classes ?? (await valuesOf(dataset, source, signal));
+    if (source !== offered) return;
+    const plain = PLAIN_PAIRS.some((pair) => values.map((each) => String(each).toLowerCase()).sort().join() === pair.join())
+      && values.find((each) => /^(1|true|yes)$/i.test(each));
+    const pairs = values.map((value) => [JSON.stringify(value), String(value)]);
+    positive.required = values.length === 2 && source !== model;
+    const unchosen = source && source === model ? "As the model has it" : positive.required ? "Choose…" : "None";
+    fill(positive, options([["", unchosen], ...pairs], plain && JSON.stringify(plain)));
+    fill(favourable, options([["", "The positive value"], ...pairs]));
   }
 
-  /** The column that the positive value belongs to: the label, or in an audit without one, the decisions. */
-  function outcomeColumn() {
-    const data = new FormData(form);
-    const chosen = data.get("label") || (!data.get("threshold") && data.get("prediction_column"));
-    return columns.find(({ name }) => name === chosen);
-  }
-
-  function readSpec() {
-    const data = new FormData(form);
-    const notion = data.get("notion");
-    const sensitive = data.getAll("sensitive").map((column) => {
-      const edges = data.get(`bins${columns.findIndex(({ name }) => name === column)}`)?.trim();
-      return edges ? { column, bins: edges.split(/[\s,;]+/).filter(Boolean).map(Number) } : column;
-    });
-    return {
-      dataset: id,
-      ...(data.get("kind") === "audit" && { kind: "audit", prediction_column: data.get("prediction_column") || undefined }),
-      ...(data.get("threshold") && { threshold: Number(data.get("threshold")) }),
-      label: data.get("label") || undefined,
-      positive: data.get("positive") ? outcomeColumn().frequent[data.get("positive")].value : undefined,
-      sensitive,
-      ...(data.has("exclude") && data.get("kind") !== "audit" && { exclude: data.getAll("exclude") }),
-      ...(data.has("backbone") && { backbone: { name: data.get("backbone") } }),
-      fairness: { notion, ...(data.get("budget") && { [terms.notions[notion].budget]: Number(data.get("budget")) }) },
-      ...JSON.parse(data.get("more").trim() || "{}"),
-    };
-  }
-
-  async function changed(event) {
-    const { kind, label, notion, budget } = form.elements;
-    if (event?.target === kind) {
-      label.required = kind.value !== "audit";
-      fill(auditRow, !label.required && [decisions, threshold]);
-      fill(modelRow, label.required && dataset.kind === "table" && backbone);
-      fill(label.options[0], label.required ? "Choose…" : "None");
-    }
-    if (outcomeColumn() !== offered) fill(positive, positiveOptions((offered = outcomeColumn())));
+  function adapt() {
+    const data = new FormData(element);
+    label.required = !isAudit(data);
+    fill(label.options[0], label.required ? "Choose…" : "None");
     // Without true outcomes, only selection rates can be compared.
-    const isUnlabelled = kind.value === "audit" && !label.value;
-    for (const radio of notion) radio.disabled = isUnlabelled && radio.value !== "demographic_parity";
+    const isUnlabelled = isAudit(data) && !label.value;
+    for (const option of notion.options) option.disabled = isUnlabelled && option.value !== "demographic_parity";
     if (isUnlabelled) notion.value = "demographic_parity";
-    const name = terms.notions[notion.value].budget === "max_gap" ? "Budget: the largest gap" : "Budget: the lowest accuracy";
-    // A budget for a gap makes no sense as a floor on accuracy, so it is cleared.
-    if (event && name !== budgetName.textContent) budget.value = "";
-    fill(budgetName, name);
+    const { demand: goal, use } = terms.notions[notion.value];
+    fill(element.querySelector("#notion-use"), `The groups should have ${goal}. ${isUnlabelled ? "Without a label, no other can be measured." : use}`);
+    showWantedParts(element);
+  }
+
+  async function changed() {
     check.abort();
     check = new AbortController();
     const current = AbortSignal.any([signal, check.signal]);
+    const save = () => draft.set([...new FormData(element)]);
+    adapt();
+    save();
+    for (const each of [asked, curl]) fill(each);
+    preview.querySelector(".problem")?.remove();
+    preview.classList.add("stale");
     try {
-      const spec = readSpec();
-      fill(curl, asCurl(spec, terms.needs_key));
-      const isAudit = spec.kind === "audit";
-      if (!(isAudit ? spec.prediction_column || spec.model : spec.label) || !spec.sensitive.length) {
-        const wanted = isAudit ? "the decisions" : "a label";
-        return fill(preview, h("p", { class: "empty" }, `Choose ${wanted} and a sensitive column to see the counts.`));
+      await offerValues();
+      save();
+      const json = spec();
+      fill(curl, asCurl(json, terms.needs_key));
+      if (!json.sensitive || !(json.kind === "audit" ? json.prediction_column || json.model : json.label)) {
+        fill(preview, empty(`Choose ${json.kind === "audit" ? "the decisions" : "a label"} and a sensitive column to see the counts.`));
+      } else {
+        await pause(0.3, current);
+        const dryRun = await request("POST", "/v1/jobs?dry_run=true", { json, signal: current });
+        fill(preview, counts(dryRun));
+        fill(asked, "The job will be held to: ", h("b", {}, demand(dryRun.spec, terms)));
       }
-      await pause(0.3, current);
-      fill(preview, counts(await request("POST", "/v1/jobs?dry_run=true", { json: spec, signal: current })));
     } catch (error) {
-      if (!current.aborted) fill(preview, problem(error));
+      if (current.aborted) return;
+      fill(preview, error.isOutage ? empty("The counts will follow when the service answers.") : problem(inWordsOf(element, error)));
+      if (error.isOutage) pause(2, current).then(changed, () => {});
     }
+    preview.classList.remove("stale");
   }
 
-  show(h("h1", {}, `New job on ${dataset.filename}`), form);
+  restore(element, saved);
+  await offerValues();
+  restore(element, saved);
+  element.addEventListener("input", changed);
+  // From here on the draft holds what was handed over, and the user may change it.
+  if (query.size) history.replaceState(null, "", `#/datasets/${id}/new`);
+  show(h("h1", {}, `New job on ${datasetName(dataset)}`), element);
   await changed();
 }
 
-const box = (name, value) => h("label", {}, h("input", { type: "checkbox", name, value }), value);
-
-function notionChoice([value, notion], index) {
-  const words = h("span", {}, h("b", {}, notion.title), `: ${notion.demand}`, h("small", {}, notion.use));
-  return h("label", { class: "notion" }, h("input", { type: "radio", name: "notion", value, checked: !index }), words);
+/** The choices that a model's page has made. */
+function handedOver(query) {
+  const [kind, model] = [query.get("kind"), query.get("model")];
+  return model ? [["kind", kind], [kind === "audit" ? "prediction_column" : "backbone", STORED + model]] : [];
 }
 
-/** Of two values, the rarer one is preselected, because it is usually the outcome of interest. */
-function positiveOptions(column) {
-  const values = column?.frequent ?? [];
-  const isPlain = values.every(({ value }) => /^(0|1|true|false|yes|no)$/i.test(value));
-  const options = values.map(({ value }, index) =>
-    h("option", { value: index, selected: values.length === 2 && !isPlain && index === 1 }, String(value)));
-  return [h("option", { value: "" }, isPlain ? "yes, true or 1" : "None"), options];
+/** The newest that suit the dataset, and one that the form names even if it is older. */
+async function storedModels(dataset, saved, signal) {
+  const { data: models } = await get("/v1/models", signal);
+  const id = saved.filter(([name]) => ["backbone", "prediction_column"].includes(name)).map(([, value]) => chosen(value, STORED)).find(Boolean);
+  if (id && !models.some((model) => model.id === id)) models.push(await getIfKept(`/v1/models/${id}`, signal));
+  return models.filter((model) => model && (model.kind === "images") === (dataset.kind === "images"));
+}
+
+async function valuesOf(dataset, column, signal) {
+  const isCut = column?.distinct > column?.frequent.length && column.distinct <= MOST_VALUES && !column.more_distinct;
+  const listed = isCut ? (await get(withQuery(`/v1/datasets/${dataset.id}/values`, { column: column.name }), signal)).values : column?.frequent;
+  return (listed ?? []).map(({ value }) => value);
 }
 
 function counts(dryRun) {
   const isLabelled = dryRun.spec.label !== null;
-  const rows = dryRun.groups.map((group) => [
-    groupName(group.key),
-    ...(isLabelled ? group.cells.map((cell) => [count(cell.rows), h("small", {}, cell.left_out ? "too few" : `${count(cell.test_rows)} to test`)]) : [count(group.rows)]),
-  ]);
-  const budget = dryRun.smallest_confirmable_budget;
+  const cellOf = (cell) => [count(cell.rows), h("small", {}, cell.left_out ? "too few" : `${count(cell.test_rows)} to test`)];
+  const rows = dryRun.groups.map((group) => [groupName(group.key), ...(isLabelled ? group.cells.map(cellOf) : [count(group.rows)])]);
+  const { smallest_confirmable_budget: budget, periods } = dryRun;
   return [
-    table(["Group", ...(isLabelled ? dryRun.groups[0].cells.map((cell) => String(cell.label)) : ["Rows"])], rows),
-    dryRun.unknown_group_rows > 0 && h("p", {}, `${count(dryRun.unknown_group_rows)} rows have no group.`),
+    table("Rows by group", ["Group", ...(isLabelled ? dryRun.groups[0].cells.map((cell) => String(cell.label)) : ["Rows"])], rows),
+    dryRun.unknown_group_rows > 0 && h("p", {}, `${counted(dryRun.unknown_group_rows, "row has", "rows have")} no group.`),
+    periods && h("p", {}, `The rows fall into ${counted(periods.length, "period or site", "periods or sites")}, from ${periods[0].name} to ${periods.at(-1).name}.`),
     h("p", {}, budget.value === null ? budget.reason : `So many test rows could confirm a budget of ${budget.value} or more.`),
     warnings(dryRun.warnings),
   ];
-}
-
-function asCurl(spec, needsKey) {
-  const quoted = `'${JSON.stringify(spec, null, 1).replaceAll("'", "'\\''")}'`;
-  const key = needsKey && '-H "Authorization: Bearer $FAIRHEAD_API_KEY"';
-  const parts = [`curl ${location.origin}/v1/jobs`, key, "-H 'Content-Type: application/json'", `-d ${quoted}`];
-  return parts.filter(Boolean).join(" \\\n  ");
 }

@@ -17,7 +17,10 @@ from fairhead_api.dependencies import AuthenticatorDep
 
 _FOLDER = Path(__file__).parents[1] / "console"
 _SWAGGER = f"{CONSOLE_FILES}swagger"
-_POLICY = "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+_POLICY = (
+    "default-src 'self'; img-src 'self' data:; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+)
 
 _router = APIRouter(include_in_schema=False)
 
