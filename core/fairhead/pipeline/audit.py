@@ -12,7 +12,7 @@ from fairhead.planning.decisions import unmeasurable
 from fairhead.planning.plan import Sources
 from fairhead.planning.scoring import plan_audit
 from fairhead.report.build import build_audit_report
-from fairhead.report.input_drift import drift_section
+from fairhead.report.drift import drift_section
 from fairhead.report.sections import add_truncation
 from fairhead.report.warnings import warnings_json
 from fairhead.spec import AuditSpec

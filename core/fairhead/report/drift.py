@@ -1,4 +1,4 @@
-"""An audit's `input_drift` section: which inputs of a stored model have moved since its training."""
+"""An audit's `input_drift` section: which of a stored model's inputs have moved since training."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
