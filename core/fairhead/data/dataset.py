@@ -31,6 +31,7 @@ from fairhead.data.readers.base import (
     count_columns,
     in_groups,
     no_rows,
+    read_ahead,
     simplify_batch,
     texts_of,
     visible,
@@ -225,8 +226,11 @@ def _write(batches: Iterable[pa.RecordBatch], path: Path, limits: Limits) -> Non
         raise no_rows()
     text = [each.name for each in first.schema if is_text(each.type)]
     # Statistics are of no use here, and they are most of a wide table's footer.
-    with pq.ParquetWriter(path, first.schema, use_dictionary=text, write_statistics=False) as file:
-        for group in chain([first], groups):
+    with (
+        pq.ParquetWriter(path, first.schema, use_dictionary=text, write_statistics=False) as file,
+        read_ahead(chain([first], groups)) as tables,
+    ):
+        for group in tables:
             file.write_table(group)
 
 

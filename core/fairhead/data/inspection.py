@@ -21,7 +21,7 @@ _NOTE = re.compile(r"(?i)[*#©†]|(sources?|notes?|generated|exported|total|end
 _REPEATED_DIGITS = [
     float(digit * n + end) for digit in "789" for n in range(3, 10) for end in ("", ".9")
 ]
-_MISSING_CODES = (-99, -99.9, *_REPEATED_DIGITS, *(-code for code in _REPEATED_DIGITS))
+_MISSING_CODES = np.sort([-99, -99.9, *_REPEATED_DIGITS, *(-code for code in _REPEATED_DIGITS)])
 _FEW = 3
 _MANY = 10
 
@@ -126,7 +126,8 @@ class Inspection:
             self.warnings.append(Notice("possible_totals", message))
 
     def _look_for_missing_codes(self, name: str, values: Floats) -> None:
-        for code in values[np.isin(values, _MISSING_CODES)]:
+        nearest = _MISSING_CODES.take(np.searchsorted(_MISSING_CODES, values), mode="clip")
+        for code in values[values == nearest]:
             # Surveys give other reasons for a gap the codes beside it, such as -998.
             others = values[np.abs(values - code) > _FEW]
             if len(others) > 1 and (others / code < 0.2).all():

@@ -2,7 +2,10 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, Literal
 
@@ -16,7 +19,7 @@ from fairhead.common.arrays import Ints
 from fairhead.common.errors import Notice
 from fairhead.common.schema import Schema
 from fairhead.data.options import CellFormat
-from fairhead.data.readers.base import in_groups, visible
+from fairhead.data.readers.base import in_groups, read_ahead, visible
 from fairhead.data.values import DATE, is_number, is_plain, is_text, matches, without_markers
 from fairhead.data.vectors import find_flaw, first_width, is_vector
 
@@ -27,6 +30,7 @@ _FREQUENT = 10
 _LONGEST_VALUE = 200
 _MOST_VALUES = 200_000
 _MOST_BYTES = 8 << 20
+_SHORT_COLUMN = 1 << 16
 MAX_NUMERIC_CODES = 24
 """A numeric column with more values is taken for a quantity, unless it is listed as categorical."""
 
@@ -91,14 +95,25 @@ class ColumnStats:
 
 
 def profile_columns(table_path: Path) -> Iterator[tuple[ColumnProfile, ColumnStats]]:
-    """Reads one column at a time, in the row groups that the table was written in."""
     with pq.ParquetFile(table_path, pre_buffer=False) as file:
-        schema, numbers = file.schema_arrow, range(file.num_row_groups)
-        for field in map(schema.field, visible(schema.names)):
-            groups = (file.read_row_group(n, [field.name], use_threads=False) for n in numbers)
-            chunks = (chunk for group in groups for chunk in group[field.name].chunks)
-            # A wide table has short row groups, which are much faster to profile when joined.
-            yield profile_column(field, map(pa.concat_arrays, in_groups(chunks, _MOST_BYTES // 2)))
+        # In a short table, handing a column to another thread costs more than reading it.
+        reading = read_ahead if file.metadata.num_rows > _SHORT_COLUMN else nullcontext
+        with reading(_read_parts(file)) as parts:
+            for field, own in groupby(parts, itemgetter(0)):
+                yield profile_column(field, map(itemgetter(1), own))
+
+
+def _read_parts(file: pq.ParquetFile) -> Iterator[tuple[pa.Field, pa.Array]]:
+    """Reads one column at a time, in the row groups that the table was written in."""
+    schema, numbers = file.schema_arrow, range(file.num_row_groups)
+    is_short = file.metadata.num_rows <= _SHORT_COLUMN
+    for field in map(schema.field, visible(schema.names)):
+        steps = [list(numbers)] if is_short and is_number(field.type) else [[n] for n in numbers]
+        groups = (file.read_row_groups(step, [field.name], use_threads=False) for step in steps)
+        chunks = (chunk for group in groups for chunk in group.column(0).chunks)
+        # A wide table has short row groups, which are much faster to profile when joined.
+        for some in in_groups(chunks, _MOST_BYTES // 2):
+            yield field, pa.concat_arrays(some) if len(some) > 1 else some[0]
 
 
 def profile_column(field: pa.Field, parts: Iterable[pa.Array]) -> tuple[ColumnProfile, ColumnStats]:
@@ -132,35 +147,44 @@ def _profile_values(
     more, total, edges = False, 0.0, []
     for part in parts:
         edges += [part[0].as_py(), part[-1].as_py()]
-        if is_number(field.type):
-            total += pc.sum(part.cast(pa.float64(), safe=False)).as_py() or 0
         missing += part.null_count
-        part = part.drop_null()
+        part = part.drop_null() if part.null_count else part
+        if is_number(field.type):
+            floats = np.asarray(part).astype(np.float64, copy=False)
+            with np.errstate(all="ignore"):
+                total += float(floats.sum())
         if pa.types.is_floating(field.type):
-            floats = np.asarray(part)
-            infinite += int(np.isinf(floats).sum())
-            fractional += int((floats != np.floor(floats)).sum())
-        places = pc.index_in(part, values)
-        counts += np.bincount(np.asarray(places.drop_null()), minlength=len(counts))
+            infinite += int(np.count_nonzero(np.isinf(floats)))
+            fractional += int(np.count_nonzero(floats != np.floor(floats)))
         if len(values) >= _MOST_VALUES or values.nbytes >= _MOST_BYTES:
+            places = pc.index_in(part, values)
+            counts += np.bincount(np.asarray(places.drop_null()), minlength=len(counts))
             more |= places.null_count > 0
         else:
-            new, new_counts = pc.value_counts(part.filter(places.is_null())).flatten()
-            values, counts = pa.concat_arrays([values, new]), np.append(counts, new_counts)
+            values, counts = _add_counts(values, counts, part)
     commonest = np.argsort(-counts, kind="stable")[:_FREQUENT]
+    frequent = zip(values.take(commonest).to_pylist(), counts[commonest].tolist(), strict=True)
     profile = ColumnProfile(
         name=field.name,
         type=_type(values),
         missing=missing,
         distinct=len(values),
-        frequent=[
-            ValueCount(value=_storable(values[i].as_py()), count=int(counts[i])) for i in commonest
-        ],
+        frequent=[ValueCount(value=_storable(value), count=count) for value, count in frequent],
         more_distinct=more,
         infinite=infinite,
         fractional=fractional,
     )
     return profile, ColumnStats(values, counts, edges[0], edges[-1], total)
+
+
+def _add_counts(values: pa.Array, counts: Ints, part: pa.Array) -> tuple[pa.Array, Ints]:
+    found, times = part.value_counts().flatten()
+    if not len(values):
+        return found, np.array(times)
+    places = pc.index_in(found, values)
+    is_new = places.is_null()
+    counts[np.asarray(places.drop_null())] += np.asarray(times.filter(pc.invert(is_new)))
+    return pa.concat_arrays([values, found.filter(is_new)]), np.append(counts, times.filter(is_new))
 
 
 def _type(values: pa.Array) -> ColumnType:

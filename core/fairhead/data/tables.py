@@ -23,7 +23,8 @@ from fairhead.data.readers.base import (
 )
 from fairhead.data.readers.cell_types import TextColumns, read_like
 from fairhead.data.readers.formats import read_batches
-from fairhead.data.values import Column, is_plain, simplify, trim
+from fairhead.data.readers.stacks import Cells
+from fairhead.data.values import Column, is_plain, simplify
 from fairhead.data.vectors import VECTOR, from_matrix
 
 
@@ -133,11 +134,11 @@ def _vector(cell: Any) -> Any:
 def _mixed(name: str, values: Any) -> pa.Array:
     """Values of several types, such as `[39, "?"]`, are typed like the cells of a text file."""
     text = [value if isinstance(value, str) else _spell(value) for value in values]
-    cells = trim(pa.array(text, pa.string()))
+    cells = Cells.of([simplify(pa.array(text, pa.string()))])
     columns = TextColumns(ReadContext(Path()), ",")
-    columns.see(name, cells)
+    columns.see([name], cells.stack)
     columns.settle()
-    return columns.convert({name: cells})[name]
+    return columns.convert(cells)[name]
 
 
 def _spell(value: object) -> str | None:

@@ -59,11 +59,21 @@ def blank(column: Column, where: Column | Mask) -> Column:
 
 def trim(text: Column) -> Column:
     text = pc.utf8_trim_whitespace(text)
-    return blank(text, pc.is_in(text, pa.array(BLANKS)))
+    return _without_words(text, BLANKS)
 
 
 def without_markers(text: Column) -> Column:
-    return blank(text, pc.is_in(pc.ascii_lower(text), pa.array(MARKERS)))
+    return _without_words(text, MARKERS)
+
+
+def _without_words(text: Column, words: Sequence[str]) -> Column:
+    """Blanks these lower-case words, in any case."""
+    known = pa.array(words, pa.string())
+    # Most text has none of them, which its short cells show at little cost.
+    is_short = pc.less_equal(pc.binary_length(text), pa.scalar(max(map(len, words)), pa.int32()))
+    if not pc.any(pc.is_in(pc.ascii_lower(text.filter(is_short)), known)).as_py():
+        return text
+    return blank(text, pc.is_in(pc.ascii_lower(text), known))
 
 
 def without_values(column: pa.Array, markers: Sequence[str]) -> pa.Array:
@@ -172,7 +182,7 @@ def recode(codes: Ints, new: Ints) -> Ints:
     return recoded
 
 
-def numbers(column: Column, name: str, *, field: str | None = None) -> Floats:
+def numbers(column: Column, name: str, *, field: str | None = None, first_row: int = 0) -> Floats:
     """As float64, with NaN for missing."""
     column = _plain(column, name, field)
     if is_text(column.type):
@@ -184,7 +194,8 @@ def numbers(column: Column, name: str, *, field: str | None = None) -> Floats:
             row = int(stray.argmax())
             raise InputError(
                 "not_a_number",
-                f"Column {name!r} must hold numbers, but row {row} has {show(text[row].as_py())}.",
+                f"Column {name!r} must hold numbers, but row {first_row + row} has "
+                f"{show(text[row].as_py())}.",
                 field=field,
                 hint="Write a plain number with a decimal point, or leave the cell empty.",
             )

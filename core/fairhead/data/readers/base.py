@@ -1,12 +1,13 @@
 """What the readers of every format share: their context, and refusals and rules for columns."""
 
 import json
-from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import duckdb
 import pyarrow as pa
@@ -15,10 +16,13 @@ import pyarrow.compute as pc
 from fairhead.common.errors import InputError, Notice
 from fairhead.common.limits import DEFAULT_LIMITS, Limits
 from fairhead.data.options import AUTOMATIC, CellFormat, ReadOptions
-from fairhead.data.values import as_text, blank, is_text, show_some, simplify
+from fairhead.data.values import as_text, blank, is_plain, is_text, show_some, simplify
 from fairhead.data.vectors import is_vector
 
+T = TypeVar("T")
+
 _BATCH_BYTES = 8 << 20
+_FEW_ROWS = 8192
 _INDEX_NAMES = ("", "Unnamed: 0", "__index_level_0__")
 """What pandas and R call a first column of row labels."""
 AS_WRITTEN = " as written: "
@@ -107,17 +111,52 @@ def in_groups(parts: Iterable[Any], most_bytes: int) -> Iterator[list[Any]]:
         yield held
 
 
+@contextmanager
+def read_ahead(items: Iterator[T]) -> Iterator[Iterator[T]]:
+    """Makes the next item on another thread, while the caller works on this one."""
+
+    def follow() -> Iterator[T]:
+        coming = pool.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, items, None)
+            yield item
+
+    with ThreadPoolExecutor(1) as pool:
+        yield follow()
+
+
+def map_columns(
+    change: Callable[[pa.Array], pa.Array], columns: Sequence[pa.Array]
+) -> list[pa.Array]:
+    """Changes a batch cell by cell. Short columns of one type are joined, to save calls."""
+    alike, changed = defaultdict(list), list(columns)
+    for place, column in enumerate(columns):
+        if len(column) < _FEW_ROWS and is_plain(column.type):
+            alike[column.type].append(place)
+        else:
+            changed[place] = change(column)
+    for places in alike.values():
+        cells, rows = change(pa.concat_arrays([columns[at] for at in places])), len(columns[0])
+        for number, place in enumerate(places):
+            changed[place] = cells.slice(number * rows, rows)
+    return changed
+
+
 def visible(names: Iterable[str]) -> list[str]:
     return [name for name in names if not name.startswith(AS_WRITTEN)]
 
 
+def check_width(names: Collection[str], context: ReadContext) -> None:
+    """An empty margin and a first column of row labels do not count, as they will be dropped."""
+    has_index = next(iter(names), None) in _INDEX_NAMES[1:]
+    context.limits.check("max_columns", sum(map(bool, names)) - has_index)
+
+
 def count_columns(batch: pa.RecordBatch) -> int:
     """An embedding counts as many as its longest vector has numbers."""
-    return sum(
-        (pc.max(pc.list_value_length(column)).as_py() or 1) if is_vector(column.type) else 1
-        for name, column in zip(batch.schema.names, batch.columns, strict=True)
-        if not name.startswith(AS_WRITTEN)
-    )
+    vectors = (batch[place] for place, kind in enumerate(batch.schema.types) if is_vector(kind))
+    further = sum((pc.max(pc.list_value_length(each)).as_py() or 1) - 1 for each in vectors)
+    return len(visible(batch.schema.names)) + further
 
 
 def skip_rows(batches: Iterable[pa.RecordBatch], options: ReadOptions) -> Iterator[pa.RecordBatch]:
@@ -135,25 +174,29 @@ def skip_rows(batches: Iterable[pa.RecordBatch], options: ReadOptions) -> Iterat
 
 def simplify_batch(batch: pa.RecordBatch, context: ReadContext) -> pa.RecordBatch:
     names = without_index([name.strip() for name in batch.schema.names])
-    columns = map(spell_intervals, batch.columns, (each.metadata for each in batch.schema))
-    simple = pa.record_batch(list(map(simplify, columns))[-len(names) :], names=names)
-    written = dict(zip(names, batch.columns[-len(names) :], strict=True))
-    return keep_untrimmed(simple, written, context)
+    check_width(names, context)
+    written = batch.columns[-len(names) :]
+    spelled = map(spell_intervals, written, [each.metadata for each in batch.schema][-len(names) :])
+    simple = pa.record_batch(map_columns(simplify, list(spelled)), names=names)
+    return keep_untrimmed(simple, written.__getitem__, context)
 
 
 def keep_untrimmed(
-    batch: pa.RecordBatch, written: Mapping[str, pa.Array], context: ReadContext
+    batch: pa.RecordBatch, written: Callable[[int], pa.Array], context: ReadContext
 ) -> pa.RecordBatch:
-    """Adds the `UNTRIMMED` columns. `written` has each column's cells as the file has them."""
-    for name in visible(batch.schema.names):
+    """Adds the `UNTRIMMED` columns. `written` gives the column at a place as the file has it."""
+    names, kept = batch.schema.names, {}
+    for place, (name, kind) in enumerate(zip(visible(names), batch.schema.types, strict=False)):
         if name not in context.is_prose and len(batch):
-            size = is_text(batch[name].type) and pc.mean(pc.binary_length(batch[name])).as_py()
+            size = is_text(kind) and pc.mean(pc.binary_length(batch[place])).as_py()
             context.is_prose[name] = (size or 0) >= _PROSE_BYTES
-        if context.is_prose.get(name) and is_text(batch[name].type):
-            cells = pc.replace_substring(written[name].cast(pa.string()), "\0", "\ufffd")
-            is_same = pc.equal(cells, batch[name]).fill_null(False)
-            batch = batch.append_column(UNTRIMMED + name, blank(cells, is_same))
-    return batch
+        if context.is_prose.get(name) and is_text(kind):
+            cells = pc.replace_substring(written(place).cast(pa.string()), "\0", "\ufffd")
+            is_same = pc.equal(cells, batch[place]).fill_null(False)
+            kept[UNTRIMMED + name] = blank(cells, is_same)
+    if not kept:
+        return batch
+    return pa.record_batch([*batch.columns, *kept.values()], names=[*names, *kept])
 
 
 def texts_of(table: pa.Table | pa.RecordBatch, name: str) -> list[str]:

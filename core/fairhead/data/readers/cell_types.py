@@ -1,16 +1,21 @@
 """Turns columns of text into numbers, booleans or embeddings, judged from all of their cells."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
+from itertools import compress
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fairhead.common.arrays import Mask
 from fairhead.common.errors import InputError
 from fairhead.data.options import CellFormat, DecimalMark
-from fairhead.data.readers.base import AS_WRITTEN, ReadContext, skip_rows
+from fairhead.data.readers.base import AS_WRITTEN, ReadContext, map_columns, skip_rows
+from fairhead.data.readers.stacks import Cells, Stack
 from fairhead.data.values import (
     BOOLEAN,
     EXPONENT,
@@ -53,6 +58,7 @@ _UNITS = {
     r"^([+-]?)\p{Sc}\pZ*([+-]?\.?\d)": r"\1\2",
     r"(\d)\pZ*[\p{Sc}%]$": r"\1",
 }
+_DECORATION = r"[$%]|[^[:ascii:]]"
 _MOST_CODES = 5000
 
 
@@ -77,76 +83,122 @@ class ColumnScan:
     merged_codes: list[str] = field(default_factory=list)
     """Two cells that are one number, such as `410.1` and `410.10`, if there are any."""
 
-    def see(self, cells: pa.Array) -> None:
-        if not self.forms:
-            return
-        written = without_markers(pc.unique(cells)).drop_null()
-        values = _bare(written)
-        self.has_values |= len(values) > 0
-        self.has_few_values &= len(values) <= _MOST_CODES
-        self.is_decorated |= values is not written
-        self._narrow(values)
-        if "vector" in self.forms and not self.has_long_list:
-            self.has_long_list = bool(matches(values, r"(?s).*(\w\.?[,\s]+[^,\s\]].*){2}").any())
-        if self.decimals and "integer" not in self.forms:
-            self._see_marks(values)
-        if self.decimals:
-            self._see_units(written)
-
     @property
     def decimals(self) -> set[DecimalMark]:
         """The decimal marks with which every cell is a number."""
         return {mark for mark in (".", ",") if mark in self.forms}
 
-    def _narrow(self, values: pa.Array) -> None:
-        proven: set[str] = set()
+
+class _Scanner:
+    """Updates the scans of many columns from one batch."""
+
+    def __init__(self, scans: Sequence[ColumnScan]) -> None:
+        self._scans = scans
+
+    def see(self, distinct: Stack) -> None:
+        written = distinct.only(self._which(lambda s: s.forms)).map(without_markers).drop_null()
+        is_decorated = written.contains(_DECORATION)
+        values = written.map(_bare) if is_decorated.any() else written
+        for scan in self._each(values.sizes > 0):
+            scan.has_values = True
+        for scan in self._each(values.sizes > _MOST_CODES):
+            scan.has_few_values = False
+        for scan in self._each(is_decorated):
+            scan.is_decorated = True
+        self._narrow(values)
+        lists = values.only(self._which(lambda s: "vector" in s.forms and not s.has_long_list))
+        for scan in self._each(_any_match(lists, r"(?s).*(\w\.?[,\s]+[^,\s\]].*){2}")):
+            scan.has_long_list = True
+        are_numbers = self._which(lambda s: "." in s.forms or "," in s.forms)
+        have_marks = are_numbers & self._which(lambda s: "integer" not in s.forms)
+        self._see_marks(values, have_marks)
+        self._see_codes(values, have_marks)
+        self._see_units(written, are_numbers)
+
+    def _which(self, test: Callable[[ColumnScan], object]) -> Mask:
+        return np.array([bool(test(scan)) for scan in self._scans], dtype=bool)
+
+    def _each(self, columns: Mask) -> Iterator[ColumnScan]:
+        return compress(self._scans, columns.tolist())
+
+    def _narrow(self, values: Stack) -> None:
+        proven = dict.fromkeys(_FORMS, values.sizes == 0)
         for form, pattern in _FORMS.items():
-            if form not in self.forms or form in proven:
-                continue
-            # A few cells rule most forms out at no cost.
-            if matches(values[:32], pattern).all() and matches(values, pattern).all():
-                proven.update(_WIDER.get(form, ()))
-            else:
-                self.forms.remove(form)
+            in_doubt = np.array([form in scan.forms for scan in self._scans]) & ~proven[form]
+            if in_doubt.any():
+                fits = values.all_match(pattern, in_doubt)
+                for wider in _WIDER.get(form, ()):
+                    proven[wider] = proven[wider] | fits
+                for scan in self._each(in_doubt & ~fits):
+                    scan.forms.discard(form)
 
-    def _see_marks(self, values: pa.Array) -> None:
-        for mark in {".", ","} - set(self.marked):
-            if len(found := values.filter(pc.match_substring(values, mark))):
-                self.marked[mark] = found[0].as_py()
-        if "," in self.marked and self.may_be_pairs:
-            self.may_be_pairs = bool(matches(values, r"\d+(,[1-9]\d*)?").all())
-        if self.has_few_values and not self.merged_codes:
-            codes = values.filter(matches(values, r".*\.\d{1,3}"))
-            self.has_trailing_zero |= bool(matches(codes, ".*0").any())
-            if self.has_trailing_zero:
-                self.merged_codes = first_alike(codes, pc.ascii_rtrim(codes, "0"))
+    def _see_marks(self, values: Stack, columns: Mask) -> None:
+        for mark in (".", ","):
+            is_new = columns & np.array([mark not in scan.marked for scan in self._scans])
+            if is_new.any() and (is_new := is_new & values.contains(f"[{mark}]")).any():
+                found = values.only(is_new)
+                found = found.where(pc.match_substring(found.values, mark))
+                firsts = found.values.take(found.bounds[:-1][is_new]).to_pylist()
+                for scan, first in zip(self._each(is_new), firsts, strict=True):
+                    scan.marked[mark] = first
+        if (pairs := columns & self._which(lambda s: "," in s.marked and s.may_be_pairs)).any():
+            for scan in self._each(pairs & ~values.all_match(r"\d+(,[1-9]\d*)?", pairs)):
+                scan.may_be_pairs = False
 
-    def _see_units(self, written: pa.Array) -> None:
+    def _see_codes(self, values: Stack, columns: Mask) -> None:
+        columns = columns & self._which(lambda s: s.has_few_values and not s.merged_codes)
+        if not columns.any():
+            return
+        for scan in self._each(columns & values.contains(r"\.\d{0,2}0(\x00|$)")):
+            scan.has_trailing_zero = True
+        codes = values.only(columns & self._which(lambda s: s.has_trailing_zero))
+        codes = codes.where(matches(codes.values, r".*\.\d{1,3}"))
+        keys = codes.map(partial(pc.ascii_rtrim, characters="0"))
+        for place in np.flatnonzero(keys.distinct().sizes < keys.sizes).tolist():
+            self._scans[place].merged_codes = first_alike(codes.column(place), keys.column(place))
+
+    def _see_units(self, written: Stack, columns: Mask) -> None:
         """Dollars beside euros, or `12%` beside `0.12`, are not on one scale."""
-        written = written.filter(pc.not_equal(written, "0"))
-        if self.is_decorated:
-            units = pc.replace_substring_regex(written, r"[^\p{Sc}%\x{ff05}]", "")
-            self.units.update(pc.unique(pc.utf8_normalize(units, "NFKC")).to_pylist())
-        elif len(written):
-            self.units.add("")
-        if len(self.units - {""}) > 1 or self.units >= {"", "%"}:
-            self.forms.clear()
+        is_decorated = columns & self._which(lambda s: s.is_decorated)
+        for scan in self._each(columns & ~is_decorated & ~written.all_match("0", columns)):
+            scan.units.add("")
+        if not is_decorated.any():
+            return
+        written = written.only(is_decorated)
+        written = written.where(pc.not_equal(written.values, "0"))
+        units = written.map(_unit).distinct().lists().filter(is_decorated).to_pylist()
+        for scan, found in zip(self._each(is_decorated), units, strict=True):
+            scan.units.update(found)
+            if len(scan.units - {""}) > 1 or scan.units >= {"", "%"}:
+                scan.forms.clear()
+
+
+def _any_match(stack: Stack, pattern: str) -> Mask:
+    return stack.has(matches(stack.values, pattern)) if len(stack.values) else stack.sizes > 0
+
+
+def _unit(text: pa.Array) -> pa.Array:
+    return pc.utf8_normalize(pc.replace_substring_regex(text, r"[^\p{Sc}%\x{ff05}]", ""), "NFKC")
 
 
 class TextColumns:
     """Types a file's columns in two passes: `see` for every batch, `settle`, then `convert`."""
 
     def __init__(self, context: ReadContext, separator: str) -> None:
-        self.scans: dict[str, ColumnScan] = {}
+        self.scans: dict[str, ColumnScan] = defaultdict(ColumnScan)
         self.converters: dict[str, Converter] = {}
+        """Columns that share a converter are converted together."""
         self._context, self._separator = context, separator
-        self._kept_as_written: list[str] = []
+        self._kept_as_written: dict[str, None] = {}
+        self._declared: list[str] = []
+        """The columns that only the option `types` makes numbers, where a cell may be refused."""
         self._proven: set[DecimalMark] = set()
         """The decimal marks that some column's cells leave no doubt about."""
+        self._rows = 0
 
-    def see(self, name: str, cells: pa.Array) -> None:
-        cells = without_values(cells, self._context.options.missing)
-        self.scans.setdefault(name, ColumnScan()).see(cells)
+    def see(self, names: Sequence[str], distinct: Stack) -> None:
+        """`distinct` has each column's trimmed values, once each."""
+        _Scanner([self.scans[name] for name in names]).see(distinct.map(self._without_missing))
 
     def settle(self) -> None:
         context = self._context
@@ -161,23 +213,36 @@ class TextColumns:
             if convert := self._converter(name, scan, only_pairs):
                 self.converters[name] = convert
             elif name in kinds:
-                mark = context.options.decimal or "."
-                self.converters[name] = partial(to_numbers, name=name, mark=mark)
+                self._declared.append(name)
 
-    def convert(self, cells: Mapping[str, pa.Array]) -> pa.RecordBatch:
-        missing = self._context.options.missing
-        text = {name: without_values(cells[name], missing) for name in self.scans}
-        typed = {n: without_values(to(text[n]), missing) for n, to in self.converters.items()}
-        written = {
-            AS_WRITTEN + n: blank(text[n], typed[n].is_null()) for n in self._kept_as_written
-        }
-        return pa.record_batch(text | typed | written)
+    def convert(self, cells: Cells) -> pa.RecordBatch:
+        """`cells` has the trimmed text of the columns in `scans`."""
+        cells, names = cells.map(self._without_missing), list(self.scans)
+        columns = dict.fromkeys([*names, *(AS_WRITTEN + name for name in self._kept_as_written)])
+        alike = defaultdict(list)
+        for place, name in enumerate(names):
+            alike[self.converters.get(name), name in self._kept_as_written].append(place)
+        for (converter, is_kept), places in alike.items():
+            text, own = cells.only(places), [names[place] for place in places]
+            typed = text.map(converter).map(self._without_missing) if converter else text
+            columns.update(zip(own, typed.columns(), strict=True))
+            if is_kept:
+                written = text.map(partial(blank, where=typed.stack.values.is_null()))
+                columns.update(zip((AS_WRITTEN + n for n in own), written.columns(), strict=True))
+        for name in self._declared:
+            mark = self._context.options.decimal or "."
+            columns[name] = self._without_missing(to_numbers(columns[name], name, mark, self._rows))
+        self._rows += cells.codes.shape[1]
+        return pa.record_batch(columns)
+
+    def _without_missing(self, values: pa.Array) -> pa.Array:
+        return without_values(values, self._context.options.missing)
 
     def _converter(self, name: str, scan: ColumnScan, only_pairs: bool) -> Converter | None:
         if not scan.has_values:
             return None
         if "boolean" in scan.forms:
-            return lambda cells: _bare(without_markers(cells)).cast(pa.bool_())
+            return _to_booleans
         if "vector" in scan.forms and scan.has_long_list:
             return to_vectors
         if (mark := self._decimal_mark(name, scan, only_pairs)) is None:
@@ -186,7 +251,7 @@ class TextColumns:
         is_plain_number = mark == "." and "plain" in scan.forms
         may_be_codes = scan.has_trailing_zero or scan.units - {""} or not is_plain_number
         if is_assumed or (may_be_codes and scan.has_few_values):
-            self._kept_as_written.append(name)
+            self._kept_as_written[name] = None
         if scan.merged_codes and name not in self._context.options.types:
             self._context.warn(
                 "merged_codes",
@@ -194,9 +259,9 @@ class TextColumns:
                 f"read as one number. If they are codes, set the option types to {name}:text.",
             )
         if not is_plain_number:
-            return partial(to_numbers, name=name, mark=mark)
+            return _shared(to_numbers, name="", mark=mark)
         kind = pa.int64() if "integer" in scan.forms else pa.float64()
-        return partial(_cast, kind=kind, is_decorated=scan.is_decorated)
+        return _shared(_cast, kind=kind, is_decorated=scan.is_decorated)
 
     def _decimal_mark(self, name: str, scan: ColumnScan, only_pairs: bool) -> DecimalMark | None:
         """None if the column holds no numbers. Records the mark, and warns if it is in doubt."""
@@ -231,6 +296,12 @@ class TextColumns:
         return mark
 
 
+@cache
+def _shared(convert: Callable[..., pa.Array], **settings: object) -> Converter:
+    """The same object for the same settings."""
+    return partial(convert, **settings)
+
+
 def _assume_mark(
     name: str, scan: ColumnScan, proven: set[DecimalMark], only_pairs: bool, separator: str
 ) -> DecimalMark:
@@ -258,19 +329,22 @@ def apply_options(
     batches: Iterable[pa.RecordBatch], context: ReadContext
 ) -> Iterator[pa.RecordBatch]:
     """Applies the upload options to a format that has types of its own, such as Parquet."""
-    options = context.options
+    options, rows = context.options, 0
     for batch in skip_rows(batches, options):
-        options.check_types(batch.schema.names)
-        columns = {
-            name: without_values(batch[name], options.missing) for name in batch.schema.names
-        }
-        for name, kind in options.types.items():
-            if kind == "text" and is_plain(columns[name].type):
-                columns[name] = as_text(columns[name])
-            elif kind == "number" and is_text(columns[name].type):
-                parsed = to_numbers(columns[name], name, options.decimal or ".")
-                columns[name] = without_values(parsed, options.missing)
-        yield pa.record_batch(columns)
+        names = batch.schema.names
+        options.check_types(dict.fromkeys(names))
+        if options.missing or options.types:
+            cleared = map_columns(partial(without_values, markers=options.missing), batch.columns)
+            columns = dict(zip(names, cleared, strict=True))
+            for name, kind in options.types.items():
+                if kind == "text" and is_plain(columns[name].type):
+                    columns[name] = as_text(columns[name])
+                elif kind == "number" and is_text(columns[name].type):
+                    parsed = to_numbers(columns[name], name, options.decimal or ".", rows)
+                    columns[name] = without_values(parsed, options.missing)
+            batch = pa.record_batch(columns)
+        rows += len(batch)
+        yield batch
 
 
 def read_like(cells: pa.Array, name: str, like: CellFormat, own: DecimalMark | None) -> pa.Array:
@@ -283,7 +357,7 @@ def read_like(cells: pa.Array, name: str, like: CellFormat, own: DecimalMark | N
     if like.text or not like.number or not is_text(cells.type):
         return cells
     scan = ColumnScan()
-    scan.see(cells)
+    _Scanner([scan]).see(Stack.of([pc.unique(cells).cast(pa.string())]))
     mark = like.decimal or "."
     if len(scan.decimals) == 1:
         (mark,) = scan.decimals
@@ -297,11 +371,15 @@ def read_like(cells: pa.Array, name: str, like: CellFormat, own: DecimalMark | N
     return cells
 
 
+def _to_booleans(cells: pa.Array) -> pa.Array:
+    return _bare(without_markers(cells)).cast(pa.bool_())
+
+
 def to_vectors(cells: pa.Array) -> pa.Array:
     return parse_vectors(_bare(without_markers(cells)))
 
 
-def to_numbers(cells: pa.Array, name: str, mark: DecimalMark) -> pa.Array:
+def to_numbers(cells: pa.Array, name: str, mark: DecimalMark, first_row: int = 0) -> pa.Array:
     """As float64, without units and thousands marks. A cell that is no number is refused.
 
     `(5)` and `5-` are negative. No scan takes them for numbers, so that needs the option `types`.
@@ -313,7 +391,7 @@ def to_numbers(cells: pa.Array, name: str, mark: DecimalMark) -> pa.Array:
     if mark == ",":
         # A point that is left is a stray mark, which must be refused and not read as a decimal one.
         text = pc.replace_substring(pc.replace_substring(text, ".", "'"), ",", ".")
-    return pa.array(numbers(text, name, field="types"), from_pandas=True)
+    return pa.array(numbers(text, name, field="types", first_row=first_row), from_pandas=True)
 
 
 def _cast(cells: pa.Array, kind: pa.DataType, is_decorated: bool) -> pa.Array:
@@ -322,15 +400,15 @@ def _cast(cells: pa.Array, kind: pa.DataType, is_decorated: bool) -> pa.Array:
 
 
 def _bare(text: pa.Array) -> pa.Array:
-    """With ASCII digits and signs, and no currency or percent sign. Gives `text` itself if it
-    is ASCII without those."""
-    if not pc.any(pc.match_substring_regex(text, r"[$%]|[^[:ascii:]]")).as_py():
+    """With ASCII digits and signs, and no currency or percent sign."""
+    is_decorated = pc.match_substring_regex(text, _DECORATION).fill_null(False)
+    if not len(some := text.filter(is_decorated)):
         return text
     # NFKC would also turn 10² into 102, so it is kept from cells with such characters.
-    is_wide = matches(text, r"[ -~\p{Sc}\x{2212}\x{ff01}-\x{ff5e}]*")
-    text = pc.replace_substring(
-        pc.if_else(is_wide, pc.utf8_normalize(text, "NFKC"), text), MINUS, "-"
+    is_wide = matches(some, r"[ -~\p{Sc}\x{2212}\x{ff01}-\x{ff5e}]*")
+    some = pc.replace_substring(
+        pc.if_else(is_wide, pc.utf8_normalize(some, "NFKC"), some), MINUS, "-"
     )
     for pattern, replacement in _UNITS.items():
-        text = pc.replace_substring_regex(text, pattern, replacement)
-    return text
+        some = pc.replace_substring_regex(some, pattern, replacement)
+    return pc.replace_with_mask(text, is_decorated, some)

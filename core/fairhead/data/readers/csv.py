@@ -1,22 +1,23 @@
-"""Reads CSV and its relatives: once to type the columns, and again to convert them.
+"""Reads CSV and its relatives. The cells wait on disk until all have been seen, and are then typed.
 
 The separator and the header row are found here too. DuckDB's sniffer takes a line that starts with
 `#` for a comment, and all lines above a ragged row for a title, and drops them without a word.
 """
 
-import csv
 import glob
 import mmap
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property
+from importlib.util import find_spec, module_from_spec
 from itertools import pairwise
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import duckdb
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -25,13 +26,16 @@ from fairhead.data.options import ReadOptions
 from fairhead.data.readers.base import (
     ReadContext,
     batch_rows,
+    check_width,
     connect,
     keep_untrimmed,
     not_text,
+    read_ahead,
     transcoding,
     without_index,
 )
 from fairhead.data.readers.cell_types import TextColumns
+from fairhead.data.readers.stacks import Cells
 from fairhead.data.values import BLANKS, MARKERS, NUMBER, show_some, trim
 
 _LONGEST_LINE = 2_000_000
@@ -41,6 +45,21 @@ _BLANK_LINE = re.compile(r"\n[^\S\n]+(?=\n|$)")
 _QUOTING_HINT = 'Put "quotes" around a value that holds the separator, and double a quote inside.'
 # Among equally good fits the first wins: commas are the likeliest to be part of a value.
 _SEPARATORS = ("\t", ";", "|", ",")
+
+
+def _own_csv_module() -> Any:
+    """A second copy of Python's parser. Its limit on a cell's length is kept in the module, and
+    the one in `csv` belongs to the host program."""
+    spec = find_spec("_csv")
+    assert spec
+    assert spec.loader
+    module = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    module.field_size_limit(_LONGEST_LINE)
+    return module
+
+
+_csv = _own_csv_module()
 
 
 @dataclass(frozen=True)
@@ -56,9 +75,9 @@ class _Row:
     cells: list[str]
     line: int
 
-    @property
+    @cached_property
     def filled(self) -> int:
-        return sum(map(bool, self.cells))
+        return len(self.cells) - self.cells.count("")
 
 
 def read_csv(source: Path, context: ReadContext) -> Iterator[pa.RecordBatch]:
@@ -68,30 +87,53 @@ def read_csv(source: Path, context: ReadContext) -> Iterator[pa.RecordBatch]:
     if context.options.skip_footer:
         _cut_footer(body, context.options.skip_footer, header.separator)
     step = batch_rows(row_bytes + 8 * len(header.names))
-    named = {name: position for position, name in enumerate(header.names) if name}
-    columns, used = TextColumns(context, header.separator), set(named.values())
-    for cells, _ in _cells(body, header, step):
-        used.update(i for i, column in enumerate(cells) if column.null_count < len(column))
-        for name, position in named.items():
-            columns.see(name, cells[position])
-    if not columns.scans:
-        return
-    # A spreadsheet's empty margin is dropped, and so is the row index of pandas or R.
-    names = without_index([header.names[position] for position in sorted(used)])
-    columns.scans = {name: columns.scans[name] for name in names}
-    context.headers.append(names)
-    columns.settle()
-    for cells, written in _cells(body, header, step):
-        batch = columns.convert({name: cells[position] for name, position in named.items()})
-        if not context.is_prose and _has_padded_separators(written):
-            context.is_prose.update(dict.fromkeys(named, False))
-        yield keep_untrimmed(batch, {n: written[at] for n, at in named.items()}, context)
+    columns = TextColumns(context, header.separator)
+    with (context.scratch / "cells").open("w+b") as spool:
+        used, batches = _scan(body, header, step, columns, spool)
+        body.unlink()
+        if not columns.scans:
+            return
+        # A spreadsheet's empty margin is dropped, and so is the row index of pandas or R.
+        names = without_index([header.names[place] for place in used])
+        columns.scans = {name: columns.scans[name] for name in names}
+        context.headers.append(names)
+        columns.settle()
+        spool.seek(0)
+        for cells in Cells.load_all(spool, batches):
+            if not context.is_prose and _has_padded_separators(cells):
+                context.is_prose.update(dict.fromkeys(names, False))
+            written = cells.only(used[-len(names) :])
+            yield keep_untrimmed(columns.convert(written.map(_trim)), written.column, context)
 
 
-def _has_padded_separators(written: pa.RecordBatch) -> bool:
+def _scan(
+    body: Path, header: Header, step: int, columns: TextColumns, spool: IO[bytes]
+) -> tuple[list[int], int]:
+    """Shows the cells to `columns`, and saves them, without the empty rows, in `spool`. Returns
+    the places of the columns that have a name or a value, and the number of batches."""
+    is_used, count = np.array([bool(name) for name in header.names]), 0
+    with read_ahead(_parse(body, header, step)) as batches:
+        for batch in batches:
+            written = Cells.of(batch.columns)
+            cells = written.map(_trim)
+            _refuse_second_header(cells, header)
+            is_filled = np.asarray(cells.stack.values.is_valid())
+            is_used |= cells.stack.has(is_filled)
+            if cells.stack.has(~is_filled).all():
+                written = written.rows(cells.spread(is_filled).any(axis=0))
+            # Trimming may have made two values one.
+            is_trimmed = pc.any(pc.not_equal(cells.stack.values, written.stack.values)).as_py()
+            columns.see(header.names, cells.stack.distinct() if is_trimmed else cells.stack)
+            written.save(spool)
+            count += 1
+    return np.flatnonzero(is_used).tolist(), count
+
+
+def _has_padded_separators(written: Cells) -> bool:
     """As in `a, b`, where the space is no part of the text. A quoted cell has lost it already."""
-    shares = (pc.mean(pc.starts_with(cells, " ").cast(pa.int8())) for cells in written.columns[1:])
-    return any((share.as_py() or 0) > 0.5 for share in shares)
+    values = written.stack.values
+    padded = written.spread(pc.starts_with(values, " ").fill_null(False)).sum(axis=1)
+    return bool((2 * padded > written.spread(values.is_valid()).sum(axis=1))[1:].any())
 
 
 def _copy_rows(source: Path, body: Path, context: ReadContext) -> tuple[Header, float]:
@@ -104,19 +146,31 @@ def _copy_rows(source: Path, body: Path, context: ReadContext) -> tuple[Header, 
         sample, rows = _sample(text, encoding)
         try:
             header = _find_header(sample, context)
-        except csv.Error as error:
+        except _csv.Error as error:
             raise InputError(
                 "malformed_csv",
                 "One of the first rows has a very long value, or a quote that is never closed.",
                 hint=_QUOTING_HINT,
             ) from error
-        # An index column is dropped later, when the columns are counted exactly.
-        context.limits.check("max_columns", len(header.names) - 1)
+        check_width(header.names, context)
+        context.limits.check("max_columns", len(header.names) - 1)  # A margin is parsed too.
         row_bytes = sum(map(copy.write, sample[header.lines - skipped :])) / rows
+        lines = skipped + len(sample)
         while chunk := text.read(_CHUNK):
             chunk = _tidy(chunk + text.readline(_LONGEST_LINE), encoding)
-            row_bytes = max(row_bytes, copy.write(chunk) / (chunk.count("\n") + 1))
+            lines += (ends := chunk.count("\n"))
+            _check_length(chunk[chunk.rfind("\n", 0, -1) + 1 :], lines + (chunk[-1:] != "\n"))
+            row_bytes = max(row_bytes, copy.write(chunk) / (ends + 1))
     return header, row_bytes
+
+
+def _check_length(line: str, number: int) -> None:
+    if len(line.encode(errors="replace")) >= _LONGEST_LINE + line.endswith("\n"):
+        raise InputError(
+            "malformed_csv",
+            f"Line {number} is too long: a row must have under {_LONGEST_LINE:,} bytes.",
+            hint="Send the table as Parquet, which has no such limit.",
+        )
 
 
 def _cut_footer(body: Path, lines: int, separator: str) -> None:
@@ -149,10 +203,7 @@ def _tidy(lines: str, encoding: str) -> str:
     return _BLANK_LINE.sub("\n", f"\n{lines}")[1:]
 
 
-def _cells(
-    body: Path, header: Header, step: int
-) -> Iterator[tuple[list[pa.Array], pa.RecordBatch]]:
-    """Trimmed text by column, and the same untrimmed, in batches, without the empty rows."""
+def _parse(body: Path, header: Header, step: int) -> Iterator[pa.RecordBatch]:
     width = len(header.names)
     with connect() as connection:
         try:
@@ -169,14 +220,7 @@ def _cells(
                 max_line_size=_LONGEST_LINE,
                 buffer_size=2 * _LONGEST_LINE,
             )
-            for batch in rows.to_arrow_reader(step):
-                cells = [trim(_unquote(column)) for column in batch.columns]
-                _refuse_second_header(cells, header)
-                if all(column.null_count for column in cells):
-                    filled = reduce(pc.or_, (column.is_valid() for column in cells))
-                    cells = [column.filter(filled) for column in cells]
-                    batch = batch.filter(filled)
-                yield cells, batch
+            yield from rows.to_arrow_reader(step)
         except (duckdb.InvalidInputException, OSError) as error:
             # Past the first batch, DuckDB's errors arrive through Arrow as OSError.
             if line := re.search(r"CSV Error on Line: (\d+)", str(error)):
@@ -184,11 +228,11 @@ def _cells(
             raise
 
 
-def _unquote(cells: pa.Array) -> pa.Array:
-    """DuckDB sees no opening quote after two spaces, as in a file with aligned columns."""
-    if not pc.any(pc.starts_with(cells, "  ")).as_py():
-        return cells
-    return pc.replace_substring_regex(cells, r'^  +"([^"]*)" *$', r"\1")
+def _trim(cells: pa.Array) -> pa.Array:
+    # DuckDB sees no opening quote after two spaces, as in a file with aligned columns.
+    if pc.any(pc.starts_with(cells, "  ")).as_py():
+        cells = pc.replace_substring_regex(cells, r'^  +"([^"]*)" *$', r"\1")
+    return trim(cells)
 
 
 def _malformed(error: str, line: int, header: Header) -> InputError:
@@ -203,16 +247,21 @@ def _malformed(error: str, line: int, header: Header) -> InputError:
         )
     return InputError(
         "malformed_csv",
-        f"Line {line} has a misplaced or unclosed quote, or is over {_LONGEST_LINE:,} bytes long.",
+        f"Line {line} has a misplaced or unclosed quote, or starts a row of over "
+        f"{_LONGEST_LINE:,} bytes.",
         hint=_QUOTING_HINT,
     )
 
 
-def _refuse_second_header(cells: list[pa.Array], header: Header) -> None:
-    named = [(column, name) for column, name in zip(cells, header.names, strict=True) if name]
+def _refuse_second_header(cells: Cells, header: Header) -> None:
     # The first name may carry the second file's byte-order mark.
-    same = [pc.equal(column, name) for column, name in named[1:9]]
-    if len(same) > 1 and pc.any(reduce(pc.and_, same)).as_py():
+    places = [place for place, name in enumerate(header.names) if name][1:9]
+    is_header = np.array(len(places) > 1)
+    for place in places:
+        if is_header.any():
+            is_name = pc.equal(cells.stack.column(place), header.names[place]).fill_null(False)
+            is_header = is_header & np.asarray(is_name)[cells.codes[place]]
+    if is_header.any():
         raise InputError(
             "repeated_header",
             "The header appears again among the rows, as it does when files are joined.",
@@ -227,6 +276,11 @@ def _find_header(lines: Sequence[str], context: ReadContext) -> Header:
     rows = _rows(lines, separator, skipped)
     if not rows:
         raise InputError("empty_dataset", "The file is empty.", hint="Send a header and rows.")
+    # These come first, since a line that is too long is read in pieces, which fit no header.
+    widest = max(row.filled for row in rows)
+    check_width(next((r for r in rows if not _is_title(r, widest)), rows[0]).cells, context)
+    for number, line in enumerate(lines, skipped + 1):
+        _check_length(line, number)
     has_header = options.columns is None if options.header is None else options.header
     if has_header:
         start = 0 if options.skip_rows is not None else _count_titles(rows)
@@ -353,10 +407,8 @@ def _number_columns(rows: Sequence[_Row], options: ReadOptions) -> tuple[list[st
 
 
 def _rows(lines: Sequence[str], separator: str, skipped: int = 0) -> list[_Row]:
-    # Python's own limit, which is one for the process, would refuse a long text in the first rows.
-    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_LINE))
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ")
-    rows = [_Row([cell.strip() for cell in cells], skipped + reader.line_num) for cells in reader]
+    reader = _csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ")
+    rows = [_Row(list(map(str.strip, cells)), skipped + reader.line_num) for cells in reader]
     return [row for row in rows if row.filled]
 
 

@@ -2,7 +2,8 @@
 
 import glob
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 
 import duckdb
@@ -16,6 +17,7 @@ from fairhead.data.options import ReadOptions
 from fairhead.data.readers.base import (
     ReadContext,
     batch_rows,
+    check_width,
     connect,
     keep_untrimmed,
     skip_rows,
@@ -23,6 +25,7 @@ from fairhead.data.readers.base import (
     without_index,
 )
 from fairhead.data.readers.cell_types import TextColumns, to_vectors
+from fairhead.data.readers.stacks import Cells, Stack
 from fairhead.data.values import simplify, without_markers
 
 _CHUNK = 1 << 18
@@ -38,26 +41,22 @@ def read_json(source: Path, context: ReadContext) -> Iterator[pa.RecordBatch]:
     kinds: dict[str, set[str]] = defaultdict(set)
     rows = 0
     for batch in _records(body, is_array, f"{_FIELDS}, json_type(json, '$.*')", row_bytes, options):
-        values, types = simplify(batch[2].flatten()), batch[3].flatten()
-        for key, places, _ in _by_key(batch[1], rows):
-            cells = values.take(places)
-            columns.see(key, cells)
-            # A word for missing, such as "NA", says nothing about the column's type.
-            known = types.take(places).filter(without_markers(cells).is_valid())
-            kinds[key].update(pc.unique(known).to_pylist())
-            context.limits.check("max_columns", len(kinds))
+        keys = _Keys(batch[1], rows, context)
+        values = keys.stack(simplify(batch[2].flatten()))
+        # A word for missing, such as "NA", says nothing about the column's type.
+        known = keys.stack(batch[3].flatten()).where(without_markers(values.values).is_valid())
+        for key, found in zip(keys.names, known.distinct().lists().to_pylist(), strict=True):
+            kinds[key].update(found)
+        check_width(kinds, context)
+        if keys.names:
+            columns.see(keys.names, values.distinct())
         rows += len(batch)
     _settle(columns, kinds, rows, context)
+    if not columns.scans:
+        return
     for batch in _records(body, is_array, _FIELDS, row_bytes + 8 * len(kinds), options):
-        values = simplify(untrimmed := batch[2].flatten())
-        found = dict.fromkeys(kinds, pa.nulls(len(batch), pa.string()))
-        written = found.copy()
-        for key, places, owners in _by_key(batch[1], 0):
-            slots = np.full(len(batch), -1)
-            slots[owners] = places
-            taken = pa.array(slots, mask=slots < 0)
-            found[key], written[key] = values.take(taken), untrimmed.take(taken)
-        yield keep_untrimmed(columns.convert(found), written, context)
+        written = _Keys(batch[1], 0, context).cells(batch[2].flatten(), list(columns.scans))
+        yield keep_untrimmed(columns.convert(written.map(simplify)), written.column, context)
 
 
 def _copy(source: Path, body: Path, context: ReadContext) -> tuple[bool, float]:
@@ -100,21 +99,43 @@ def _records(
             raise
 
 
-def _by_key(keys: pa.Array, first_row: int) -> Iterator[tuple[str, Ints, Ints]]:
-    """Each key with its places among the batch's values, and the rows that those belong to."""
-    encoded = pc.dictionary_encode(pc.utf8_trim_whitespace(keys.flatten()))
-    codes, owners = np.asarray(encoded.indices), np.asarray(pc.list_parent_indices(keys))
-    order, end = np.argsort(codes, kind="stable"), 0
-    for key, count in zip(encoded.dictionary.to_pylist(), np.bincount(codes), strict=True):
-        places, end = order[end : end + count], end + count
-        rows = owners[places]
-        if len(twice := rows[1:][np.diff(rows) == 0]):
+class _Keys:
+    """Sorts the values of a batch of records by their keys."""
+
+    def __init__(self, keys: pa.Array, first_row: int, context: ReadContext) -> None:
+        encoded = pc.dictionary_encode(pc.utf8_trim_whitespace(keys.flatten()))
+        self.names: list[str] = encoded.dictionary.to_pylist()
+        check_width(self.names, context)
+        self._rows, self._codes = len(keys), np.asarray(encoded.indices)
+        self._owners = np.asarray(pc.list_parent_indices(keys))
+        self._first_row = first_row
+
+    def stack(self, values: pa.Array) -> Stack:
+        """Each key's values, in the order of `names`."""
+        return Stack(values.take(self._order), np.append(0, np.bincount(self._codes).cumsum()))
+
+    def cells(self, values: pa.Array, names: Sequence[str]) -> Cells:
+        """A column for each of `names`, with null where a record lacks that key."""
+        places = {name: place for place, name in enumerate(names)}
+        columns = np.array([places.get(name, len(names)) for name in self.names], dtype=np.int64)
+        slots = np.full((len(names) + 1, self._rows), -1, dtype=np.int32)
+        slots[columns[self._codes], self._owners] = np.arange(len(values))
+        cells = values.take(pa.array(slots.ravel(), mask=slots.ravel() < 0))
+        return Cells.of([cells.slice(place * self._rows, self._rows) for place in places.values()])
+
+    @cached_property
+    def _order(self) -> Ints:
+        small = self._codes.astype(np.min_scalar_type(len(self.names)))  # They sort much faster.
+        order = np.argsort(small, kind="stable")
+        is_repeated = (np.diff(self._codes[order]) == 0) & (np.diff(self._owners[order]) == 0)
+        if len(twice := order[1:][is_repeated]):
+            row, key = self._first_row + self._owners[twice[0]], self.names[self._codes[twice[0]]]
             raise InputError(
                 "duplicate_column",
-                f"Row {first_row + twice[0]} has the key {key!r} more than once.",
+                f"Row {row} has the key {key!r} more than once.",
                 hint="Give each column its own name.",
             )
-        yield key, places, rows
+        return order
 
 
 def _settle(
