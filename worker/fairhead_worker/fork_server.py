@@ -19,7 +19,7 @@ from typing import BinaryIO, cast
 import torch
 
 from fairhead.pipeline.run import warm_up
-from fairhead.training.runtime import pick_device
+from fairhead.training.devices import choose_device
 from fairhead_store.jobs.workers import Device
 from fairhead_store.logs import log_context, start_logging
 from fairhead_store.settings import LogFormat
@@ -89,12 +89,12 @@ def _send_device(worker: socket.socket, device: str) -> None:
 
 def _describe_device(name: str) -> Device:
     """This initialises CUDA, so it must run in a fork and never in the server itself."""
-    device = pick_device(name)
+    device, notice = choose_device(name)
     if device.type == "cuda":
         card = torch.cuda.get_device_properties(device)
         return Device(type="cuda", name=card.name, memory_bytes=card.total_memory)
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    return Device(type="cpu", name=f"{os.cpu_count()} cores", memory_bytes=memory)
+    return Device(type="cpu", name=f"{os.cpu_count()} cores", memory_bytes=memory, notice=notice)
 
 
 def _train(orders: int, replies: int, unused: list[int]) -> None:
