@@ -90,7 +90,8 @@ class Inspection:
         first, last = self._first, self._last
         if is_text_file and options.skip_rows != 0 and options.header is None:
             if first.is_words or first.is_total:
-                what = "totals" if first.is_total else "a second header, or a row of units"
+                words = "a second header, the header under a title, or a row of units"
+                what = "totals" if first.is_total else words
                 raise InputError(
                     "second_header",
                     f"The first row looks like {what}: {show_some(first.cells, 5)}.",

@@ -303,3 +303,32 @@ def test_a_tar_of_one_table_is_that_table(read, tmp_path):
 
 def test_arff_is_named_below_long_comments(read):
     assert "ARFF" in refusal(read, "% a note\n" * 500 + "\n@RELATION a\n@DATA\n1,2\n").message
+
+
+@pytest.mark.parametrize("as_workbook", [False, True])
+@pytest.mark.parametrize(
+    "titles",
+    [
+        [["Hires in 2025", "Confidential"]],
+        [["Report", "", "Q3", ""]],
+        [["Hires", "Acme", "Q3"]],
+        [["Hires", "Acme", "Q3", "Confidential"]],
+        [["Hires in 2025", "Confidential"], ["Acme"]],
+    ],
+)
+def test_a_title_of_several_cells_is_named_as_the_cause(read, titles, as_workbook):
+    rows = [*titles, NAMES, *ROWS]
+    text = "\n".join(",".join(map(str, row)) for row in rows)
+    content = workbook(rows=rows) if as_workbook else text
+    error = refusal(read, content)
+    assert ("title" in error.message, error.field) == (True, "skip_rows")
+    if error.code == "ambiguous_header":
+        assert f"skip_rows to {len(titles)}." in error.hint
+    assert read(content, skip_rows=len(titles)).table().to_pydict() == COLUMNS
+
+
+def test_a_title_as_wide_as_a_table_of_words_gets_a_warning(read):
+    table = "sex,hired\n" + "f,yes\nm,no\n" * 20
+    [warning] = read("Hires in 2025,Confidential\n" + table).profile.warnings
+    assert (warning.code, "skip_rows to 1" in warning.message) == ("possible_title", True)
+    assert not read(table).profile.warnings

@@ -40,6 +40,7 @@ from fairhead.data.values import BLANKS, MARKERS, NUMBER, show_some, trim
 
 _LONGEST_LINE = 2_000_000
 _SAMPLE_ROWS = 100
+_MOST_TITLES = 3
 _CHUNK = 1 << 17
 _BLANK_LINE = re.compile(r"\n[^\S\n]+(?=\n|$)")
 _QUOTING_HINT = 'Put "quotes" around a value that holds the separator, and double a quote inside.'
@@ -299,6 +300,8 @@ def _find_header(lines: Sequence[str], context: ReadContext) -> Header:
             names = ["", *names]
             message = "The header is one name short, so the first column is dropped as row names."
             context.warn("row_names", message)
+        elif options.skip_rows is None and options.header is None:
+            _check_for_long_title(header, below, context)
     else:
         names, last_line = _number_columns(rows, options)
     if options.columns is None:
@@ -343,6 +346,40 @@ def _count_titles(rows: Sequence[_Row]) -> int:
                 "name the columns with the option columns.",
             )
     return start
+
+
+def _check_for_long_title(taken: _Row, below: Sequence[_Row], context: ReadContext) -> None:
+    """A title of several cells passes for the header, until the true header is seen under it."""
+    for number, header in enumerate(below[:_MOST_TITLES]):
+        names, rows = header.cells, below[number + 1 :]
+        if len(_rows_like(header, rows)) * 2 <= len(rows) or any(map(_is_number, names)):
+            continue
+        if header.filled + (not names[0]) < rows[0].filled:
+            continue
+        is_named_later = any(b and not a for a, b in zip(taken.cells[1:], names[1:], strict=False))
+        fits = len(taken.cells) == len(names) and not is_named_later
+        # If it fits, words among numbers are judged later, from whole columns.
+        is_header = not fits and _has_word_over_numbers(header, rows)
+        recurs = _count_recurring(header, rows) or any(row.cells == names for row in rows)
+        if recurs or not (is_header or _is_over_categories(header, rows)):
+            return
+        message = (
+            f"Line {taken.line} may be a title ({show_some(taken.cells, 5)}), and line "
+            f"{header.line} the header ({show_some(names, 5)})."
+        )
+        hint = f"If so, set the option skip_rows to {header.line - 1}."
+        if not fits:
+            raise InputError("ambiguous_header", message, field="skip_rows", hint=hint)
+        if not number:
+            context.warn("possible_title", f"{message} {hint}")
+        return
+
+
+def _is_over_categories(header: _Row, below: Sequence[_Row]) -> bool:
+    """Whether two of its words stand above columns that repeat a few values many times."""
+    rows, missing = _rows_like(header, below), (*BLANKS, *MARKERS)
+    places = [at for at, name in enumerate(header.cells) if name.lower() not in missing]
+    return sum(0 < 10 * len({row[at] for row in rows}) <= len(rows) for at in places) >= 2
 
 
 def _has_row_names(

@@ -1,6 +1,7 @@
 """Reads NumPy's npz: a matrix is an embedding, and a vector a plain column. Never unpickles."""
 
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any
@@ -18,8 +19,9 @@ from fairhead.data.vectors import from_matrix
 def read_npz(source: Path, context: ReadContext) -> Iterator[pa.RecordBatch]:
     context.options.refuse_for("an npz")
     paths, lengths, width, row_bytes = [], {}, 0, 0
-    for number, (file, member) in enumerate(list_files(source, context.limits), 1):
-        context.limits.check("max_columns", number)
+    members = list(islice(list_files(source, context.limits), context.limits.max_columns + 1))
+    context.limits.check("max_columns", len(members))
+    for number, (file, member) in enumerate(members):
         name = file.removesuffix(".npy")
         path = extract(source, member, file, context.scratch / f"{number}.npy")
         array = _open(name, path)
