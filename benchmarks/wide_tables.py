@@ -1,0 +1,69 @@
+"""What a table's width costs, in each format: `python -m benchmarks.wide_tables`.
+
+Exits with 1 if a table of 2,000 columns takes over three times as long as one of 20 columns with as
+many cells, or if a table over the limit is refused for another cause.
+"""
+
+import sys
+import time
+from argparse import ArgumentParser
+from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.tables import print_table
+from fairhead.common.errors import InputError
+from fairhead.common.limits import DEFAULT_LIMITS
+from fairhead.data.dataset import read_dataset
+
+WRITERS: dict[str, Callable[[pd.DataFrame, Path], object]] = {
+    "csv": lambda table, path: table.to_csv(path, index=False),
+    "jsonl": lambda table, path: table.to_json(path, orient="records", lines=True),
+    "parquet": lambda table, path: table.to_parquet(path),
+    "npz": lambda table, path: np.savez(path, **table),
+}
+LONG, WIDE, MOST_TIMES = 20, 2000, 3
+
+
+def seconds_to_read(kind: str, rows: int, columns: int) -> float:
+    """Of the processor, so that other programs and the number of cores matter little."""
+    cells = np.random.default_rng(0).normal(size=(rows, columns)).round(4)
+    with TemporaryDirectory() as folder:
+        WRITERS[kind](pd.DataFrame(cells).add_prefix("c"), path := Path(folder, f"rows.{kind}"))
+        began = time.process_time()
+        try:
+            read_dataset(path, Path(folder))
+        except InputError as error:
+            if error.code != "too_many_columns":
+                raise
+        return time.process_time() - began
+
+
+def main() -> None:
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("--cells", type=int, default=4_000_000)
+    parser.add_argument("--widest", action="store_true", help="also read a table at the limit")
+    options, limit, ratios = parser.parse_args(), DEFAULT_LIMITS.max_columns, []
+    widths = [LONG, WIDE, *[limit] * options.widest]
+
+    def measure(kind: str) -> list[object]:
+        seconds_to_read(kind, 100, 2)  # Libraries load some parts at their first use.
+        seconds = [seconds_to_read(kind, options.cells // width, width) for width in widths]
+        ratios.append(seconds[1] / seconds[0])
+        return [
+            kind,
+            *(f"{s:.1f}" for s in (*seconds, ratios[-1], seconds_to_read(kind, 3, limit + 1))),
+        ]
+
+    header = [f"{width:,} columns" for width in widths]
+    header += [f"{WIDE:,} against {LONG}", f"Refusing {limit + 1:,}"]
+    title = f"Processor seconds for {options.cells:,} numbers"
+    print_table(title, ["Format", *header], map(measure, WRITERS))
+    sys.exit(max(ratios) > MOST_TIMES)
+
+
+if __name__ == "__main__":
+    main()
