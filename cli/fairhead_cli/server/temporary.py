@@ -4,16 +4,44 @@ import os
 import re
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
+from typing import IO
 
-from fairhead_client import Client, FairheadError
+from fairhead_client import Client, FairheadError, Job
 
 # What this machine may use. All other settings could tie it to a lasting service.
 _KEPT = re.compile(r"FAIRHEAD_(DEVICE|MAX_\w+|\w*PRETRAINED\w*)")
 _RETRY_SECONDS = 5
+
+
+class _OwnClient(Client):
+    """The client of a service that has only just begun to start its worker."""
+
+    def __init__(self, url: str, log: IO[bytes]) -> None:
+        super().__init__(url, api_key="", retry_seconds=_RETRY_SECONDS)
+        self._log = log
+
+    def wait(
+        self,
+        job: Job | str,
+        timeout: float | None = None,
+        *,
+        on_progress: Callable[[Job], None] | None = None,
+    ) -> Job:
+        def update(job: Job) -> None:
+            lacks_worker = job.waiting and job.waiting.code == "no_worker"
+            if on_progress and (not lacks_worker or self._has_worker_ended()):
+                on_progress(job)
+
+        return super().wait(job, timeout, on_progress=update)
+
+    def _has_worker_ended(self) -> bool:
+        # Without moving the file's position, at which the service writes.
+        log = self._log.fileno()
+        return b"The worker ended" in os.pread(log, os.fstat(log).st_size, 0)
 
 
 @contextmanager
@@ -46,7 +74,7 @@ def temporary_service() -> Iterator[Client]:
                 cause = log.read().decode(errors="replace").strip().rpartition("\n")[2]
                 detail = f"The temporary service did not start. {cause.removeprefix('Error: ')}"
                 raise FairheadError("service_failed", detail)
-            with Client(url[0].decode(), api_key="", retry_seconds=_RETRY_SECONDS) as client:
+            with _OwnClient(url[0].decode(), log) as client:
                 yield client
         finally:
             service.stdin.close()
