@@ -48,7 +48,7 @@ class TrialJobs:
         result = fairhead.finetune(
             job.data, label="label", sensitive=["group"], backbone=job.backbone, device=device
         )
-        auc = result.report["test"]["baseline"]["metrics"]["auc"]["value"] or 0.0
+        auc = result.report["test"]["model"]["metrics"]["auc"]["value"] or 0.0
         least = max(_LEAST_AUC, self._on_cpu.setdefault(job.noun, auc) - _AUC_TOLERANCE)
         if auc < least:
             raise WrongResultError(f"The {job.noun} job has an AUC of {auc:.2f}, not {least:.2f}.")

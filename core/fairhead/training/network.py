@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from fairhead.common.arrays import Floats
 from fairhead.heads.linear import Head
-from fairhead.training.runtime import Batch, Runtime, sound_convolutions
+from fairhead.training.runtime import Batch, Runtime, sound_gradients
 
 
 class FeatureExtractor(nn.Module):
@@ -39,7 +39,7 @@ class Network(nn.Module):
         self.to(runtime.device)
 
     def forward(self, batch: Tensor) -> Tensor:
-        with self.runtime.autocast(), sound_convolutions(self.runtime):
+        with self.runtime.autocast(), sound_gradients(self.runtime):
             features = self.backbone(batch)
         logits: Tensor = self.last_layer(features.float())
         return logits

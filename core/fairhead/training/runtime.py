@@ -8,6 +8,7 @@ from typing import Any, Literal
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 
 from fairhead.training.devices import pick_device as pick_device
@@ -45,7 +46,8 @@ class Runtime:
     @contextmanager
     def numerics(self) -> Iterator[None]:
         """Makes cuDNN repeatable, and float32 exact even if the caller has allowed TF32."""
-        cuda, cudnn, mkldnn = torch.backends.cuda, torch.backends.cudnn, torch.backends.mkldnn
+        backends: Any = torch.backends
+        cuda, cudnn, mkldnn = backends.cuda, backends.cudnn, backends.mkldnn
         # Not `cudnn.flags`, which raises once a host program has set any `fp32_precision`.
         kernels = cuda.matmul, cudnn.conv, cudnn.rnn, mkldnn.matmul, mkldnn.conv
         wanted: list[tuple[object, str, object]] = [(k, "fp32_precision", "ieee") for k in kernels]
@@ -105,6 +107,11 @@ def _is_narrow(
     return min(maps.shape[-2:]) < (stride if isinstance(stride, int) else max(stride))
 
 
-def sound_convolutions(runtime: Runtime) -> AbstractContextManager[object]:
-    is_at_risk = runtime.precision == "bfloat16" and not runtime.is_gpu and torch.is_grad_enabled()
-    return _NarrowMapsInFloat32() if is_at_risk else nullcontext()
+def sound_gradients(runtime: Runtime) -> AbstractContextManager[object]:
+    """Keeps a forward pass off the kernels whose gradients are wrong, or differ between runs."""
+    if not torch.is_grad_enabled():
+        return nullcontext()
+    if runtime.is_gpu:
+        # The fused attention kernels add up their gradients in no fixed order.
+        return sdpa_kernel(SDPBackend.MATH)
+    return _NarrowMapsInFloat32() if runtime.precision == "bfloat16" else nullcontext()

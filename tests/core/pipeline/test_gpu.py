@@ -119,6 +119,19 @@ def test_a_tensor_left_on_the_host_is_caught(run, monkeypatch):
         run("table", method=METHODS["full_ft_reg"])
 
 
+def test_attention_is_trained_without_the_kernels_that_add_in_any_order(run, monkeypatch):
+    attend, is_fused = torch.nn.functional.scaled_dot_product_attention, []
+
+    def watching(query, *others, **options):
+        if query.is_cuda and query.requires_grad:
+            is_fused.append(torch.backends.cuda.mem_efficient_sdp_enabled())
+        return attend(query, *others, **options)
+
+    monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", watching)
+    run("attention", method=METHODS["surgical"])
+    assert set(is_fused) == {False}
+
+
 def test_images_go_to_the_gpu_in_large_batches(run, monkeypatch):
     forward, sizes = ImageBackbone.forward, []
 
