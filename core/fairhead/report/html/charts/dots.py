@@ -13,6 +13,9 @@ from fairhead.report.html.charts.canvas import LINE_INCHES, MARKS, mark_in, new_
 
 _FAINT = 0.35
 
+_MOST_TITLE_LINES = 16
+"""Enough for a class's name of 200 letters."""
+
 
 @dataclass(frozen=True)
 class Panel:
@@ -43,19 +46,21 @@ def named_rows(
 def dot_figure(names: Sequence[str], panels: Sequence[Panel], series: Mapping[str, str]) -> Figure:
     """`series` gives a title for each of the `MARKS` that is used."""
     figure, all_axes = named_rows(names, len(panels), 0.08 + 0.09 * len(series))
-    for axes, panel in zip(all_axes, panels, strict=True):
+    headings = (panel.title + (", points" if panel.unit == "points" else "") for panel in panels)
+    titles = [wrapped(each, 60 // len(panels), _MOST_TITLE_LINES) for each in headings]
+    figure.set_figheight(figure.get_figheight() + LINE_INCHES * max(t.count("\n") for t in titles))
+    for axes, panel, title in zip(all_axes, panels, titles, strict=True):
         for row in range(0, len(names), 2):
             axes.axhspan(row - 0.5, row + 0.5, color="#f4f4f4", linewidth=0, zorder=0)
         for place, side in enumerate(series):
             _draw(axes, panel, side, (place - (len(series) - 1) / 2) * 0.7 / len(series))
         if panel.line is not None:
             axes.axvline(panel.line, color="black", linestyle="--", linewidth=1)
-        unit = ", points" if panel.unit == "points" else ""
-        axes.set_title(wrapped(panel.title + unit, 60 // len(panels)))
+        axes.set_title(title)
         axes.grid(axis="x")
         mark_in(panel.unit, axes.xaxis, most=max(3, 8 // len(panels)))
     if len(series) > 1:
-        handles = [Line2D([], [], label=title, **MARKS[side]) for side, title in series.items()]
+        handles = [Line2D([], [], label=name, **MARKS[side]) for side, name in series.items()]
         figure.legend(handles=handles, loc="outside lower right", ncols=len(series))
     return figure
 
