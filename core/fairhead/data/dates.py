@@ -36,8 +36,8 @@ _OFFSET = r"(?i)(?:z|utc|gmt)?\s*(?:([+-])(\d\d?):?(\d\d)?)?(?:\s*[\[(].*[\])])?
 _UNIX_TIME = r"[1-3]\d{9}(\d{3}){0,3}(\.\d+)?"
 _DECORATION = r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\W*|(?<=\d)(st|nd|rd|th)\b"
 
-_YEAR, _NAME = r"(?P<y>[12]\d{3})", r"(?P<m>[a-z]{3,9})"
-_ANY_YEAR, _MONTH, _DAY = r"(?P<y>[12]\d{3}|\d\d)", r"(?P<m>\d\d?)", r"(?P<d>\d\d?)"
+_YEAR, _NAME = r"(?P<y>(?:19|20)\d\d)", r"(?P<m>[a-z]{3,9})"
+_ANY_YEAR, _MONTH, _DAY = r"(?P<y>(?:19|20)\d\d|\d\d)", r"(?P<m>\d\d?)", r"(?P<d>\d\d?)"
 _FORMS = (
     f"{_YEAR} {_MONTH} {_DAY}",
     rf"{_YEAR}(?P<m>\d\d)(?P<d>\d\d)?",
@@ -112,6 +112,8 @@ def readings(
 
 
 def _plain(text: str) -> str:
+    if re.fullmatch(r"\d{4}\.1", text):  # Read as a number, October has lost its zero.
+        return text
     return re.sub(r"[-/.,_'\s]+", " ", re.sub(_DECORATION, "", text[:60].lower())).strip()
 
 
@@ -161,8 +163,8 @@ def _converted(values: pa.Array, days: Ints, zone: str) -> Ints:
             raise NotADateError(
                 int(timed[np.argmax(np.asarray(suffixes.indices) == place)]), reason
             )
-        sign, hours, minutes = found.groups("0")
-        offsets[place] = (-1 if sign == "-" else 1) * (60 * int(hours) + int(minutes))
+        sign, hh, mm = found.groups("0")
+        offsets[place] = (-1 if sign == "-" else 1) * (60 * int(hh) + int(mm))
     hours, halves = np.asarray(hour.cast(pa.int64())), np.asarray(pc.ascii_lower(half))
     hours = np.where(halves == "", hours, hours % 12 + 12 * (halves == "pm"))
     minutes = (
@@ -176,7 +178,7 @@ def _converted(values: pa.Array, days: Ints, zone: str) -> Ints:
 
 def _days_in(zone: str, seconds: Ints) -> Ints:
     local = pc.local_timestamp(pa.array(seconds, pa.timestamp("s", zone)))
-    return np.asarray(local.cast(pa.int64())) // 86_400
+    return np.asarray(np.asarray(local.cast(pa.int64())) // 86_400)
 
 
 def check_zone(zone: str, field: str) -> None:

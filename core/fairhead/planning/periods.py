@@ -229,7 +229,9 @@ def _ranks(over: Over, found: Categories) -> tuple[Over, Sequence[float] | None,
     """Numbers that put the values in order of time, if they have one, and what that assumes."""
     words = [name.lower().removesuffix(".") for name in found.names.to_pylist()]
     if matches(found.keys, NUMBER).all():
-        return over, found.keys.cast(pa.float64()).to_pylist(), None
+        numbers = found.keys.cast(pa.float64()).to_pylist()
+        # Values such as 2024.1 and 2024.10 are no numbers.
+        return over, numbers if len(set(numbers)) == len(numbers) else None, None
     if all(word in MONTHS for word in words):
         assumption = "the months of one year, from January on. Otherwise list them in `over.order`"
         return over, [MONTHS[word] for word in words], assumption

@@ -23,6 +23,7 @@ from fairhead.report.verdict import Limit, is_beyond
 
 MATURE_SHARE = 0.9
 """A late period with less than this share of the labels that early ones had is immature."""
+_FEW_LABELS = 10
 _SHARE_OF_SINGLE, _SHARE_OF_RUNS, _SHARE_OF_WHOLE = 0.5, 0.25, 0.25
 _TESTS_PER_RUN = 13
 """A row is pooled into at most this many runs of one length, which bounds the time they take."""
@@ -114,8 +115,12 @@ class Watch:
         expected = rows @ (labelled[early].sum(axis=0) / rows[early].sum(axis=0).clip(1)) / sizes
         shares = labelled.sum(axis=1) / sizes
         is_short = shares + wilson(shares, sizes * 1.0, TWO_SIDED) < MATURE_SHARE * expected
-        is_late = np.logical_and.accumulate((is_short | ~labelled.any(axis=1))[::-1])[::-1]
-        return np.asarray(is_late)
+        # A period with a handful of labels does not show that they have caught up.
+        enough = min(_FEW_LABELS, labelled[early].sum(axis=1).mean() / 2)
+        is_usual = (shares >= MATURE_SHARE * expected) & (labelled.sum(axis=1) >= enough)
+        is_late = np.logical_and.accumulate(~is_usual[::-1])[::-1]
+        has_none = np.logical_and.accumulate(~labelled.any(axis=1)[::-1])[::-1]
+        return np.asarray(np.logical_or.accumulate(is_late & is_short) | has_none)
 
     def _breach(
         self, found: Evaluation, first: int, last: int, limit: Limit, z: float

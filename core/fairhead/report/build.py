@@ -84,7 +84,7 @@ def build_audit_report(
     rows, notion = population.evaluated_rows, NOTIONS[spec.fairness.notion]
     withheld = {name: Undefined(reason) for name, reason in unmeasurable.items()}
     (model,) = evaluate(population, rows, [logits], notion, withheld=withheld)
-    over = periods and timeline(Watch(model[0], periods, limits_of(spec)))
+    over = None if periods is None else timeline(Watch(model[0], periods, limits_of(spec)))
     report = _report(spec, [model], None, [*warnings, *standalone_warnings(model[0])], over)
     histograms = None if scores is None else column_scores(population, rows, scores)
     if spec.model is not None:

@@ -56,9 +56,10 @@ class _Comparison:
             (by_period, bonferroni(TWO_SIDED, 2 * self.columns * periods.looks)),
         ]
 
-    def with_summary(self, name: str, values: Floats | Ints, summary: ColumnSummary) -> InputDrift:
-        """`values` are numbers, or else the bins of categories."""
-        bins = values if summary.edges is None else bins_of(values, summary.edges)
+    def numbers(self, name: str, values: Floats, summary: ColumnSummary) -> InputDrift:
+        return self.bins(name, bins_of(values, summary.edges or []), summary)
+
+    def bins(self, name: str, bins: Ints, summary: ColumnSummary) -> InputDrift:
         sets = bin_sets(len(summary.shares))
         return self.shares(
             name, bins, summary, lambda at: _in_words(summary, np.flatnonzero(sets[at]))
@@ -85,7 +86,8 @@ class _Comparison:
             f"The mean went from {before:.4g} to {now:.4g}, which is {found[0].sizes[0]:.2f} "
             "standard deviations."
         )
-        return self._entry(name, found, message) | {
+        return {
+            **self._entry(name, found, message),
             "measure": "mean",
             "training": before,
             "value": now,
@@ -135,13 +137,13 @@ def drift_section(
         elif (kept := summary.inputs[place]) and features[place].kind == "categorical":
             if kept.values is not None:
                 bins = category_bins(cells, name, kept.values)
-                inputs.append(comparison.with_summary(name, bins, kept))
+                inputs.append(comparison.bins(name, bins, kept))
         elif kept and kept.edges is not None:
-            inputs.append(comparison.with_summary(name, numbers(cells, name), kept))
+            inputs.append(comparison.numbers(name, numbers(cells, name), kept))
     inputs.sort(key=lambda each: (not _has_drifted(plan, each), -each["shift"]))
     score = None
     if summary is not None and summary.score.edges is not None:
-        score = comparison.with_summary("score", scores[comparison.rows], summary.score)
+        score = comparison.numbers("score", scores[comparison.rows], summary.score)
     compared = {each["name"] for each in inputs}
     section: DriftSection = {
         "inputs": inputs,

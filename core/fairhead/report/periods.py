@@ -152,7 +152,7 @@ def _warnings(watch: Watch, lacking: Sequence[str]) -> Iterator[Notice]:
     noun, rows = periods.noun, decisions.sum(axis=1)
 
     def named(chosen: Mask) -> str:
-        return listed([periods.names[place] for place in np.flatnonzero(chosen)], most=5)
+        return listed([periods.names[place] for place in np.flatnonzero(chosen).tolist()], most=5)
 
     if not rows.all():
         yield Notice("empty_periods", f"These {noun}s have no rows: {named(rows == 0)}.")
@@ -170,10 +170,11 @@ def _warnings(watch: Watch, lacking: Sequence[str]) -> Iterator[Notice]:
             if periods.over.immature_periods is None
             else "have labels that may still change"
         )
+        first = periods.names[int(watch.immature.argmax())]
         yield Notice(
             "immature_labels",
-            f"The {noun}s from {periods.names[watch.immature.argmax()]} on {reason}. Their error "
-            "rates are shown but not judged. The figures for all rows do use their labels.",
+            f"The {noun}s from {first} on {reason}. Their error rates are shown but not judged. "
+            "The figures for all rows do use their labels.",
         )
     usual = decisions.sum(axis=0) / rows.sum()
     is_constant = ((decisions == rows[:, None]) & (usual ** rows[:, None] < _LEAST_CHANCE)).any(

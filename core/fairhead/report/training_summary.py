@@ -64,7 +64,8 @@ def _read_categories(cells: pa.ChunkedArray, name: str) -> tuple[list[str], Ints
     """The distinct values, each row's index into them, and a spelling of each."""
     found = categories(cells, name)
     places: dict[str, int] = {}
-    spellings, merged = {}, []
+    spellings: dict[str, str] = {}
+    merged = []
     for value in without_markers(found.keys).to_pylist():
         if value is None:
             merged.append(UNKNOWN)

@@ -183,6 +183,15 @@ def test_labels_that_have_not_matured_raise_no_alarm():
     assert final["over"]["first_beyond"] == "2025-11"
 
 
+def test_an_early_outage_is_not_immature_and_a_tiny_last_month_hides_nothing():
+    table = decisions(300).astype({"label": float})
+    table.loc[table.month.isin(["2025-06", "2025-11"]) & (table.person % 2 == 0), "label"] = None
+
+    report = fairhead.audit(table[: 11 * 300 + 2], **BUDGETED)
+
+    assert [n for n, each in by_name(report).items() if each["immature"]] == ["2025-11", "2025-12"]
+
+
 def test_fewer_approvals_do_not_pass_for_late_labels():
     table = decisions(1000, lambda month: 0.3 * (month >= 11)).astype({"label": float})
     table.loc[table.decision == 0, "label"] = None

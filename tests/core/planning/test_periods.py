@@ -104,6 +104,7 @@ def test_a_time_keeps_its_written_date_unless_a_zone_is_asked_for(periods_of):
         "UTC": [2, 1, 2, 1, 1, 2],
         "America/New_York": [1, 1, 1, 1, 1, 2],
     }
+    assert periods_of(["2024-01-31"], every="day", time_zone="Asia/Tokyo") == ["2024-01-31"]
     for zone, expected in months.items():
         assert periods_of(times, every="month", time_zone=zone) == [f"2024-0{m}" for m in expected]
 
@@ -182,6 +183,7 @@ def test_an_order_can_be_given_or_denied(job):
         (["2024-01-05", "soon"], {"every": "day"}, "not_a_date", "row 1 has 'soon'"),
         (["13/01/2024", "01/13/2024"], {"every": "day"}, "not_a_date", "No order"),
         (["13/01/2024"], {"every": "day", "date_order": "mdy"}, "not_a_date", "13/01/2024"),
+        ([2024.09, 2024.10], {"every": "month"}, "not_a_date", "2024.1"),
         ([45321, 45322], {"every": "day"}, "not_a_date", "45321"),
         (["2024-01-05 10:00 EST"], {"every": "day", "time_zone": "UTC"}, "not_a_date", "'EST'"),
         (

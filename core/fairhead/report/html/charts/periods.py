@@ -1,6 +1,7 @@
 """The charts of an audit's periods or sites: their figures, and the drift of the inputs."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -63,12 +64,10 @@ def _metric_chart(view: ReportView, over: OverSection, metric: str) -> Iterator[
     for kind, (label, colour, fill, marker) in styles.items():
         if len(at := np.flatnonzero((np.array(kinds) == kind) & ~np.isnan(values))):
             axes.vlines(at, lows[at], highs[at], colour, linewidth=size / 4)
-            marks = {"color": colour, "markerfacecolor": fill, "markersize": size}
-            handles += axes.plot(at, values[at], marker, label=label, **marks)
+            handles += axes.plot(at, values[at], marker, label=label, c=colour, mfc=fill, ms=size)
     lucky = [np.nan if (luck := each["luck"]) is None else luck["typical"] for each in periods]
     if shows_luck := metric == over["metric"] and not np.isnan(lucky).all():
-        marks = {"color": GREY, "markersize": 2 * size, "zorder": 1}
-        handles += axes.plot(lucky, "_", label="Luck alone", **marks)
+        handles += axes.plot(lucky, "_", label="Luck alone", c=GREY, ms=2 * size, zorder=1)
     for limit in view.limits_on(metric):
         label = f"Limit: {written_limit(metric, limit)}"
         handles.append(axes.axhline(limit, color="black", linestyle="--", linewidth=1, label=label))
@@ -116,10 +115,11 @@ def _rate_chart(view: ReportView, over: OverSection) -> Iterator[Chart]:
         at = np.arange(len(values)) + (place - (len(shown) - 1) / 2) * 0.4 / len(shown)
         axes.vlines(at, lows, highs, colour, linewidth=size / 5, alpha=0.5)
         line = "-" if over["ordered"] else "none"
-        marks = {"color": colour, "marker": marker, "markersize": 0.8 * size, "linewidth": 1}
         label = wrapped(group_name(groups[group]["key"]), 30, 2)
         # A legend drops a label that starts with an underscore.
-        axes.plot(at, values, linestyle=line, label=f" {label}", **marks)
+        axes.plot(
+            at, values, ls=line, lw=1, c=colour, marker=marker, ms=0.8 * size, label=f" {label}"
+        )
     axes.set_ylabel(wrapped(rate.title, 28, 2))
     axes.grid(axis="y")
     mark_in(rate.unit, axes.yaxis, most=6)
@@ -183,6 +183,6 @@ def _name_periods(axes: Axes, over: OverSection) -> None:
     step = -(-len(names) // (_MOST_TICKS if over["ordered"] else _MOST_SITE_TICKS))
     labels = [wrapped(name, 18, 1) for name in names[::step]]
     is_crowded = len(labels) * (max(map(len, labels)) + 2) > 70
-    slanted = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
-    axes.set_xticks(range(0, len(names), step), labels, **slanted)
+    slanted: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+    axes.set_xticks(range(0, len(names), step), labels, **(slanted if is_crowded else {}))
     axes.set_xlim(-0.6, len(names) - 0.4)
