@@ -9,6 +9,7 @@ from markupsafe import Markup
 from fairhead.common.errors import InputError
 from fairhead.metrics import wording
 from fairhead.metrics.evaluation import NEED_NO_LABEL
+from fairhead.report.highlights import strongest_change, worst_calibrated
 from fairhead.report.html import POLICY
 from fairhead.report.html.charts import fitting, groups, periods
 from fairhead.report.html.charts.canvas import drawing
@@ -24,8 +25,6 @@ from fairhead.report.html.view import (
     group_name,
     notes_on,
     printable,
-    strongest_change,
-    worst_calibrated,
 )
 from fairhead.report.schema import (
     Report,

@@ -11,15 +11,11 @@ from fairhead.notions import NOTIONS, Notion
 from fairhead.report.comparison import RULED_OUT, recommend
 from fairhead.report.html.glossary import METRICS
 from fairhead.report.schema import (
-    CalibrationSection,
     ComparedMethod,
     Evaluation,
     Group,
-    GroupCalibration,
     Recommendation,
     Report,
-    RevealedGroup,
-    ScoreChange,
     Section,
 )
 from fairhead.spec.rows import FLAGS_TITLE
@@ -194,22 +190,6 @@ def notes_on(entry: ComparedMethod, recommendation: Recommendation) -> list[str]
     if entry["ruled_out"] and entry["ruled_out"] != "misses_budget":
         notes.append(RULED_OUT[entry["ruled_out"]])
     return list(dict.fromkeys([*notes, *(code.replace("_", " ") for code in entry["warnings"])]))
-
-
-def strongest_change(group: RevealedGroup) -> ScoreChange:
-    return max(group["score_change"], key=lambda each: abs(each["correlation"]["value"] or 0))
-
-
-def worst_calibrated(calibration: CalibrationSection) -> list[GroupCalibration]:
-    """For each group that is large enough, the class on which the model is furthest off."""
-    by_group: dict[str, list[GroupCalibration]] = {}
-    for entry in calibration["groups"]:
-        if not entry["left_out"]:
-            by_group.setdefault(repr(entry["key"]), []).append(entry)
-    return [
-        max(entries, key=lambda entry: abs(entry["model"]["error"]["value"] or 0))
-        for entries in by_group.values()
-    ]
 
 
 def quoted(value: object) -> str:
