@@ -153,8 +153,8 @@ def _by_calendar(over: Over, every: Every, found: Categories) -> Periods:
             f"Column {over.column!r} must hold dates, but {_cell(found, error.place)}. "
             f"{error.reason}".strip(),
             field=_FIELD,
-            hint="Write dates like 2024-01-31, or leave the cell empty. For a column of periods or "
-            "sites, leave `over.every` out.",
+            hint="Write dates like 2024-01-31, and not as a spreadsheet's day numbers, or leave "
+            "the cell empty. For a column of periods or sites, leave `over.every` out.",
         ) from error
     over, dates = _only_reading(over, found, ways, calendar.numbers)
     if coarse := sorted(dates.precisions.difference(calendar.holds)):

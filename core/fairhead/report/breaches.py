@@ -86,9 +86,8 @@ class Watch:
         logits: Floats = whole.decided.overall.outputs.logits[places]
         groupings = None if with_views else [whole.grouping]
         rows = whole.decided.rows[places]
-        return evaluate(whole.population, rows, [logits], whole.notion, groupings, whole.withheld)[
-            0
-        ]
+        found = evaluate(whole.population, rows, [logits], whole.notion, groupings, whole.withheld)
+        return found[0]
 
     @cached_property
     def decisions(self) -> Ints:
