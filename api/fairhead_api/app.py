@@ -1,5 +1,7 @@
 """The application: its routes, and what lives as long as it does."""
 
+import asyncio
+import sys
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, closing
 from importlib.metadata import version
@@ -15,12 +17,15 @@ from fairhead_api.dependencies import check_path_ids
 from fairhead_api.http.bodies import BodyLimit
 from fairhead_api.http.problems import PROBLEM_RESPONSES, answer_errors_as_problems, problem_schemas
 from fairhead_api.http.request_log import RequestLog
+from fairhead_api.prediction.model_cache import ModelCache
 from fairhead_api.routes import (
+    contents,
     datasets,
     events,
     jobs,
     models,
     operations,
+    predictions,
     project,
     results,
     webhooks,
@@ -37,6 +42,10 @@ Upload a dataset, post a job that names it, then fetch the report and the model.
 The examples use `examples/adult.csv.gz`: upload it, and put its `id` in place of `ds_...`.
 A job's `model` goes in place of `mdl_...`.
 """
+
+_SWITCH_SECONDS = 0.001
+"""How long a thread that computes may keep others waiting for Python's lock. A poll needs the lock
+dozens of times, and would by default wait up to 5 ms each time."""
 
 
 class _Api(FastAPI):
@@ -64,6 +73,12 @@ def create_app(settings: Settings, is_stopping: Callable[[], bool] = lambda: Fal
             housekeeping(settings, database, blobs),
         ):
             read_deadline = ReadDeadline(settings.database_wait_seconds)
+            task_limits = TaskLimits(settings.prediction_threads)
+            model_cache = ModelCache(
+                database, blobs, read_deadline, task_limits, settings.max_loaded_model_bytes
+            )
+            sweep = asyncio.create_task(model_cache.drop_erased_models())
+            sys.setswitchinterval(_SWITCH_SECONDS)
             yield {
                 "settings": settings,
                 "database": database,
@@ -73,9 +88,11 @@ def create_app(settings: Settings, is_stopping: Callable[[], bool] = lambda: Fal
                 "authenticator": Authenticator(
                     database, read_deadline, require_keys=settings.require_keys
                 ),
-                "task_limits": TaskLimits(),
+                "task_limits": task_limits,
+                "model_cache": model_cache,
                 "is_stopping": is_stopping,
             }
+            sweep.cancel()
 
     app = _Api(
         title="Fairhead",
@@ -88,10 +105,12 @@ def create_app(settings: Settings, is_stopping: Callable[[], bool] = lambda: Fal
         redoc_url=None,
         generate_unique_id_function=lambda route: route.name,
     )
+    app.add_middleware(predictions.PredictShortcut)
     app.add_middleware(BodyLimit, uploads=("/v1/datasets", "/v1/models"))
     app.add_middleware(AuthMiddleware, settings=settings)
     answer_errors_as_problems(app)
-    for module in (datasets, jobs, events, results, models, project, webhooks, operations):
+    resources = (datasets, jobs, events, results, models, predictions, contents)
+    for module in (*resources, project, webhooks, operations):
         app.include_router(module.router)
     add_pages(app)
     return app

@@ -3,13 +3,17 @@
 import asyncio
 import math
 import time
+from collections import OrderedDict
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
-from typing import TypeVar
+from functools import partial
+from typing import Generic, TypeVar
 from weakref import WeakValueDictionary
 
 import anyio
 from sqlalchemy import exc
+
+from fairhead_store.database.records import LOOKUP_SECONDS
 
 T = TypeVar("T")
 
@@ -30,6 +34,26 @@ class ReadDeadline:
                 read, abandon_on_cancel=True, limiter=self._threads
             )
         raise exc.TimeoutError(f"No answer within {self._seconds:g} s")
+
+
+class SharedLookup(Generic[T]):
+    """Lets the requests that ask the same within `LOOKUP_SECONDS` share one query.
+
+    Whatever takes an answer back must then call `outlast_lookups`.
+    """
+
+    def __init__(self, read: Callable[[str], T], read_deadline: ReadDeadline) -> None:
+        self._read, self._read_deadline = read, read_deadline
+        self._recent: OrderedDict[str, tuple[float, asyncio.Task[T]]] = OrderedDict()
+
+    async def find(self, name: str) -> T:
+        moment = time.monotonic()
+        while self._recent and next(iter(self._recent.values()))[0] <= moment:
+            self._recent.popitem(last=False)
+        if name not in self._recent:
+            query = asyncio.create_task(self._read_deadline.run(partial(self._read, name)))
+            self._recent[name] = (moment + LOOKUP_SECONDS, query)
+        return await asyncio.shield(self._recent[name][1])
 
 
 @dataclass(frozen=True)
@@ -57,10 +81,12 @@ class TaskLimits:
     A request that waits for its turn holds no thread, so the other routes keep answering.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, prediction_threads: int) -> None:
         self.datasets = anyio.CapacityLimiter(4)
         self.models = anyio.CapacityLimiter(2)  # Each may start a process that loads torch.
         self.report_pages = anyio.CapacityLimiter(1)
+        self.prediction_threads = anyio.CapacityLimiter(prediction_threads)
+        self.large_predictions = anyio.CapacityLimiter(prediction_threads + 1)
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     def lock(self, name: str) -> asyncio.Lock:

@@ -57,16 +57,14 @@ ProjectDep = Annotated[str, Depends(_project)]
 PollerDep = Annotated[Poller, Depends(_poller)]
 
 
-async def check_path_ids(
-    request: Request, database: DatabaseDep, read_deadline: ReadDeadlineDep
-) -> None:
+async def check_path_ids(request: Request) -> None:
     """Answers 404 unless each id in the path belongs to the caller's project."""
 
     def check() -> None:
-        with database.read() as session:
+        with request.state.database.read() as session:
             for name, record_id in request.path_params.items():
                 # A parameter that is not listed fails here, rather than going unchecked.
                 find_own(session, request.state.caller.project, _TABLES[name], record_id)
 
     if request.path_params and request.scope["route"].name not in _SELF_CHECKING:
-        await read_deadline.run(check)
+        await request.state.read_deadline.run(check)

@@ -11,8 +11,9 @@ from sqlalchemy.orm import QueryableAttribute
 
 from fairhead.common.errors import InputError
 from fairhead_api.dependencies import DatabaseDep, ProjectDep
+from fairhead_api.http.bodies import check_text
 from fairhead_store.database.records import ID_PATTERN, R
-from fairhead_store.database.search import Filter, matching
+from fairhead_store.database.search import Filter, containing, matching
 
 View = TypeVar("View")
 Row = TypeVar("Row")
@@ -57,12 +58,22 @@ class _Listing:
     project: ProjectDep
     paging: Paging
     name: Annotated[str | None, Query(description="Only those with exactly this name.")] = None
+    search: Annotated[
+        str | None,
+        Query(
+            max_length=200,
+            description="Only those with this text in their id, name, file name or label.",
+        ),
+    ] = None
 
     def page(
         self, table: type[R], view: Callable[[R], View], *conditions: ColumnElement[bool]
     ) -> Page[View]:
         """A page of the caller's datasets, jobs or models that pass the query's filters."""
         own = select(table).where(table.project == self.project, *conditions)
+        if self.search:
+            check_text(self.search, "search")
+            own = own.where(containing(table, self.search))
         records = self.paging.fetch(*matching(own, table, self.project, self._filters()))
         return Page.of([view(record) for record in records], self.paging.limit)
 

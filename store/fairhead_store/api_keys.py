@@ -8,7 +8,7 @@ from datetime import timedelta
 from sqlalchemy import delete, exists, or_, select
 
 from fairhead_store.database import Database, now
-from fairhead_store.database.records import new_id
+from fairhead_store.database.records import new_id, outlast_lookups
 from fairhead_store.database.tables import KeyRecord, SignInRecord
 
 SIGN_IN_PREFIX = "signed_in_"
@@ -40,7 +40,8 @@ def revoke_key(database: Database, id_or_secret: str) -> KeyRecord | None:
         key = session.scalar(select(KeyRecord).where(named))
         if key and not key.revoked_at:
             key.revoked_at = now(session)
-        return key
+    outlast_lookups()
+    return key
 
 
 def find_live_key(database: Database, secret: str) -> KeyRecord | None:
@@ -66,6 +67,7 @@ def sign_in(database: Database, key_id: str) -> str:
 def sign_out(database: Database, token: str) -> None:
     with database.write() as session:
         session.execute(delete(SignInRecord).filter_by(digest=_digest(token)))
+    outlast_lookups()
 
 
 def has_ever_had_keys(database: Database) -> bool:

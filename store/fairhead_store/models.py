@@ -1,18 +1,22 @@
 """Storing an uploaded model, and a model's exports."""
 
+from collections.abc import Callable
 from pathlib import Path
+
+from sqlalchemy import select
 
 from fairhead.bundle.exports import ExportFormat, Outputs, export_model, formats_of
 from fairhead.bundle.importing import import_model
 from fairhead.bundle.importing.description import Description
 from fairhead.bundle.manifest import Manifest
+from fairhead.bundle.online_graph import GRAPH_NAME, export_graph
 from fairhead.common.limits import Limits
 from fairhead.modalities.registry import MODALITIES, find_family
 from fairhead_store.admission import Admission, erasing_if_refused
 from fairhead_store.blobs import paths
 from fairhead_store.blobs.base import Blobs
 from fairhead_store.database import Database
-from fairhead_store.database.records import new_id, not_found_if_deleted
+from fairhead_store.database.records import is_id, new_id, not_found_if_deleted
 from fairhead_store.database.tables import Json, ModelRecord
 
 
@@ -64,10 +68,38 @@ def store_export(
     format: ExportFormat,
     outputs: Outputs | None,
 ) -> None:
+    def export(bundle: Path, target: Path) -> None:
+        export_model(bundle, format, target, outputs=outputs)
+
+    _store_beside(database, blobs, model, export_key(model, format, outputs), export)
+
+
+def online_graph_key(model: ModelRecord) -> str:
+    return paths.export_key(model.bundle_key, GRAPH_NAME)
+
+
+def store_online_graph(database: Database, blobs: Blobs, model: ModelRecord) -> None:
+    _store_beside(database, blobs, model, online_graph_key(model), export_graph)
+
+
+def project_of(database: Database, model_id: str) -> str | None:
+    """None if there is no such model."""
+    query = select(ModelRecord.project).filter_by(id=model_id)
+    with database.read() as session:
+        return session.scalar(query) if is_id(model_id) else None
+
+
+def _store_beside(
+    database: Database,
+    blobs: Blobs,
+    model: ModelRecord,
+    key: str,
+    export: Callable[[Path, Path], None],
+) -> None:
     with blobs.scratch() as folder, not_found_if_deleted(database, [model]):
-        file = folder / f"model.{format}"
-        export_model(blobs.fetch(model.bundle_key), format, file, outputs=outputs)
-        blobs.put(export_key(model, format, outputs), file)
+        file = folder / Path(key).name
+        export(blobs.fetch(model.bundle_key), file)
+        blobs.put(key, file)
     # A delete may have swept the model's folder before the export arrived there.
     with database.read() as session:
         if session.get(ModelRecord, model.id) is None:

@@ -50,6 +50,8 @@ def test_lists_filter_by_name_and_metadata_a_page_at_a_time(api, deployment, col
     assert found(name=name, metadata_try=2) == [second]
     assert found(name=name, metadata_git_dirty=False, metadata_tags=["a", "b"]) == [first]
     assert found(name=name, metadata_tags=["a", "c"]) == []
+    assert found(search=name[-36:].upper()) == [second, first]
+    assert found(search=f"{name[-36:-1]}_") == []
     assert found(metadata_note=long) == [first]
     assert found(metadata_run=name, limit=2) == [third, second, "more"]
     assert found(metadata_run=name, limit=2, after=second["id"]) == [first]

@@ -1,8 +1,9 @@
 """Identifies the caller of a request by its API key."""
 
 from dataclasses import dataclass, field
+from functools import partial
 
-from fairhead_api.concurrency import ReadDeadline
+from fairhead_api.concurrency import ReadDeadline, SharedLookup
 from fairhead_store.api_keys import find_live_key, has_ever_had_keys
 from fairhead_store.database import Database
 from fairhead_store.database.tables import DEFAULT_PROJECT
@@ -19,20 +20,19 @@ class Caller:
 
 
 class Authenticator:
-    """Asks the database every time, so that a revoked key stops working at once."""
-
     def __init__(
         self, database: Database, read_deadline: ReadDeadline, *, require_keys: bool
     ) -> None:
         self._database = database
         self._read_deadline = read_deadline
-        self._is_closed = require_keys
+        self._keys = SharedLookup(partial(find_live_key, database), read_deadline)
+        self.needs_keys = require_keys
+        """True once this process knows that. It then stays so."""
 
     async def is_keyless(self) -> bool:
-        """Whether requests need no key. Once false, it stays so."""
-        if not self._is_closed and await self.has_keys():
-            self._is_closed = True
-        return not self._is_closed
+        if not self.needs_keys and await self.has_keys():
+            self.needs_keys = True
+        return not self.needs_keys
 
     async def has_keys(self) -> bool:
         return await self._read_deadline.run(lambda: has_ever_had_keys(self._database))
@@ -42,9 +42,10 @@ class Authenticator:
             if await self.is_keyless():
                 return Caller(DEFAULT_PROJECT)
             raise unauthorized("missing_key", "This service needs an API key.")
-        key = await self._read_deadline.run(lambda: find_live_key(self._database, secret))
+        key = await self._keys.find(secret)
         if key is None:
             raise unauthorized("invalid_key", "The API key is unknown or has been revoked.")
+        self.needs_keys = True
         return Caller(key.project, key.read_only, key.id, secret)
 
 

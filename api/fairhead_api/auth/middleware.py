@@ -7,6 +7,7 @@ import math
 import re
 import secrets
 import time
+from functools import cache
 from ipaddress import ip_address
 from typing import Any
 
@@ -14,6 +15,7 @@ from starlette.requests import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from fairhead_api.auth.authenticator import Authenticator, unauthorized
+from fairhead_api.http.bodies import PREDICT_PATH
 from fairhead_api.http.problems import as_problem
 from fairhead_store.errors import DATABASE_OUTAGES, RefusalError
 from fairhead_store.settings import Settings
@@ -31,6 +33,7 @@ class AuthMiddleware:
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app = app
         self._settings = settings
+        self._limits_of = cache(settings.limits_of)
         self._rate_limit = RateLimit()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -45,7 +48,8 @@ class AuthMiddleware:
     async def _admit(self, request: Request) -> None:
         authenticator: Authenticator = request.state.authenticator
         path = request.scope["path"]
-        if (refusal := check_local_request(request)) and await authenticator.is_keyless():
+        refusal = None if authenticator.needs_keys else check_local_request(request)
+        if refusal and await authenticator.is_keyless():
             raise refusal
         if path == _METRICS:
             await self._admit_monitor(authenticator, _secret(request))
@@ -61,9 +65,13 @@ class AuthMiddleware:
         if secret is None and COOKIE in request.cookies and not await authenticator.is_keyless():
             secret = _cookie(request)
         caller = request.state.caller = await authenticator.identify(secret)
-        limits = request.state.limits = self._settings.limits_of(caller.project)
+        # A browser's tabs share the cookie, so the console says which project it is showing.
+        if request.headers.get("x-fairhead-project", caller.project) != caller.project:
+            detail = "The browser is now signed in to another project."
+            raise RefusalError(409, "project_changed", detail, hint="Nothing was changed.")
+        limits = request.state.limits = self._limits_of(caller.project)
         self._rate_limit.count(caller.project, limits.max_requests_per_minute)
-        if caller.read_only and request.method not in _READING and request.scope["path"] != SIGN_IN:
+        if caller.read_only and _changes_records(request):
             hint = "Use a read-write key."
             raise RefusalError(403, "read_only_key", "This API key may only read.", hint=hint)
 
@@ -97,6 +105,11 @@ class RateLimit:
                 headers={"Retry-After": str(math.ceil((1 - tokens) * 60 / per_minute))},
             )
         self._buckets[project] = (tokens - 1, moment)
+
+
+def _changes_records(request: Request) -> bool:
+    path = request.scope["path"]
+    return not (request.method in _READING or path == SIGN_IN or PREDICT_PATH.fullmatch(path))
 
 
 def _secret(request: Request) -> str | None:

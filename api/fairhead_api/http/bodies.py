@@ -18,6 +18,8 @@ from fairhead_store.errors import RefusalError
 FORM_OVERHEAD_BYTES = 2 * 2**20
 """The most that a form adds to its file: boundaries, headers and other fields."""
 
+PREDICT_PATH = re.compile(r"/v1/models/(?P<model_id>[^/]+)/predict")
+
 _MAX_JSON_BYTES = 2**20
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _JSON_TYPE = re.compile(r"application/([\w.-]+\+)?json\s*(;|$)", re.IGNORECASE)
@@ -51,6 +53,10 @@ class BodyLimit:
         if scope["path"] in self._uploads:
             # The file itself is held to the limit as it is received.
             check_upload_size(size - FORM_OVERHEAD_BYTES, scope["state"]["limits"].max_upload_bytes)
+        elif PREDICT_PATH.fullmatch(scope["path"]):
+            if size > (most := scope["state"]["limits"].max_prediction_bytes):
+                hint = "Send fewer rows at a time, or raise FAIRHEAD_MAX_PREDICTION_BYTES."
+                raise _too_large("body", most, hint)
         elif size > _MAX_JSON_BYTES:
             raise _too_large("body", _MAX_JSON_BYTES, "Send files to POST /v1/datasets.")
 
@@ -94,8 +100,12 @@ def check_json(value: object, path: tuple[str, ...] = ()) -> None:
             check_json(item, (*path, key))
 
 
+def is_json(content_type: str) -> bool:
+    return _JSON_TYPE.match(content_type) is not None
+
+
 async def _read(request: Request) -> Any:
-    if not _JSON_TYPE.match(request.headers.get("content-type", "")):
+    if not is_json(request.headers.get("content-type", "")):
         hint = "Send the header 'Content-Type: application/json'."
         raise RefusalError(415, "not_json", "The body must be JSON.", hint=hint)
     body = await request.json() if await request.body() else None

@@ -30,6 +30,9 @@ PROBLEM_RESPONSES: dict[int | str, dict[str, Any]] = {
     "5XX": {"description": "The service is at fault.", "content": _CONTENT},
 }
 
+_FAULTS = (InputError, RefusalError, RequestValidationError, HTTPException, ClientDisconnect)
+EXPECTED_ERRORS = (*_FAULTS, *DATABASE_OUTAGES, StorageUnavailableError, OSError)
+
 _HTTP_CODES = {400: "bad_request", 404: "not_found", 405: "method_not_allowed"}
 
 
@@ -59,8 +62,7 @@ def problem_schemas() -> dict[str, Any]:
 
 
 def answer_errors_as_problems(app: FastAPI) -> None:
-    expected = (InputError, RefusalError, RequestValidationError, HTTPException, ClientDisconnect)
-    for kind in (*expected, *DATABASE_OUTAGES, StorageUnavailableError, OSError, Exception):
+    for kind in (*EXPECTED_ERRORS, Exception):
         app.add_exception_handler(kind, _answer)
 
 

@@ -2,10 +2,11 @@
 
 import logging
 import re
+from asyncio import get_running_loop
+from secrets import token_hex
 from time import monotonic
-from uuid import uuid4
 
-from starlette.datastructures import Headers, MutableHeaders
+from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from fairhead_store.database.records import is_id
@@ -13,7 +14,8 @@ from fairhead_store.logs import log_context
 
 logger = logging.getLogger(__name__)
 
-_HEADER = "X-Request-Id"
+_HEADER = "x-request-id"
+_NO_SNIFF = (b"x-content-type-options", b"nosniff")
 _GIVEN_ID = re.compile(r"[A-Za-z0-9_.-]{1,48}")
 """Too short to be a key that was pasted into the wrong header."""
 _PROBES = ("/healthz", "/readyz", "/metrics")
@@ -28,16 +30,15 @@ class RequestLog:
             await self._app(scope, receive, send)
             return
         given = Headers(scope=scope).get(_HEADER, "")
-        request_id = given if _GIVEN_ID.fullmatch(given) else uuid4().hex
+        request_id = given if _GIVEN_ID.fullmatch(given) else token_hex(16)
         began, status, created = monotonic(), None, ""
 
         async def send_with_id(message: Message) -> None:
             nonlocal status, created
             if message["type"] == "http.response.start":
-                headers = MutableHeaders(scope=message)
-                headers[_HEADER] = request_id
-                headers["X-Content-Type-Options"] = "nosniff"
-                status, created = message["status"], headers.get("location", "")
+                headers = message["headers"]
+                status, created = message["status"], dict(headers).get(b"location", b"").decode()
+                message["headers"] = [*headers, (_HEADER.encode(), request_id.encode()), _NO_SNIFF]
             await send(message)
 
         with log_context(request_id=request_id):
@@ -46,12 +47,13 @@ class RequestLog:
             except Exception:  # It has been answered with a problem, and is raised for the log.
                 logger.exception("The request failed")
             if not (scope["path"] in _PROBES and status == 200):
-                _log(scope, status, created, monotonic() - began)
+                # The lines of requests that end together cost less when written together.
+                get_running_loop().call_soon(_log, scope, status, created, monotonic() - began)
 
 
 def _log(scope: Scope, status: int | None, created: str, seconds: float) -> None:
     names = {"job": "job_id", "ds": "dataset_id", "mdl": "model_id"}
-    steps = [*scope["path"].split("/"), *created.split("/")]
+    steps = [step for step in f"{scope['path']}/{created}".split("/") if "_" in step]
     ids = {names.get(step.partition("_")[0], "id"): step for step in steps if is_id(step)}
     caller, route = scope["state"].get("caller"), getattr(scope.get("route"), "path", "-")
     who = {"project": caller.project, "key_id": caller.key_id} if caller else {}

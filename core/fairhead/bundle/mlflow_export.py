@@ -127,7 +127,7 @@ def _table(manifest: Manifest) -> Rules:
             column["width"] = len(entry["shift"])
         elif kind == "categorical":
             column |= {key: entry[key] for key in ("values", "as_written", "matches_spellings")}
-            column["aliases"] = CategoricalInput(name, entry["values"], False)._aliases
+            column["aliases"] = CategoricalInput(name, entry["values"], False).aliases
             column["lists_every_value"] = len(entry["values"]) != MAX_CATEGORIES
         columns.append(column)
     return {"columns": columns, "blanks": BLANKS, "markers": MARKERS, "packages": []}

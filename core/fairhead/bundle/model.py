@@ -23,6 +23,7 @@ from fairhead.bundle.manifest import (
     read_manifest,
     read_member,
 )
+from fairhead.bundle.online_graph import write_graph
 from fairhead.bundle.predictions import Predictions, predict_batches
 from fairhead.bundle.reasons import Explainer
 from fairhead.common.arrays import Ints
@@ -156,3 +157,9 @@ def load(path: str | PathLike[str], *, device: str = "cpu") -> Model:
 def export_bundle(bundle: str, format: ExportFormat, target: str, outputs: Outputs | None) -> None:
     """What the process of an export runs."""
     load(bundle).export(target, format, outputs=outputs)
+
+
+def export_online_graph(bundle: str, target: str) -> None:
+    """What the process runs that prepares a model for online prediction."""
+    model = load(bundle)
+    write_graph(model.manifest, model.backbone, model.head, Path(target))

@@ -39,6 +39,16 @@ class Predictions:
     contributions: Floats | None = None
     """[row, reason]: how far each of the `reasons` pushes, in log odds, or NaN."""
 
+    def columns(self, classes: Sequence[LabelValue]) -> dict[str, NDArray[Any]]:
+        """The outputs, under their names in the predictions CSV."""
+        outputs = {"prediction": self.prediction, "score": self.score}
+        if self.probability is not None:
+            outputs["probability"] = self.probability
+        if len(classes) > 2:
+            for value, scores in zip(classes, self.class_scores.T, strict=True):
+                outputs[f"score_{value}"] = scores
+        return outputs
+
     @classmethod
     def of_model(cls, logits: Floats, manifest: Manifest) -> "Predictions":
         calibration = Calibration.from_json(manifest.calibration) if manifest.calibration else None

@@ -15,13 +15,14 @@ from fairhead.backbones.family import Family
 from fairhead.backbones.settings import BackboneSpec
 from fairhead.common.arrays import Floats, Ints, Mask
 from fairhead.common.cache import Cache
-from fairhead.common.errors import Notice
+from fairhead.common.errors import InputError, Notice
 from fairhead.common.limits import Limits
 from fairhead.common.onnx_graph import Graph
 from fairhead.common.progress import ProgressReporter
 from fairhead.data.options import CellFormat
 from fairhead.data.profile import DatasetKind
 from fairhead.data.rows import Rows
+from fairhead.modalities.request_rows import RequestReader
 from fairhead.spec import JobSpec, JudgedSpec, Spec
 from fairhead.training.inputs import Inputs
 
@@ -154,6 +155,14 @@ class Preprocessor(ABC):
     @abstractmethod
     def add_to_graph(self, graph: Graph) -> str:
         """Adds the ONNX graph's inputs and this preprocessing, and gives the result's name."""
+
+    def add_batch_input(self, graph: Graph) -> str:
+        """For online prediction: adds an input that takes a batch as it is, and gives its name."""
+        raise InputError("export_unsupported", "Its kind of input has no such form.")
+
+    def request_reader(self) -> RequestReader:
+        """For online prediction: what makes such batches of a request's rows."""
+        raise NotImplementedError
 
     def describe(self, format: str) -> dict[str, Any]:
         """What an exported file says about its inputs."""

@@ -56,7 +56,7 @@ def _index_jobs(terms: sa.Table) -> None:
 
 def _link_models(terms: sa.Table) -> None:
     """A model remembers its job's spec, even after the job has been deleted."""
-    texts = map(sa.column, ("id", "project", "job_id", *_LINKS))
+    texts = (sa.column(name, sa.Text) for name in ("id", "project", "job_id", *_LINKS))
     objects = (sa.column(name, sa.JSON) for name in ("summary", "metadata"))
     models = sa.table("models", *texts, *objects)
     for batch in _batches(models):

@@ -15,6 +15,9 @@ from fairhead_store.database.tables import Erasure, Resource
 from fairhead_store.errors import NotFoundError
 
 ID_PATTERN = r"^[a-z]{2,3}_[0-9a-f]{26}$"
+LOOKUP_SECONDS = 0.1
+"""For how long an API process trusts that a key is live or a model exists, from when it asked."""
+
 R = TypeVar("R", bound=Resource)
 
 
@@ -72,6 +75,11 @@ def find_named(session: Session, project: str, table: type[R], record_id: str, f
         return find_own(session, project, table, record_id)
     except NotFoundError as error:
         raise InputError(error.code, str(error), field=field, hint=error.hint) from None
+
+
+def outlast_lookups() -> None:
+    """Call this after revoking or erasing. Once it returns, no process trusts what it knew."""
+    time.sleep(LOOKUP_SECONDS)
 
 
 def schedule_erasures(session: Session, *prefixes: str) -> list[Erasure]:

@@ -8,17 +8,30 @@ databases, however long a value is.
 import hashlib
 import json
 from collections.abc import Iterator, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from sqlalchemy import Select, delete, exists, insert
+from sqlalchemy import ColumnElement, Select, delete, exists, insert, or_
 from sqlalchemy.orm import QueryableAttribute, Session, aliased
 
-from fairhead_store.database.tables import NamedResource, Resource, SearchTerm
+from fairhead_store.database.tables import (
+    DatasetRecord,
+    JobRecord,
+    ModelRecord,
+    NamedResource,
+    Resource,
+    SearchTerm,
+)
 
 Filter = tuple[str, str]
 """A field, such as `name` or `metadata.team`, and the text of its value."""
 
 Row = TypeVar("Row")
+
+_TEXTS: dict[type[Resource], list[Any]] = {
+    DatasetRecord: [DatasetRecord.name, DatasetRecord.filename],
+    JobRecord: [JobRecord.resolved_spec[field].as_string() for field in ("name", "label")],
+    ModelRecord: [ModelRecord.name, ModelRecord.summary["label"].as_string()],
+}
 
 
 def add_terms(session: Session, record: NamedResource) -> None:
@@ -48,6 +61,11 @@ def matching(
             exists().where(also.term == term, also.record_id == SearchTerm.record_id)
         )
     return query, SearchTerm.record_id
+
+
+def containing(table: type[Resource], text: str) -> ColumnElement[bool]:
+    """Ignores case. No index serves this, so a list reads records until its page is full."""
+    return or_(*(each.icontains(text, autoescape=True) for each in (table.id, *_TEXTS[table])))
 
 
 def _facts(field: str, value: object) -> Iterator[Filter]:

@@ -13,7 +13,7 @@ from sqlalchemy.orm import Session
 from fairhead_store.blobs import paths
 from fairhead_store.blobs.base import Blobs
 from fairhead_store.database import Database
-from fairhead_store.database.records import find, schedule_erasures
+from fairhead_store.database.records import find, outlast_lookups, schedule_erasures
 from fairhead_store.database.search import remove_terms
 from fairhead_store.database.tables import (
     LIVE,
@@ -63,6 +63,7 @@ def erase_model(database: Database, blobs: Blobs, model_id: str) -> None:
         _delete_unused(session, model)
         erasures = schedule_erasures(session, paths.prefix_of(model.bundle_key))
     _try_now(database, blobs, erasures)
+    outlast_lookups()
 
 
 def erase_job(database: Database, blobs: Blobs, job_id: str) -> None:

@@ -20,7 +20,7 @@ from fairhead.common.arrays import Floats, Ints, Mask
 from fairhead.common.cache import Cache, digest, writing
 from fairhead.common.errors import InputError, Notice
 from fairhead.common.limits import Limits
-from fairhead.common.onnx_graph import Graph
+from fairhead.common.onnx_graph import BATCH, Graph
 from fairhead.common.population import Part
 from fairhead.data.options import CellFormat
 from fairhead.data.readers.image_archive import FILE_NAME
@@ -30,7 +30,9 @@ from fairhead.modalities.base import Feature, JobRows, Modality, Preprocessor, S
 from fairhead.modalities.image.grey_range import choose_grey_range, grey_range_warnings
 from fairhead.modalities.image.onnx_inputs import add_input, add_resizing
 from fairhead.modalities.image.pixels import decode_image, extent
-from fairhead.modalities.image.source import ImageSource, Listing
+from fairhead.modalities.image.source import ImageSource, Listing, decode_sent_file
+from fairhead.modalities.image.tensor_resizing import ResizeWithoutTorch
+from fairhead.modalities.request_rows import RequestReader
 from fairhead.spec import JobSpec, Spec
 from fairhead.training.inputs import Inputs
 from fairhead.training.known_features import NO_KEY
@@ -83,6 +85,12 @@ class ImagePreprocessor(Preprocessor):
             yield np.stack([decode_image(image, resizing) for image in batch])
         warnings += grey_range_warnings(np.reshape(extents, (-1, 3)), resizing.grey_range)
 
+    def add_batch_input(self, graph: Graph) -> str:
+        return graph.input("pixels", np.uint8, [BATCH, self.resizing.size, self.resizing.size, 3])
+
+    def request_reader(self) -> RequestReader:
+        return _ImageRequests(self.architecture)
+
     def add_to_graph(self, graph: Graph) -> str:
         return add_resizing(graph, add_input(graph, self.resizing), self.resizing)
 
@@ -94,6 +102,23 @@ class ImagePreprocessor(Preprocessor):
             "image_size": resizing.size,
             **({"grey_range": resizing.grey_range} if resizing.grey_range else {}),
         }
+
+
+@dataclass(frozen=True)
+class _ImageRequests(RequestReader):
+    architecture: Architecture
+
+    def batches(self, rows: Sequence[Any], limits: Limits, warnings: list[Notice]) -> Iterator[Any]:
+        if not all(isinstance(row, bytes) for row in rows):
+            message = "This model takes images, not rows."
+            hint = "Send a multipart form with a `file` for each image."
+            raise InputError("model_mismatch", message, field="rows", hint=hint)
+        resizing, extents = ResizeWithoutTorch.of(self.architecture), []
+        for index, content in enumerate(rows):
+            pixels = decode_sent_file(content, index, resizing, limits.max_image_pixels)
+            extents.append(extent(content, limits.max_image_pixels))
+            yield pixels[None]
+        warnings += grey_range_warnings(np.reshape(extents, (-1, 3)), resizing.grey_range)
 
 
 class Images(Modality):

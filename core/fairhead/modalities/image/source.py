@@ -175,13 +175,29 @@ class ImageSource:
         """The pixels, or the code of what is wrong."""
         if isinstance(content := self._content(row), str):
             return content
-        try:
-            return decode(content, resizing, self._max_pixels)
-        except Image.DecompressionBombError:
-            return "too_many_pixels"
-        except DECODE_ERRORS as error:
-            is_unscaled = isinstance(error, UnscaledPixelsError)
-            return "unscaled_pixels" if is_unscaled else "unreadable_image"
+        return _pixels_or_code(content, resizing, self._max_pixels)
+
+
+def decode_sent_file(
+    content: bytes, index: int, resizing: ResizeAndCrop, max_pixels: int
+) -> Pixels:
+    """For the file at this place in a request."""
+    if isinstance(found := _pixels_or_code(content, resizing, max_pixels), str):
+        problem, remedy = _CAUSES[found]
+        raise InputError(
+            found, f"Image {index} {problem}.", field=f"file.{index}", hint=f"{remedy}."
+        )
+    return found
+
+
+def _pixels_or_code(content: bytes, resizing: ResizeAndCrop, max_pixels: int) -> Pixels | str:
+    try:
+        return decode(content, resizing, max_pixels)
+    except Image.DecompressionBombError:
+        return "too_many_pixels"
+    except DECODE_ERRORS as error:
+        is_unscaled = isinstance(error, UnscaledPixelsError)
+        return "unscaled_pixels" if is_unscaled else "unreadable_image"
 
 
 def _in_threads(

@@ -16,7 +16,13 @@ from fairhead.common.arrays import Floats, Ints, Mask
 from fairhead.common.errors import InputError, Notice, suggest
 from fairhead.common.population import UNKNOWN
 from fairhead.data.hashing import Hashes, hash_text, mix
-from fairhead.data.spellings import NewValues, colliding_codes, match_spellings, refuse_lost_zeros
+from fairhead.data.spellings import (
+    NewValues,
+    category_warnings,
+    colliding_codes,
+    match_spellings,
+    refuse_lost_zeros,
+)
 from fairhead.data.values import (
     Categories,
     Column,
@@ -71,6 +77,10 @@ class NumberInput:
     def write(self, column: Column, out: Floats) -> None:
         out[:, 0] = _finite(column, self.name)
 
+    def encode_number(self, value: float) -> float:
+        """What `write` puts first for one ordinary number."""
+        return value
+
     def hashes(self, column: Column) -> Hashes:
         values = _finite(column, self.name)
         # Adding 0 turns -0 into 0, and NaN has many bit patterns.
@@ -115,6 +125,10 @@ class _ScaledInput(NumberInput):
         out[:, 0] = ((held - self.shift) / self.scale).clip(-_LARGEST, _LARGEST)
         if self.flags_missing:
             out[:, 1] = missing
+
+    def encode_number(self, value: float) -> float:
+        scaled = (min(max(value, self.low), self.high) - self.shift) / self.scale
+        return min(max(scaled, -_LARGEST), _LARGEST)
 
 
 @dataclass(frozen=True)
@@ -177,14 +191,14 @@ class CategoricalInput:
         is_exact = self.as_written and is_text((column := simplify(column)).type)
         if self.as_written:
             refuse_lost_zeros(self.name, column, self.values)
-        aliases, known = {} if is_exact else self._aliases, set(self.values)
+        aliases, known = {} if is_exact else self.aliases, set(self.values)
         keys = [aliases.get(key, key) for key in found.keys.to_pylist()]
         new = [key for key in keys if key not in known and self.matches_spellings]
         matched = match_spellings(new, self.values, numbers=not is_exact) if new else {}
         return found, pa.array([matched.get(key, key) for key in keys], pa.string()), matched
 
     @cached_property
-    def _aliases(self) -> dict[str, str]:
+    def aliases(self) -> dict[str, str]:
         """7 for `007` and 1 for `true`, as other readers deliver them, where that is clear."""
         numeric = [_as_number(value) for value in self.values]
         uses = Counter(numeric)
@@ -278,6 +292,17 @@ class TableEncoder:
         return tuple(Feature(entry.name, entry.kind) for entry in self._inputs)
 
     @property
+    def inputs(self) -> tuple[Input, ...]:
+        return self._inputs
+
+    def only(self, names: Collection[str]) -> Self:
+        return type(self)(tuple(entry for entry in self._inputs if entry.name in names))
+
+    def for_columns(self, names: Collection[str]) -> Self:
+        """With its columns named as some rows name them, if its library has respelled some."""
+        return self
+
+    @property
     def embedding_widths(self) -> dict[str, int]:
         return {entry.name: entry.width for entry in self._inputs if entry.kind == "embedding"}
 
@@ -348,6 +373,9 @@ class TableEncoder:
         """By column, the categories that training never met."""
         categorical = (entry for entry in self._inputs if isinstance(entry, CategoricalInput))
         return {entry.name: entry.new_values(table[entry.name]) for entry in categorical}
+
+    def warnings(self, table: pa.Table) -> list[Notice]:
+        return category_warnings(self.new_values(table))
 
     def fingerprints(self, table: pa.Table) -> Hashes:
         """A hash of each row's values in the encoder's columns."""

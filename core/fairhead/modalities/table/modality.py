@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from fairhead.common.arrays import Floats, Ints, Mask
 from fairhead.common.cache import digest
 from fairhead.common.errors import Notice
 from fairhead.common.limits import Limits
-from fairhead.common.onnx_graph import Graph
+from fairhead.common.onnx_graph import BATCH, Graph
 from fairhead.common.population import Part
 from fairhead.data.options import CellFormat
 from fairhead.data.rows import Rows
@@ -23,10 +23,12 @@ from fairhead.data.spellings import category_warnings, respelled_warnings
 from fairhead.data.tables import as_table
 from fairhead.data.vectors import flawed
 from fairhead.modalities.base import Copies, Feature, JobRows, Modality, Preprocessor
+from fairhead.modalities.request_rows import RequestReader
 from fairhead.modalities.table.copies import find_copies
 from fairhead.modalities.table.encoding import TableEncoder
 from fairhead.modalities.table.features import check_features, choose_features
 from fairhead.modalities.table.onnx_inputs import Entry, add_encoder, add_tree_encoder, input_names
+from fairhead.modalities.table.request_rows import TableRequests
 from fairhead.modalities.table.tree_encoding import TreeEncoder
 from fairhead.spec import JobSpec, JudgedSpec
 from fairhead.training.inputs import BATCH_ROWS, Inputs
@@ -37,6 +39,7 @@ class TablePreprocessor(Preprocessor):
     architecture: Architecture
     encoder: TableEncoder
     formats: Mapping[str, CellFormat] = field(default_factory=dict)
+    dtype: ClassVar[type[np.floating]] = np.float32
 
     @property
     def features(self) -> Sequence[Feature]:
@@ -93,7 +96,13 @@ class TablePreprocessor(Preprocessor):
         for start in range(0, table.num_rows, BATCH_ROWS):
             yield encoder.encode(table.slice(start, BATCH_ROWS))
         if table.num_rows:
-            warnings += category_warnings(encoder.new_values(table))
+            warnings += encoder.warnings(table)
+
+    def add_batch_input(self, graph: Graph) -> str:
+        return graph.input("rows", self.dtype, [BATCH, self.encoder.width])
+
+    def request_reader(self) -> RequestReader:
+        return TableRequests(self.encoder, self.formats, self.dtype)
 
     def add_to_graph(self, graph: Graph) -> str:
         return add_encoder(graph, self._entries, input_names(self.encoder.columns))
@@ -114,6 +123,7 @@ class TablePreprocessor(Preprocessor):
 @dataclass
 class TreePreprocessor(TablePreprocessor):
     encoder: TreeEncoder
+    dtype = np.float64
 
     @property
     def scaling(self) -> None:

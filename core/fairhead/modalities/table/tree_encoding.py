@@ -140,6 +140,9 @@ class TreeEncoder(TableEncoder):
             start += entry.width
         return PackedRows(np.ones(self.width, bool), matrix, np.empty((len(matrix), 0), np.int32))
 
+    def warnings(self, table: pa.Table) -> list[Notice]:
+        return [*super().warnings(table), *self.blank_warnings(table.select)]
+
     def blank_warnings(self, read: Callable[[Sequence[str]], pa.Table]) -> list[Notice]:
         return [
             Notice(

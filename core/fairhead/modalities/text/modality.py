@@ -19,7 +19,8 @@ from fairhead.common.onnx_graph import BATCH, Graph
 from fairhead.data.options import CellFormat
 from fairhead.data.rows import Rows
 from fairhead.modalities.base import Feature, JobRows, Modality, Preprocessor, Scan, Truncation
-from fairhead.modalities.text.texts import given_texts, hash_texts, stored_texts
+from fairhead.modalities.request_rows import RequestReader
+from fairhead.modalities.text.texts import given_texts, hash_texts, request_texts, stored_texts
 from fairhead.spec import JobSpec, Spec
 from fairhead.training.inputs import Inputs
 
@@ -101,6 +102,12 @@ class TextPreprocessor(Preprocessor):
             yield tokens.batch(np.arange(len(tokens.lengths)))
         warnings += Truncation(self.tokenization.max_length, np.concatenate(truncated)).warnings()
 
+    def add_batch_input(self, graph: Graph) -> str:
+        return graph.input("tokens", np.int32, [BATCH, 3, "length"])
+
+    def request_reader(self) -> RequestReader:
+        return _TextRequests(self.tokenization)
+
     def add_to_graph(self, graph: Graph) -> str:
         def tokens(name: str) -> str:
             return graph.cast(graph.input(name, np.int64, [BATCH, "tokens"]), np.int32)
@@ -117,6 +124,20 @@ class TextPreprocessor(Preprocessor):
         tokenizer.enable_padding()
         rules = {"tokenizer": json.loads(tokenizer.to_str()), "prompt": self.tokenization.prompt}
         return self.settings | rules
+
+
+@dataclass(frozen=True)
+class _TextRequests(RequestReader):
+    tokenization: Tokenization
+
+    def batches(self, rows: Sequence[Any], limits: Limits, warnings: list[Notice]) -> Iterator[Any]:
+        """One text at a time, so that none is padded and no score depends on the other rows."""
+        own, truncated = self.tokenization, np.zeros(len(rows), dtype=bool)
+        for index, texts in enumerate(zip(*request_texts(rows, own.columns), strict=True)):
+            tokens = own.encode([[text] for text in texts])
+            truncated[index] = tokens.truncated[0]
+            yield tokens.batch(np.arange(1))
+        warnings += Truncation(own.max_length, truncated).warnings()
 
 
 @dataclass(frozen=True)

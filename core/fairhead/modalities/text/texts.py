@@ -1,5 +1,7 @@
 """Reads texts a batch at a time, from a job's datasets or from what a user passes."""
 
+import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from hashlib import blake2b
 from os import PathLike
@@ -12,11 +14,13 @@ from fairhead.common.errors import InputError
 from fairhead.data.hashing import Hashes
 from fairhead.data.rows import Rows
 from fairhead.data.tables import as_texts
+from fairhead.modalities.request_rows import cells_of, invalid_text, named_rows, wrong_cell
 
 TextColumns = list[list[str]]
 """One list of texts, or two for pairs."""
 
 _BATCH_ROWS = 1024
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _HASHES: WeakKeyDictionary[Rows, dict[tuple[str, ...], Hashes]] = WeakKeyDictionary()
 """A job asks several times, and each answer reads every text."""
 
@@ -52,6 +56,22 @@ def given_texts(data: Any, names: Sequence[str]) -> Iterator[TextColumns]:
     columns = as_texts(data, names)
     for start in range(0, len(columns[0]), _BATCH_ROWS):
         yield [texts[start : start + _BATCH_ROWS] for texts in columns]
+
+
+def request_texts(rows: Sequence[Any], names: Sequence[str]) -> TextColumns:
+    columns = cells_of(named_rows(rows), names)
+    return [[_text(cell, row, name) for row, cell in enumerate(columns[name])] for name in names]
+
+
+def _text(cell: object, row: int, name: str) -> str:
+    """As a JSON file's cell is read."""
+    if isinstance(cell, list | dict):
+        raise wrong_cell(row, name, "not_text", "is a list or an object", "Send a string.")
+    if not isinstance(cell, str):
+        return "" if cell is None or cell != cell else json.dumps(cell)
+    if _SURROGATE.search(cell):
+        raise invalid_text(row, name)
+    return cell
 
 
 def _unzipped(items: Sequence[Any], count: int) -> list[list[Any]]:

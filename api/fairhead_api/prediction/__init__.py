@@ -1,0 +1,1 @@
+"""Online prediction: reading a request, and the models that a process keeps in memory."""
