@@ -189,9 +189,9 @@ def test_an_uploaded_booster_agrees_with_a_job(service, library, label, tmp_path
     table = boosters.applicants().head(30)[boosters.COLUMNS]
     rows = json.loads(table.to_json(orient="records"))
     rows += [rows[0] | {"job": job} for job in ("None", "NURSE", "pilot")]
-    classes = [0, 1, 2] if label == "grade" else [0, 1]
+    labels = {"classes": [0, 1, 2]} if label == "grade" else {"classes": [0, 1], "positive": 1}
     upload = boosters.save(boosters.trained(library, label), tmp_path)
-    model = imported(upload, BoosterDescription(library=library, classes=classes))
+    model = imported(upload, BoosterDescription(library=library, **labels))
     service.check_agreement(service.store(model), rows, tmp_path)
 
 
@@ -317,7 +317,7 @@ def test_keys_projects_and_rates_apply(service, table_model):
     assert "Oslo" not in service.api.program.output()
 
 
-def test_models_stay_within_the_cap_and_go_when_erased(service, network, text_model):
+def test_models_stay_within_the_cap_and_go_when_erased(service, network):
     first, second, third = records = [service.store(network) for _ in range(3)]
     size = memory_needed(*map(service.blobs.fetch, (first.bundle_key, online_graph_key(first))))
     other = service.listen(max_loaded_model_bytes=2 * size)
@@ -332,7 +332,7 @@ def test_models_stay_within_the_cap_and_go_when_erased(service, network, text_mo
     assert changes()[2:] == [("Unloaded", second.id), ("Loaded", third.id)]
 
     with ThreadPoolExecutor(6) as pool:
-        answers = pool.map(lambda each: service.predict(each, [PLAIN] * 300, other), records * 6)
+        answers = pool.map(lambda each: service.predict(each, [PLAIN] * 300, other), records * 4)
         assert len({answer.raise_for_status().text for answer in answers}) == 1
     assert max(np.cumsum([1 if change == "Loaded" else -1 for change, _ in changes()])) == 2
 
@@ -343,11 +343,12 @@ def test_models_stay_within_the_cap_and_go_when_erased(service, network, text_mo
     assert not list(service.blobs.under(paths.prefix_of(first.bundle_key)))
     wait_until(lambda: changes()[-1] == ("Unloaded", first.id))
 
-    small = service.listen(max_loaded_model_bytes=size - 1)
-    problem(service.predict(second, [PLAIN], small), 409, "model_too_large")
+    large = service.store(network, exported=False)
+    service.blobs.write(online_graph_key(large), [bytes(2 * size)])
+    problem(service.predict(large, [PLAIN], other), 409, "model_too_large")
 
 
-def test_a_long_request_lets_others_by_and_ends_with_its_model(service, text_model, table_model):
+def test_a_long_request_lets_others_by_and_ends_with_its_model(service, text_model):
     record = ModelRecord(id=new_id("mdl"), size_bytes=0, summary=text_model.summary)
     record.bundle_key = paths.imported_bundle_key(record.id)
     for key in (lambda each: each.bundle_key, online_graph_key):

@@ -118,6 +118,9 @@ class _Column:
     """Its part of a row's inputs."""
 
     def read(self, cells: Sequence[Any]) -> pa.Table:
+        # Among words, a list would otherwise be spelled out and pass for an unseen category.
+        if not self.encoder.embedding_widths and {list, dict} & set(map(type, cells)):
+            raise InputError("unsupported_column", f"Column {self.name!r} holds lists or objects.")
         return as_table({self.name: cells}, self.formats)
 
     @contextmanager
