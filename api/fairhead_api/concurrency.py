@@ -53,7 +53,8 @@ class SharedLookup(Generic[T]):
         if name not in self._recent:
             query = asyncio.create_task(self._read_deadline.run(partial(self._read, name)))
             self._recent[name] = (moment + LOOKUP_SECONDS, query)
-        return await asyncio.shield(self._recent[name][1])
+        query = self._recent[name][1]
+        return query.result() if query.done() else await asyncio.shield(query)
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from fairhead_store.api_keys import create_key
 from fairhead_store.database import Database
 from tests.services import QUICK, Api, Deployment, body, problem
 
+WITHHELD = ("secret", "/rows", "/values")
 OPEN = {"/healthz", "/readyz"}
 TOKEN = "a-token-for-the-metrics"
 
@@ -79,7 +80,9 @@ def test_a_read_only_key_reads_what_its_project_reads_and_changes_nothing(member
         response = reader.request(method, path)
         if path == "/v1/sign-in":
             assert response.status_code == 204
-        elif path.startswith("/v1") and (method != "GET" or path.endswith("secret")):
+        elif path.endswith("/predict"):
+            problem(response, 415, "not_json")
+        elif path.startswith("/v1") and (method != "GET" or path.endswith(WITHHELD)):
             problem(response, 403, "read_only_key")
         elif method == "GET":
             assert response.status_code == owner.get(path).status_code, path

@@ -78,15 +78,13 @@ async def predict(model_id: str, request: Request) -> Response:
     """
     state = request.state
     models: ModelCache = state.model_cache
+    await models.check(state.caller.project, model_id)
     has_files, rows = is_form(request.headers.get("content-type", "")), None
     if not has_files and 0 < int(request.headers.get("content-length", 0)) <= _SMALL_BODY_BYTES:
-        body = await request.body()
-        await models.check(state.caller.project, model_id)
-        rows = parse_rows(body, state.limits.max_prediction_rows)
+        rows = parse_rows(await request.body(), state.limits.max_prediction_rows)
         if predictions := _at_once(models.peek(model_id), rows):
+            await models.check(state.caller.project, model_id)  # The body may have been slow.
             return _answer(predictions, [])
-    else:
-        await models.check(state.caller.project, model_id)
     async with AsyncExitStack() as held:
         if rows is None:
             rows = await _receive_rows(request, has_files, held)
