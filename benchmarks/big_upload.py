@@ -70,7 +70,7 @@ def measure(
                 asked = time.monotonic()
                 api.job(job)
                 polls.append(time.monotonic() - asked)
-                time.sleep(0.05)
+                time.sleep(0.25)
             seconds, peak = time.monotonic() - began, peak_memory(api.program.pid)
             spent = sum(api.program.cpu_times()[:2]) - spent
             api.delete(f"/v1/datasets/{upload.result()}")

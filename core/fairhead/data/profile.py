@@ -95,17 +95,32 @@ class ColumnStats:
 
 
 def profile_columns(table_path: Path) -> Iterator[tuple[ColumnProfile, ColumnStats]]:
-    with pq.ParquetFile(table_path, pre_buffer=False) as file:
+    metadata = pq.read_metadata(table_path)
+    is_long, schema = metadata.num_rows > _SHORT_COLUMN, metadata.schema.to_arrow_schema()
+    coded = _repetitive_columns(metadata) if is_long else []
+    with pq.ParquetFile(
+        table_path, metadata=metadata, read_dictionary=coded, pre_buffer=False
+    ) as file:
         # In a short table, handing a column to another thread costs more than reading it.
-        reading = read_ahead if file.metadata.num_rows > _SHORT_COLUMN else nullcontext
-        with reading(_read_parts(file)) as parts:
+        reading = read_ahead if is_long else nullcontext
+        with reading(_read_parts(file, schema)) as parts:
             for field, own in groupby(parts, itemgetter(0)):
                 yield profile_column(field, map(itemgetter(1), own))
 
 
-def _read_parts(file: pq.ParquetFile) -> Iterator[tuple[pa.Field, pa.Array]]:
+def _repetitive_columns(metadata: pq.FileMetaData) -> list[str]:
+    """Those of text that repeats so much that it is far faster to count by its codes."""
+    first = metadata.row_group(0)
+    return [
+        column.path_in_schema
+        for column in map(first.column, range(first.num_columns))
+        if column.has_dictionary_page and column.total_uncompressed_size < first.num_rows
+    ]
+
+
+def _read_parts(file: pq.ParquetFile, schema: pa.Schema) -> Iterator[tuple[pa.Field, pa.Array]]:
     """Reads one column at a time, in the row groups that the table was written in."""
-    schema, numbers = file.schema_arrow, range(file.num_row_groups)
+    numbers = range(file.num_row_groups)
     is_short = file.metadata.num_rows <= _SHORT_COLUMN
     for field in map(schema.field, visible(schema.names)):
         steps = [list(numbers)] if is_short and is_number(field.type) else [[n] for n in numbers]
@@ -142,7 +157,8 @@ def profile_column(field: pa.Field, parts: Iterable[pa.Array]) -> tuple[ColumnPr
 def _profile_values(
     field: pa.Field, parts: Iterable[pa.Array]
 ) -> tuple[ColumnProfile, ColumnStats]:
-    values, counts = pa.array([], field.type), np.zeros(0, dtype=np.int64)
+    values = pa.array([], field.type)
+    counts: Ints = np.zeros(0, dtype=np.int64)
     missing = infinite = fractional = 0
     more, total, edges = False, 0.0, []
     for part in parts:
@@ -157,7 +173,7 @@ def _profile_values(
             infinite += int(np.count_nonzero(np.isinf(floats)))
             fractional += int(np.count_nonzero(floats != np.floor(floats)))
         if len(values) >= _MOST_VALUES or values.nbytes >= _MOST_BYTES:
-            places = pc.index_in(part, values)
+            places = pc.index_in(part.cast(field.type), values)
             counts += np.bincount(np.asarray(places.drop_null()), minlength=len(counts))
             more |= places.null_count > 0
         else:
@@ -179,6 +195,7 @@ def _profile_values(
 
 def _add_counts(values: pa.Array, counts: Ints, part: pa.Array) -> tuple[pa.Array, Ints]:
     found, times = part.value_counts().flatten()
+    found = found.cast(values.type)
     if not len(values):
         return found, np.array(times)
     places = pc.index_in(found, values)

@@ -121,7 +121,7 @@ def _scan(
             is_filled = np.asarray(cells.stack.values.is_valid())
             is_used |= cells.stack.has(is_filled)
             if cells.stack.has(~is_filled).all():
-                written = written.rows(cells.spread(is_filled).any(axis=0))
+                written = written.rows(cells.spread(is_filled).max(axis=0))
             # Trimming may have made two values one.
             is_trimmed = pc.any(pc.not_equal(cells.stack.values, written.stack.values)).as_py()
             columns.see(header.names, cells.stack.distinct() if is_trimmed else cells.stack)
