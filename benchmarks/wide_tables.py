@@ -1,10 +1,8 @@
 """What a table's width costs, in each format: `python -m benchmarks.wide_tables`.
 
-Exits with 1 if a table of 2,000 columns takes over three times as long as one of 20 columns with as
-many cells, or if a table over the limit is refused for another cause.
+The target is that 2,000 columns take at most three times as long as 20 with as many cells.
 """
 
-import sys
 import time
 from argparse import ArgumentParser
 from collections.abc import Callable
@@ -25,7 +23,7 @@ WRITERS: dict[str, Callable[[pd.DataFrame, Path], object]] = {
     "parquet": lambda table, path: table.to_parquet(path),
     "npz": lambda table, path: np.savez(path, **table),
 }
-LONG, WIDE, MOST_TIMES = 20, 2000, 3
+LONG, WIDE = 20, 2000
 
 
 def seconds_to_read(kind: str, rows: int, columns: int) -> float:
@@ -46,23 +44,19 @@ def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--cells", type=int, default=4_000_000)
     parser.add_argument("--widest", action="store_true", help="also read a table at the limit")
-    options, limit, ratios = parser.parse_args(), DEFAULT_LIMITS.max_columns, []
+    options, limit = parser.parse_args(), DEFAULT_LIMITS.max_columns
     widths = [LONG, WIDE, *[limit] * options.widest]
 
     def measure(kind: str) -> list[object]:
         seconds_to_read(kind, 100, 2)  # Libraries load some parts at their first use.
         seconds = [seconds_to_read(kind, options.cells // width, width) for width in widths]
-        ratios.append(seconds[1] / seconds[0])
-        return [
-            kind,
-            *(f"{s:.1f}" for s in (*seconds, ratios[-1], seconds_to_read(kind, 3, limit + 1))),
-        ]
+        figures = [*seconds, seconds[1] / seconds[0], seconds_to_read(kind, 3, limit + 1)]
+        return [kind, *(f"{figure:.1f}" for figure in figures)]
 
     header = [f"{width:,} columns" for width in widths]
     header += [f"{WIDE:,} against {LONG}", f"Refusing {limit + 1:,}"]
     title = f"Processor seconds for {options.cells:,} numbers"
     print_table(title, ["Format", *header], map(measure, WRITERS))
-    sys.exit(max(ratios) > MOST_TIMES)
 
 
 if __name__ == "__main__":

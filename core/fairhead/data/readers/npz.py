@@ -1,6 +1,7 @@
 """Reads NumPy's npz: a matrix is an embedding, and a vector a plain column. Never unpickles."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
 from tokenize import TokenError
@@ -18,7 +19,7 @@ from fairhead.data.vectors import from_matrix
 
 def read_npz(source: Path, context: ReadContext) -> Iterator[pa.RecordBatch]:
     context.options.refuse_for("an npz")
-    paths, lengths, width, row_bytes = [], {}, 0, 0
+    arrays, lengths, width, row_bytes = [], {}, 0, 0
     members = list(islice(list_files(source, context.limits), context.limits.max_columns + 1))
     context.limits.check("max_columns", len(members))
     for number, (file, member) in enumerate(members):
@@ -27,9 +28,9 @@ def read_npz(source: Path, context: ReadContext) -> Iterator[pa.RecordBatch]:
         array = _open(name, path)
         if not array.ndim:
             continue  # A note about the whole file, such as the network's name.
-        paths.append((name, path))
+        arrays.append((name, _slicer(path, array)))
         lengths[name] = len(array)
-        width += (numbers := int(np.prod(array.shape[1:])))
+        width += (numbers := math.prod(array.shape[1:]))
         row_bytes += numbers * max(array.itemsize, 8)
         context.limits.check("max_columns", width)
     rows = max(lengths.values(), default=0)
@@ -42,14 +43,25 @@ def read_npz(source: Path, context: ReadContext) -> Iterator[pa.RecordBatch]:
         )
     step = batch_rows(row_bytes)
     for start in range(0, rows, step):
-        # Mapped anew each time, since the pages that were read count as memory until then.
-        columns = [_column(name, _open(name, path)[start : start + step]) for name, path in paths]
-        yield simplify_batch(pa.record_batch(columns, names=[name for name, _ in paths]), context)
+        columns = [_column(name, read(start, min(start + step, rows))) for name, read in arrays]
+        yield simplify_batch(pa.record_batch(columns, names=[name for name, _ in arrays]), context)
 
 
-def _open(name: str, path: Path) -> NDArray[Any]:
+def _slicer(path: Path, array: "np.memmap[Any, Any]") -> Callable[[int, int], NDArray[Any]]:
+    """Reads some rows without keeping the file mapped, as its pages would count as memory."""
+    if array.ndim > 1:
+        return lambda start, end: np.lib.format.open_memmap(path, mode="r")[start:end]
+    kind, offset = array.dtype, array.offset
+
+    def read(start: int, end: int) -> NDArray[Any]:
+        return np.fromfile(path, kind, end - start, offset=offset + start * kind.itemsize)
+
+    return read
+
+
+def _open(name: str, path: Path) -> "np.memmap[Any, Any]":
     try:
-        array: NDArray[Any] = np.lib.format.open_memmap(path, mode="r")
+        array: np.memmap[Any, Any] = np.lib.format.open_memmap(path, mode="r")
     except (ValueError, TypeError, OverflowError, SyntaxError, TokenError) as error:
         if "Python objects" not in str(error):
             raise corrupt("npz") from error
@@ -58,7 +70,7 @@ def _open(name: str, path: Path) -> NDArray[Any]:
             f"Array {name!r} holds Python objects, which NumPy saves as a pickle.",
             hint="Save text as np.asarray(values, dtype=str), and vectors as np.stack(vectors).",
         ) from error
-    kinds = "fiub" if np.prod(array.shape[1:]) > 1 else "fiubUSMm"
+    kinds = "fiub" if math.prod(array.shape[1:]) > 1 else "fiubUSMm"
     is_flat = sum(size > 1 for size in array.shape[1:]) <= 1 and 0 not in array.shape[1:]
     if array.ndim and not (is_flat and array.dtype.kind in kinds and array.itemsize):
         raise _unusable(name, f"has the shape {array.shape} and the type {array.dtype}")
