@@ -129,33 +129,42 @@ def agree(labels: Sequence[object], scores: Sequence[float], stored: pa.Table) -
     return bool((is_same | (np.abs(expected - 0.5) <= TOLERANCE)).all())
 
 
-def predict_online(
-    url: str, models: Sequence[tuple[Kind, Job, pa.Table]], until: Future[Any], seed: int
-) -> Counter[tuple[str, str]]:
-    """Asks for random rows again and again, and compares them with their job's predictions."""
-    draw, counts = random.Random(seed), Counter[tuple[str, str]]()
-    with httpx.Client(base_url=url, timeout=60, trust_env=False) as http:
-        while not until.done():
-            kind, job, stored = draw.choice(models)
-            rows = draw.sample(range(ROWS_CHECKED), draw.randint(1, 4))
-            inputs, path = [kind.inputs[row] for row in rows], f"/v1/models/{job.model}/predict"
-            try:
-                if kind.name == "images":
-                    answer = http.post(path, files=[("file", image) for image in inputs])
-                else:
-                    answer = http.post(path, json={"rows": inputs})
-            except httpx.TransportError:
-                answer = None
-            if answer is None or answer.status_code == 503:
-                result = "unavailable"
-            elif answer.is_success:
-                found = answer.json()["predictions"]
-                labels, scores = ([row[key] for row in found] for key in ("prediction", "score"))
-                result = "right" if agree(labels, scores, stored.take(rows)) else "wrong"
+@dataclass(frozen=True)
+class Served:
+    """A model that predicts online, with what its job predicted."""
+
+    kind: Kind
+    job: Job
+    stored: pa.Table
+
+    def check(self, http: httpx.Client, rows: Sequence[int]) -> str:
+        inputs = [self.kind.inputs[row] for row in rows]
+        path = f"/v1/models/{self.job.model}/predict"
+        try:
+            if self.kind.name == "images":
+                answer = http.post(path, files=[("file", image) for image in inputs])
             else:
-                result = "refused"
-                print(f"An online prediction was refused: {answer.text}", file=sys.stderr)
-            counts[kind.name, result] += 1
+                answer = http.post(path, json={"rows": inputs})
+        except httpx.TransportError:
+            return "unavailable"
+        if answer.status_code == 503:
+            return "unavailable"
+        if not answer.is_success:
+            print(f"An online prediction was refused: {answer.text}", file=sys.stderr)
+            return "refused"
+        found = answer.json()["predictions"]
+        labels, scores = ([row[key] for row in found] for key in ("prediction", "score"))
+        return "right" if agree(labels, scores, self.stored.take(list(rows))) else "wrong"
+
+
+def predict_online(
+    http: httpx.Client, models: Sequence[Served], until: Future[Any], seed: int
+) -> Counter[tuple[str, str]]:
+    draw, counts = random.Random(seed), Counter[tuple[str, str]]()
+    while not until.done():
+        for model in models:
+            rows = draw.sample(range(ROWS_CHECKED), draw.randint(1, 4))
+            counts[model.kind.name, model.check(http, rows)] += 1
             time.sleep(0.2)
     return counts
 
@@ -234,15 +243,19 @@ def main() -> None:
         TemporaryDirectory() as folder,
         Fleet.running(Path(folder), lease_seconds=LEASE_SECONDS) as fleet,
         Client(fleet.api.url) as client,
+        httpx.Client(base_url=fleet.api.url, timeout=300, trust_env=False) as http,
         ThreadPoolExecutor(2) as pool,
     ):
         kinds = upload_kinds(client, Path(folder))
         firsts = [client.wait(job) for job in [client.create_job(kind.spec) for kind in kinds]]
-        served = list(zip(kinds, firsts, map(client.predictions, firsts), strict=True))
+        served = list(map(Served, kinds, firsts, map(client.predictions, firsts)))
+        # A model's first answer takes some seconds, in which it is exported.
+        if any(model.check(http, range(ROWS_CHECKED)) != "right" for model in served):
+            sys.exit("An online prediction is wrong before any fault.")
         mix = draw.sample(kinds, 20, counts=[kind.share for kind in kinds])
         plan, began = list(islice(cycle(mix), options.jobs)), time.monotonic()
         jobs = pool.submit(run_all, client, plan)
-        online = pool.submit(predict_online, fleet.api.url, served, jobs, options.seed)
+        online = pool.submit(predict_online, http, served, jobs, options.seed)
         caused = cause_faults(fleet, jobs, draw, options.pause)
         seconds, answers = time.monotonic() - began, online.result()
         counts = audit(client, jobs.result(), plan, Path(folder))
