@@ -69,12 +69,7 @@ def predictions_table(
         columns["dataset"] = np.repeat(list(plan.spec.dataset_fields.values()), counts)
     columns["row"] = np.concatenate([np.arange(count) for count in counts])
     columns["split"] = pa.array([part.name.lower() for part in Part]).take(plan.parts)
-    outputs = {"prediction": predictions.prediction, "score": predictions.score}
-    if predictions.probability is not None:
-        outputs["probability"] = predictions.probability
-    if len(plan.classes) > 2:
-        for value, scores in zip(plan.classes, predictions.class_scores.T, strict=True):
-            outputs[f"score_{value}"] = scores
+    outputs = predictions.columns(plan.classes)
     columns |= {name: pa.array(values, mask=plan.skipped) for name, values in outputs.items()}
     if (reasons := predictions.reasons) is not None and predictions.contributions is not None:
         for place, pushes in enumerate(predictions.contributions.T):

@@ -118,7 +118,7 @@ class Watch:
         enough = min(_FEW_LABELS, labelled[early].sum(axis=1).mean() / 2)
         is_usual = (shares >= MATURE_SHARE * expected) & (labelled.sum(axis=1) >= enough)
         is_late = np.logical_and.accumulate(~is_usual[::-1])[::-1]
-        has_none = np.logical_and.accumulate(~labelled.any(axis=1)[::-1])[::-1]
+        has_none = np.logical_and.accumulate((labelled.sum(axis=1) == 0)[::-1])[::-1]
         return np.asarray(np.logical_or.accumulate(is_late & is_short) | has_none)
 
     def _breach(
