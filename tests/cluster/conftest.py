@@ -34,7 +34,6 @@ class Cluster(ExitStack):
         migration = self.start("Job/fairhead-migration").program
         assert migration.wait(PATIENCE_SECONDS) == 0, migration.output()
         self.api_pod = self.start("Deployment/fairhead-api")
-        self.worker()
         self.api = Api(self.api_pod.program)
         self.callback(self.api.close)
         manual = "".join(code_blocks("docs/kubernetes.md", "sh"))
@@ -52,7 +51,7 @@ class Cluster(ExitStack):
         return pod
 
     def worker(self):
-        """The worker that always runs. Like its Deployment, this replaces one that has gone."""
+        """The worker of the Deployment. It starts when first needed, and again if it has gone."""
         if not self._worker or self._worker.program.poll() is not None:
             self._worker = self.start("Deployment/fairhead-worker-cpu")
         return self._worker

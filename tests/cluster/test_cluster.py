@@ -14,7 +14,7 @@ from playwright.sync_api import expect
 from redis import Redis
 
 from fairhead_store.blobs import paths
-from tests.browser import chromium, watched_page
+from tests.browser import chromium, download, tick, watched_page
 from tests.core.made_up import hiring
 from tests.processes import PATIENCE_SECONDS, wait_until
 from tests.servers import TlsProxy
@@ -59,65 +59,6 @@ def test_an_api_without_its_database_is_not_ready_but_is_not_restarted(cluster, 
     wait_until(lambda: cluster.api_pod.passes("readinessProbe"))
 
 
-def test_a_workers_probes_follow_its_last_sign_of_life(cluster):
-    worker = cluster.worker()
-    worker.program.wait_until((worker.folder / "tmp/alive").exists)
-    assert [worker.passes(probe) for probe in PROBES] == [True] * 3
-
-    silent = cluster.pod("Deployment/fairhead-worker-cpu")
-    assert not silent.passes("startupProbe")
-    (sign := silent.folder / "tmp/alive").touch()
-    for minutes, passed in [(5, [False, False, True]), (20, [False] * 3)]:
-        os.utime(sign, (time.time() - 60 * minutes,) * 2)
-        assert [silent.passes(probe) for probe in PROBES] == passed
-
-
-def test_the_console_works_behind_a_tls_proxy(cluster, api, authority, tmp_path):
-    cluster.worker()
-    frame = hiring()
-    # Larger than the 1 MiB that nginx takes by default.
-    frame.assign(note=" " * (2**21 // len(frame))).to_csv(tmp_path / "hiring.csv", index=False)
-    [service_port] = cluster.objects["Service/fairhead-api"]["spec"]["ports"]
-    port = cluster.api_pod.port(service_port["targetPort"])
-    with (
-        TlsProxy.running(authority.issue(), port) as proxy,
-        chromium() as browser,
-        watched_page(browser, proxy.url, ignore_https_errors=True) as page,
-    ):
-        page.goto(f"{proxy.url}/#/datasets")
-        page.get_by_label("API key").fill(cluster.key)
-        page.keyboard.press("Enter")
-        page.get_by_label("File").set_input_files(tmp_path / "hiring.csv")
-        [cookie] = page.context.cookies()
-        assert (cookie["secure"], cookie["httpOnly"]) == (True, True)
-        page.get_by_role("button", name="Upload").click()
-        page.get_by_role("link", name="New job").click()
-        page.get_by_role("combobox", name="Label", exact=True).select_option("hired")
-        page.get_by_label("Positive value").select_option(label="yes")
-        page.get_by_role("group", name="Sensitive columns").get_by_label("sex").check()
-        page.get_by_role("button", name="Start the job").click()
-        page.wait_for_url("**/jobs/job_*")
-        job = api.job(page.url.rpartition("/")[2])
-
-        state, statuses = page.evaluate(LISTEN_TO_THE_END, job["links"]["events"])
-        assert (state, statuses) == (2, ["queued", "running", "succeeded"]), "2 means closed"
-        expect(page.locator("#summary")).to_contain_text("a gap of at most")
-        with page.expect_download() as download:
-            page.get_by_role("link", name="Model bundle", exact=True).click()
-        stored = cluster.bucket.download(paths.bundle_key(job["id"], 1))
-        assert download.value.path().read_bytes() == b"".join(stored.chunks)
-
-        trusting = ssl.create_default_context(cafile=authority.file)
-        moved = httpx.get(f"{proxy.url}/v1/jobs/", headers=api.headers, verify=trusting)
-        assert moved.headers["location"] == f"{proxy.url}/v1/jobs"
-
-
-def test_messages_reach_the_worker_over_tls(cluster, api, authority):
-    cluster.worker()
-    with Redis.from_url(cluster.redis.url, ssl_ca_certs=authority.file) as redis:
-        wait_until(lambda: any(client["cmd"] == "brpop" for client in redis.client_list()))
-
-
 def test_erasure_leaves_nothing_in_the_bucket_or_on_any_pod(cluster, api, few_rows):
     pods = [cluster.api_pod, cluster.worker()]
 
@@ -143,6 +84,64 @@ def test_erasure_leaves_nothing_in_the_bucket_or_on_any_pod(cluster, api, few_ro
     wait_until(lambda: on_pods() - others == set())
 
 
+def test_a_workers_probes_follow_its_last_sign_of_life(cluster):
+    worker = cluster.worker()
+    worker.program.wait_until((worker.folder / "tmp/alive").exists)
+    assert [worker.passes(probe) for probe in PROBES] == [True] * 3
+
+    silent = cluster.pod("Deployment/fairhead-worker-cpu")
+    assert not silent.passes("startupProbe")
+    (sign := silent.folder / "tmp/alive").touch()
+    for minutes, passed in [(5, [False, False, True]), (20, [False] * 3)]:
+        os.utime(sign, (time.time() - 60 * minutes,) * 2)
+        assert [silent.passes(probe) for probe in PROBES] == passed
+
+
+def test_the_console_works_behind_a_tls_proxy(cluster, api, authority, tmp_path):
+    cluster.worker()
+    frame = hiring()
+    # Larger than the 1 MiB that nginx takes by default.
+    frame.assign(note=" " * (2**21 // len(frame))).to_csv(tmp_path / "hiring.csv", index=False)
+    [service_port] = cluster.objects["Service/fairhead-api"]["spec"]["ports"]
+    port = cluster.api_pod.port(service_port["targetPort"])
+    with (
+        TlsProxy.running(authority.issue(), port) as proxy,
+        chromium() as browser,
+        watched_page(browser, proxy.url, ignore_https_errors=True) as page,
+    ):
+        page.set_default_timeout(1000 * PATIENCE_SECONDS)
+        page.goto(f"{proxy.url}/#/datasets")
+        page.get_by_label("API key").fill(cluster.key)
+        page.keyboard.press("Enter")
+        page.get_by_label("File", exact=True).set_input_files(tmp_path / "hiring.csv")
+        [cookie] = page.context.cookies()
+        assert (cookie["secure"], cookie["httpOnly"]) == (True, True)
+        page.get_by_role("button", name="Upload").click()
+        page.get_by_role("link", name="New job").click()
+        page.get_by_role("combobox", name="Label", exact=True).select_option("hired")
+        page.get_by_role("combobox", name="Positive value", exact=True).select_option(label="yes")
+        tick(page, "sex")
+        page.get_by_role("button", name="Start the job").click()
+        page.wait_for_url("**/jobs/job_*")
+        job = api.job(page.url.rpartition("/")[2])
+
+        state, statuses = page.evaluate(LISTEN_TO_THE_END, job["links"]["events"])
+        assert (state, statuses) == (2, ["queued", "running", "succeeded"]), "2 means closed"
+        expect(page.locator("#summary")).to_contain_text("a gap of at most")
+        stored = cluster.bucket.download(paths.bundle_key(job["id"], 1))
+        assert download(page, "Model bundle").read_bytes() == b"".join(stored.chunks)
+
+        trusting = ssl.create_default_context(cafile=authority.file)
+        moved = httpx.get(f"{proxy.url}/v1/jobs/", headers=api.headers, verify=trusting)
+        assert moved.headers["location"] == f"{proxy.url}/v1/jobs"
+
+
+def test_messages_reach_the_worker_over_tls(cluster, authority):
+    cluster.worker()
+    with Redis.from_url(cluster.redis.url, ssl_ca_certs=authority.file) as redis:
+        wait_until(lambda: any(client["cmd"] == "brpop" for client in redis.client_list()))
+
+
 def test_a_deleted_worker_hands_its_job_to_an_extra_one_that_leaves_when_idle(
     cluster, api, few_rows
 ):
@@ -154,9 +153,8 @@ def test_a_deleted_worker_hands_its_job_to_an_extra_one_that_leaves_when_idle(
             assert url.netloc == "fairhead-api.ml.svc:80"
             bearer = {"Authorization": f"Bearer {cluster.secrets[token['name']][token['key']]}"}
             lines = api.get(url.path, headers=bearer).text.splitlines()
-            total += float(
-                dict(line.rsplit(" ", 1) for line in lines)[trigger["metadata"]["valueLocation"]]
-            )
+            series = dict(line.rsplit(" ", 1) for line in lines)
+            total += float(series[trigger["metadata"]["valueLocation"]])
         return total
 
     worker = cluster.worker()
