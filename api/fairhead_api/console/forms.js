@@ -6,12 +6,12 @@ import { attempt, fill, h, Problem } from "./dom.js";
 const REFERENCE = "/docs describes every field.";
 // A user's own words come in quotes, and stay as they are.
 const QUOTED_OR_NAME = /(?<!\w)(?:'[^']*'|"[^"]*")|`([\w.]+)`|\b(?:the )?option (\w+)|\b([a-z]+(?:[._][a-z]+)+)\b/g;
-let helpCount = 0;
+let fieldCount = 0;
 
 export function field(label, control, help) {
-  const id = help && `help-${++helpCount}`;
-  if (id) control.setAttribute("aria-describedby", id);
-  return h("div", { class: "field" }, h("label", {}, h("span", { class: "title" }, label), control), help && h("small", { id }, help));
+  const id = (control.id = `field-${++fieldCount}`);
+  if (help) control.setAttribute("aria-describedby", `${id}-help`);
+  return h("div", { class: "field" }, h("label", { class: "title", for: id }, label), control, help && h("small", { id: `${id}-help` }, help));
 }
 
 export const text = (name, placeholder, more) => h("input", { name, placeholder, autocomplete: "off", ...more });
@@ -47,10 +47,11 @@ export function readNumber(written, name) {
 /** The error, with the form's labels in place of the API's names for its fields. */
 export function inWordsOf(form, error) {
   const controls = [...form.elements].filter((control) => control.name && !control.matches(":disabled"));
-  const labelOf = (control) => control && (control.closest("[data-title]")?.dataset.title ?? control.labels[0]?.querySelector(".title")?.textContent);
+  const labelOf = (control) => control && (control.closest("[data-title]")?.dataset.title ?? control.labels[0]?.textContent);
   const named = (name) => labelOf(controls.find((control) => `.${control.name}`.endsWith(`.${name}`) || control.dataset.also === name));
-  const reworded = (words) => words.replace(QUOTED_OR_NAME, (whole, ...names) => {
-    const label = named(names.slice(0, 3).find(Boolean));
+  const reworded = (words) => words.replace(QUOTED_OR_NAME, (whole, ticked, option, bare) => {
+    const name = ticked ?? option ?? bare;
+    const label = name && named(name);
     return label ? `“${label}”` : whole;
   });
   const label = error.field && (named(error.field) ?? labelOf(controls.find(({ name }) => error.field.startsWith(`${name}.`))));

@@ -16,7 +16,8 @@ from tests.core.made_up import hiring
 from tests.services import Deployment, body
 
 LONG_CLASS = "referred to the regional committee for a second interview and a practical test"
-AUDIT = {"kind": "audit", "label": "hired", "prediction_column": "hired", "sensitive": ["sex"]}
+AUDIT = {"kind": "audit", "label": "hired", "prediction_column": "exam", "threshold": 0}
+AUDIT |= {"sensitive": ["sex"]}
 LINEAR = {"label": "hired", "sensitive": ["sex"], "backbone": {"name": "none"}}
 
 
@@ -46,7 +47,9 @@ def form(page, api, dataset):
     page.get_by_role("combobox", name="Label", exact=True).select_option("hired")
     tick(page, "sex")
     expect(page.get_by_role("table")).to_contain_text("to test")
-    return page
+    yield page
+    # A dry run refuses a form that is not whole yet.
+    page.faults[:] = [fault for fault in page.faults if "422" not in fault]
 
 
 @pytest.fixture(scope="module")
@@ -245,7 +248,6 @@ def test_an_error_names_the_forms_field_and_goes_once_it_is_put_right(form):
     budget(form).fill("10")
     expected = "Budget: the largest gap: Input should be less than or equal to 1."
     expect(form.locator(".problem")).to_have_text(expected)
-    form.faults.clear()
 
 
 def test_a_title_row_of_several_cells_is_named_as_the_cause(page, api, tmp_path):
