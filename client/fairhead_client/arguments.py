@@ -65,7 +65,9 @@ def as_form(fields: Mapping[str, Any]) -> dict[str, str]:
     }
 
 
-def as_filter(name: str | None, metadata: Mapping[str, Any] | None) -> dict[str, Any]:
+def as_filter(
+    name: str | None, metadata: Mapping[str, Any] | None, search: str | None
+) -> dict[str, Any]:
     """A list's query parameters. Nested keys are joined by dots."""
 
     def flat(path: str, value: Any) -> Iterator[tuple[str, str]]:
@@ -75,7 +77,7 @@ def as_filter(name: str | None, metadata: Mapping[str, Any] | None) -> dict[str,
         else:
             yield path, value if isinstance(value, str) else json.dumps(value, default=_plain)
 
-    return {"name": name, **dict(flat("metadata", metadata or {}))}
+    return {"name": name, "search": search, **dict(flat("metadata", metadata or {}))}
 
 
 def spec_json(spec: SpecOrDataset, fields: Mapping[str, Any]) -> bytes:

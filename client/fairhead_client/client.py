@@ -28,11 +28,16 @@ from fairhead_client.results import (
     Dataset,
     DryRun,
     Event,
+    FirstRows,
     Job,
     MlflowRun,
     Model,
+    ModelInput,
+    ModelInputs,
     Page,
     Predicted,
+    ValueCount,
+    Values,
     Worker,
 )
 from fairhead_client.rows import as_rows
@@ -166,18 +171,25 @@ class Client:
         return self._connection.call(Dataset, "POST", "/v1/datasets", params=query, headers=once)
 
     def datasets(
-        self, *, name: str | None = None, metadata: Mapping[str, Any] | None = None
+        self,
+        *,
+        name: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        search: str | None = None,
     ) -> Iterator[Dataset]:
         """Lists the project's datasets.
 
         Args:
             name: Lists only those with this name.
             metadata: Lists only those whose metadata has all of these values.
+            search: Lists only those whose name or id contains this text.
 
         Yields:
             Each dataset, newest first. Pages are fetched as they are needed.
         """
-        return self._connection.pages(Page[Dataset], "/v1/datasets", **as_filter(name, metadata))
+        return self._connection.pages(
+            Page[Dataset], "/v1/datasets", **as_filter(name, metadata, search)
+        )
 
     def dataset(self, dataset: Dataset | str) -> Dataset:
         """Fetches a dataset.
@@ -189,6 +201,35 @@ class Client:
             Its description, with the type and counts of each column.
         """
         return self._connection.call(Dataset, "GET", f"/v1/datasets/{id_of(dataset)}")
+
+    def first_rows(self, dataset: Dataset | str, limit: int = 10) -> list[dict[str, str | None]]:
+        """Shows how a dataset was read. It takes a read-write key.
+
+        Args:
+            dataset: The dataset or its id.
+            limit: How many rows, up to 20.
+
+        Returns:
+            Its first rows, with each cell as text or None.
+        """
+        path = f"/v1/datasets/{id_of(dataset)}/rows"
+        return self._connection.call(FirstRows, "GET", path, params={"limit": limit}).rows
+
+    def column_values(self, dataset: Dataset | str, column: str) -> list[ValueCount]:
+        """Counts the values of a dataset's column. It takes a read-write key.
+
+        Args:
+            dataset: The dataset or its id.
+            column: The column's name.
+
+        Returns:
+            Each `value` with its `count`.
+
+        Raises:
+            FairheadError: There is no such column, or it has more than 1,000 values.
+        """
+        path = f"/v1/datasets/{id_of(dataset)}/values"
+        return self._connection.call(Values, "GET", path, params={"column": column}).values
 
     def delete_dataset(self, dataset: Dataset | str) -> None:
         """Deletes a dataset, its caches and its jobs' predictions. Reports and models are kept.
@@ -244,6 +285,7 @@ class Client:
         *,
         name: str | None = None,
         metadata: Mapping[str, Any] | None = None,
+        search: str | None = None,
     ) -> Iterator[Job]:
         """Lists the project's jobs.
 
@@ -251,11 +293,12 @@ class Client:
             status: Lists only the jobs with this status, such as `running`.
             name: Lists only those with this name.
             metadata: Lists only those whose metadata has all of these values.
+            search: Lists only those whose name or id contains this text.
 
         Yields:
             Each job, newest first.
         """
-        query = as_filter(name, metadata)
+        query = as_filter(name, metadata, search)
         return self._connection.pages(Page[Job], "/v1/jobs", status=status, **query)
 
     def job(self, job: Job | str) -> Job:
@@ -505,18 +548,25 @@ class Client:
             )
 
     def models(
-        self, *, name: str | None = None, metadata: Mapping[str, Any] | None = None
+        self,
+        *,
+        name: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        search: str | None = None,
     ) -> Iterator[Model]:
         """Lists the project's models.
 
         Args:
             name: Lists only those with this name.
             metadata: Lists only those whose metadata has all of these values.
+            search: Lists only those whose name or id contains this text.
 
         Yields:
             Each model, newest first.
         """
-        return self._connection.pages(Page[Model], "/v1/models", **as_filter(name, metadata))
+        return self._connection.pages(
+            Page[Model], "/v1/models", **as_filter(name, metadata, search)
+        )
 
     def model(self, model: Model | Job | str) -> Model:
         """Fetches a stored model's description.
@@ -531,6 +581,17 @@ class Client:
             FairheadError: The job has made no model (`no_model`).
         """
         return self._connection.call(Model, "GET", self._model_path(model))
+
+    def model_inputs(self, model: Model | Job | str) -> list[ModelInput]:
+        """Lists the columns that a model reads.
+
+        Args:
+            model: The model, the job that made it, or the id of either.
+
+        Returns:
+            The `name` and `kind` of each. An image model has none.
+        """
+        return self._connection.call(ModelInputs, "GET", f"{self._model_path(model)}/inputs").inputs
 
     def predict(
         self,

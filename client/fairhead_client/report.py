@@ -60,6 +60,11 @@ AtThreshold = _model_of(schema.AtThreshold)
 OperatingPoint = _model_of(schema.OperatingPoint)
 Spread = _model_of(schema.Spread)
 ComparedMethod = _model_of(schema.ComparedMethod)
+Period = _model_of(schema.Period)
+Breach = _model_of(schema.Breach)
+OverSection = _model_of(schema.OverSection)
+InputDrift = _model_of(schema.InputDrift)
+DriftSection = _model_of(schema.DriftSection)
 
 
 class Verdict(_model_of(schema.Verdict)):

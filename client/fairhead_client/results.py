@@ -62,6 +62,14 @@ class ValueCount(Result):
     count: int
 
 
+class Values(Result):
+    values: list[ValueCount]
+
+
+class FirstRows(Result):
+    rows: list[dict[str, str | None]]
+
+
 class Column(Result):
     name: str
     type: str
@@ -146,6 +154,11 @@ class ConfirmableBudget(Result):
     reason: str | None = None
 
 
+class PeriodCount(Result):
+    name: str
+    rows: int
+
+
 class DryRun(Result):
     """What a job would do: its full `spec`, its `warnings`, and the rows of its `groups`."""
 
@@ -154,6 +167,7 @@ class DryRun(Result):
     rows: dict[str, int] = {}
     min_cell_rows: int | None = None
     groups: list[GroupCount] = []
+    periods: list[PeriodCount] | None = None
     unknown_group_rows: int | None = None
     smallest_confirmable_budget: ConfirmableBudget | None = None
 
@@ -200,6 +214,15 @@ class MlflowRun(Result):
     experiment_id: str
     model_uri: str | None
     version: int | None
+
+
+class ModelInput(Result):
+    name: str
+    kind: str
+
+
+class ModelInputs(Result):
+    inputs: list[ModelInput]
 
 
 class Predicted(Result):

@@ -120,7 +120,7 @@ def _metrics(job: Job, report: Report) -> Iterator[Metric]:
     figures: list[tuple[str, Any, int]] = []
     for side, evaluation in _sides(report.test).items():
         figures += [(side + name, metric, 0) for name, metric in evaluation.metrics.items()]
-    if over := getattr(report, "over", None):
+    if over := report.over:
         name = f"by_period.{over.metric}"
         figures += [(name, each.metrics[over.metric], n) for n, each in enumerate(over.periods)]
     for name, metric, step in figures:

@@ -5,6 +5,7 @@ import zipfile
 from contextlib import contextmanager, suppress
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from fairhead.data import options
@@ -182,3 +183,41 @@ def test_missing_takes_one_marker_or_several(client, tmp_path, missing, count):
 
 def test_the_client_knows_every_option_of_the_library():
     assert set(ReadOptions.__annotations__) == set(options.ReadOptions.model_fields)
+
+
+def test_rows_in_any_form_are_predicted_as_a_job_predicts_them(client):
+    frame = hiring(600)
+    frame.loc[::7, "exam"], frame.loc[::5, "city"] = float("nan"), None
+    naming = {"name": "hiring", "metadata": {"run": {"final": True}}}
+    dataset = client.upload(frame)
+    job = client.wait(client.create_job(dataset, **SPEC, **naming))
+    [model] = client.models(**naming)
+    assert (model.job, model.dataset, model.parent) == (job.id, dataset.id, None)
+
+    expected, few = client.predictions(job)[:20], frame[:20]
+    nullable = few.convert_dtypes().astype({"city": "category"})
+    for rows in (few, nullable, pa.table(few), few.to_dict("list"), few.to_dict("records")):
+        found = pd.DataFrame(client.predict(model, rows).predictions)
+        assert list(found.prediction) == expected["prediction"].to_pylist()
+        assert list(found.score) == pytest.approx(expected["score"].to_pylist(), abs=1e-5)
+
+    [warning] = client.predict(job, few.assign(city="Atlantis")).warnings
+    assert warning.code == "unseen_categories"
+    with pytest.raises(FairheadError) as refusal:
+        client.predict(model, few[:2].assign(club=[1, float("inf")]))
+    assert refusal.value.field == "rows.1.club"
+
+
+@pytest.mark.parametrize(
+    ("rows", "code"),
+    [
+        ({"a": 1}, "unsupported_format"),
+        ("rows.csv", "unsupported_format"),
+        ({"a": [1, 2], "b": [1]}, "ragged_row"),
+        (pd.DataFrame([[1, 2]], columns=["a", "a"]), "duplicate_column"),
+    ],
+)
+def test_what_is_no_table_is_refused_before_it_is_sent(client, rows, code):
+    with pytest.raises(FairheadError) as refusal:
+        client.predict("mdl_0", rows)
+    assert (refusal.value.code, refusal.value.status) == (code, None)

@@ -3,13 +3,20 @@
 import json
 import subprocess
 
+import numpy as np
 import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
+from fairhead import load
+from fairhead.metrics.wording import metric_of
+from fairhead.notions import NOTIONS
 from fairhead_cli.main import app
+from tests.core.made_up import picture
 from tests.core.pipeline.test_several_groups import posts
+from tests.processes import wait_until
 from tests.services import FAIRHEAD, QUICK, body, environment
+from tests.support import ROOT
 
 
 @pytest.fixture
@@ -45,6 +52,8 @@ def test_the_gate_gives_the_verdict(fairhead, dataset, check, status, code):
         (["--test", "absent.csv"], 2, "no file absent.csv"),
         (["--costs", "5"], 2, "two numbers"),
         (["--costs", "5,1", "--selection-rate", "0.3"], 2, "either selection_rate or costs"),
+        (["--metadata", "commit"], 2, "takes KEY=VALUE"),
+        (["--dry-run", "--mlflow"], 2, "nothing to log"),
         (["--nonsense"], 2, "nonsense"),
     ],
 )
@@ -163,3 +172,83 @@ def test_groups_that_share_rows_are_named_by_flags(fairhead, tmp_path):
     rows = {str(each["key"]): each["rows"] for each in json.loads(done.stdout)["groups"]}
     assert rows["{'topics': 'art'}"] == frame["topics"].str.contains("art").sum()
     assert rows["{'group': 'long'}"] == (frame["tone"] > 1).sum()
+
+
+def test_the_terminal_knows_every_notions_metric():
+    assert {name: metric_of(name) for name in NOTIONS} == {n: e.metric for n, e in NOTIONS.items()}
+
+
+def test_an_audit_over_time_shows_its_periods_and_drifted_inputs(fairhead, small_adult_path):
+    trained = json.loads(fairhead("run", small_adult_path, "--spec", "spec.json", "--json").stdout)
+    usual = pd.read_csv(small_adult_path)
+    # In February no woman works long hours or has capital, so the model selects fewer of them.
+    changed = usual.copy()
+    changed.loc[usual.sex == "Female", ["hours_per_week", "capital_gain", "age"]] = 1, 0, 18
+    pd.concat([usual.assign(day="15/01/2025"), changed.assign(day="15/02/2025")]).to_csv("rows.csv")
+    audit = ["run", "rows.csv", "--kind", "audit", "--model", trained["job"]["model"]]
+    audit += ["--sensitive", "sex", "--over", "day", "--every", "month"]
+    assert table_row(fairhead(*audit, "--dry-run").stdout, "2025-02") == ["4,000"]
+
+    selected = pd.read_csv(trained["files"]["predictions"]).prediction == ">50K"
+    gap = np.ptp(selected.groupby(usual.sex).mean())
+    done = fairhead(*audit, "--max-gap", round(gap + 0.01, 3), "--gate")
+
+    assert done.exit_code == 3
+    rows, figure, notes = table_row(done.stdout, "2025-01")
+    assert (rows, figure.split()[0], notes) == ("4,000", f"{gap:.3f}", "")
+    assert table_row(done.stdout, "2025-02")[2] == "first; demographic-parity gap beyond its limit"
+    assert "2025-02" in table_row(done.stdout.split("Drifted from")[1], "hours_per_week")[0]
+    assert "--over" in fairhead(*audit[:-4], "--every", "month").stderr
+
+
+def test_names_and_metadata_find_things_again(fairhead, small_adult_path, stored_bundle, tmp_path):
+    def listed(kind, *only):
+        return [each["id"] for each in json.loads(fairhead(kind, "list", *only, "--json").stdout)]
+
+    naming = ["--name", "a&b =c", "--metadata", "commit=0e12", "--metadata", "note=x=1&y"]
+    (tmp_path / "own.json").write_text(json.dumps(QUICK | {"metadata": {"run": {"try": 2}}}))
+    made = {
+        "datasets": fairhead("datasets", "upload", small_adult_path, *naming, "--json"),
+        "models": fairhead("models", "import", stored_bundle, *naming, "--json"),
+        "jobs": fairhead(
+            "jobs", "create", small_adult_path, "--spec", "own.json", *naming, "--json"
+        ),
+    }
+    for kind, done in made.items():
+        resource = json.loads(done.stdout)
+        assert resource["metadata"].items() >= {"commit": "0e12", "note": "x=1&y"}.items()
+        assert listed(kind, *naming)[-1] == resource["id"]
+        assert listed(kind, *naming[:2], "--metadata", "commit=0") == []
+        assert listed(kind, "--search", resource["id"][2:]) == [resource["id"]]
+        assert table_row(fairhead(kind, "list", *naming).stdout, resource["id"])[-1] == "a&b =c"
+        assert "Name: a&b =c" in fairhead(kind, "get", resource["id"]).stdout
+    assert listed("jobs", "--metadata", "run.try=2") == [resource["id"]]
+
+
+def test_a_datasets_contents_and_a_models_inputs_are_shown(
+    fairhead, dataset, small_adult_path, stored_bundle
+):
+    rows = pd.read_csv(small_adult_path)
+    assert table_row(fairhead("datasets", "rows", dataset).stdout, "39")[0] == rows.workclass[0]
+    counted = table_row(fairhead("datasets", "values", dataset, "sex").stdout, "Female")
+    assert counted == [f"{(rows.sex == 'Female').sum():,}"]
+    model = json.loads(fairhead("models", "import", stored_bundle, "--json").stdout)["id"]
+    assert table_row(fairhead("models", "inputs", model).stdout, "age") == ["numeric"]
+
+
+def test_images_are_scored_at_once(fairhead, tmp_path):
+    bundle = ROOT / "tests" / "contract" / "format-1" / "images.zip"
+    model = json.loads(fairhead("models", "import", bundle, "--json").stdout)["id"]
+    files = [tmp_path / "dark.jpg", tmp_path / "bright.jpg"]
+    for bright, file in enumerate(files):
+        file.write_bytes(picture(np.random.default_rng(0), bright, 0))
+
+    printed = fairhead("models", "predict", model, *files).stdout
+
+    scores = [float(table_row(printed, row)[1]) for row in "01"]
+    assert scores == pytest.approx(load(bundle).predict(files).score, abs=1e-4)
+
+
+def test_the_workers_are_listed_with_their_devices(fairhead, api):
+    [worker] = wait_until(lambda: body(api.get("/v1/workers"))["data"])
+    assert worker["device"]["name"] in table_row(fairhead("workers", "list").stdout, worker["id"])

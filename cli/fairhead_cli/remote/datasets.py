@@ -12,6 +12,7 @@ from fairhead_cli.remote.report_display import show_warnings
 from fairhead_cli.remote.terminal import (
     local_time,
     say,
+    show_json,
     show_list,
     show_naming,
     show_table,
@@ -78,6 +79,36 @@ def list_datasets(*, limit: Limit = None, only: FilterFlags, service: ServiceFla
 def get(dataset: DatasetId, service: ServiceFlags) -> None:
     """Show a dataset's columns."""
     service.show(service.client.dataset(dataset), _show)
+
+
+@app.command("rows")
+@command
+def first_rows(
+    *,
+    dataset: DatasetId,
+    limit: Annotated[int, typer.Option(help="How many, up to 20.")] = 10,
+    service: ServiceFlags,
+) -> None:
+    """Show its first rows, as they were read."""
+    rows = service.client.first_rows(dataset, limit)
+    if service.json:
+        show_json(rows)
+    else:
+        show_table(list(next(iter(rows), ())), (list(row.values()) for row in rows))
+
+
+@app.command()
+@command
+def values(
+    dataset: DatasetId,
+    column: Annotated[str, typer.Argument(metavar="COLUMN")],
+    service: ServiceFlags,
+) -> None:
+    """Count the values of one column."""
+    service.show_all(
+        service.client.column_values(dataset, column),
+        lambda found: show_table([column, "Rows"], ([v.value, f"{v.count:,}"] for v in found)),
+    )
 
 
 @app.command()

@@ -42,6 +42,10 @@ class FilterFlags(NamingFlags):
     metadata: Annotated[
         list[str] | None, _filter("Only those with this in their metadata.", metavar="KEY=VALUE")
     ] = None
+    search: Annotated[str | None, _filter("Only those whose name or id contains this.")] = None
+
+    def options(self) -> dict[str, Any]:
+        return super().options() | {"search": self.search}
 
 
 @dataclass(frozen=True)

@@ -97,6 +97,16 @@ def get(model: ModelOrJobId, service: ServiceFlags) -> None:
 
 @app.command()
 @command
+def inputs(model: ModelOrJobId, service: ServiceFlags) -> None:
+    """List the columns that a model reads."""
+    service.show_all(
+        service.client.model_inputs(model),
+        lambda found: show_table(["Column", "Kind"], ([each.name, each.kind] for each in found)),
+    )
+
+
+@app.command()
+@command
 def download(
     *,
     model: ModelOrJobId,

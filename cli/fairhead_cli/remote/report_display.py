@@ -3,7 +3,15 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from fairhead.metrics.wording import FOUR_FIFTHS, luck_in_words, metric_of, number, title_of
+from fairhead.metrics.wording import (
+    FOUR_FIFTHS,
+    listed,
+    luck_in_words,
+    metric_of,
+    name_of,
+    number,
+    title_of,
+)
 from fairhead_cli.remote.terminal import say, show_table
 
 if TYPE_CHECKING:
@@ -49,6 +57,10 @@ def show_report(report: "Report") -> None:
             _show_selection(report.selection)
         if report.proxies:
             _show_disclosure(report)
+        if report.over:
+            _show_periods(report.over, limits.get(report.over.metric))
+        if report.input_drift:
+            _show_drift(report.input_drift)
         if weight := report.provenance.get("spec", {}).get("sample_weight"):
             say(f"All rates are weighted by the column {weight}.")
     elif report.comparison:
@@ -82,6 +94,9 @@ def show_dry_run(dry_run: "DryRun") -> None:
         show_table(["Group", "Rows"], ([_group_name(g.key), f"{g.rows:,}"] for g in dry_run.groups))
     elif rows:
         show_table(["Group", "Label", "Rows", "Test rows", ""], rows)
+    if dry_run.periods:
+        column = dry_run.spec["over"]["column"]
+        show_table([column, "Rows"], ([each.name, f"{each.rows:,}"] for each in dry_run.periods))
     if budget := dry_run.smallest_confirmable_budget:
         value = "none" if budget.value is None else f"{budget.value:g}"
         say(f"Smallest confirmable budget: {value}. {budget.assumption or budget.reason}")
@@ -171,6 +186,32 @@ def _show_disclosure(report: "Report") -> None:
     ]
     mean = f"Mean {report.calibration['source']}"
     show_table(["Calibration", "Label", "True rate", f"{mean}, baseline", "Model"], rows)
+
+
+def _show_periods(over: Any, limit: float | None) -> None:
+    def notes(period: Any) -> str:
+        found = [f"{name_of(metric)} beyond its limit" for metric in period.beyond]
+        first = ["first"] * (period.name == over.first_beyond)
+        return "; ".join([*first, *found, *["labels not mature"] * period.immature])
+
+    rows = (
+        [each.name, f"{each.rows:,}", _with_interval(each.metrics[over.metric], limit), notes(each)]
+        for each in over.periods
+    )
+    show_table([over.column, "Rows", title_of(over.metric), ""], rows)
+    say(over.message, style="bold" if over.breaches else "")
+
+
+def _show_drift(drift: Any) -> None:
+    named = [*((each.name, each) for each in drift.inputs), ("The model's score", drift.score)]
+    rows = [
+        [name, listed(["all rows"] * each.drifted + each.drifted_periods), each.message]
+        for name, each in named
+        if each and (each.drifted or each.drifted_periods)
+    ]
+    if rows:
+        show_table(["Drifted from training", "In", "Largest change, over all rows"], rows)
+    say(" ".join(filter(None, [drift.message, drift.notice])))
 
 
 def _group_name(key: dict[str, str] | None) -> str:
