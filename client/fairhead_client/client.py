@@ -483,15 +483,12 @@ class Client:
         """
         report, job = self.report(job), self.job(job)
         if register_as:
-            self._model_path(job)
+            self._model_path(job)  # Refuses a job that has made none.
         tracker = mlflow_tracker(tracking_uri, experiment)
         with TemporaryDirectory() as scratch:
             folder = Path(scratch)
-            for name, part in {
-                "report": report.as_dict(),
-                "spec": report.provenance["spec"],
-            }.items():
-                (folder / f"{name}.json").write_text(json.dumps(part, indent=2))
+            (folder / "report.json").write_text(json.dumps(report.as_dict(), indent=2))
+            (folder / "spec.json").write_text(json.dumps(report.provenance["spec"], indent=2))
             if report.kind != "predict":
                 self.download_report(job, folder / "report.html")
             if job.model:

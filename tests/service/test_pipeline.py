@@ -36,7 +36,7 @@ def registry(server, tmp_path, monkeypatch):
 def test_the_page_gates_registers_and_serves_a_model(api, registry, client_wheel, tmp_path):
     light, port = Environment(tmp_path / "venv", borrowing=True), str(free_port())
     light.install_alone(client_wheel)
-    variables = light.variables(url=api.url, api_key="") | {"COMMIT": "1234e56"}
+    variables = light.variables(url=api.url) | {"COMMIT": "1234e56"}
     variables["PATH"] += f":{Path(sys.executable).parent}"
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     blocks = (block.replace("5001", port) for block in code_blocks("docs/pipelines.md", "sh"))
