@@ -5,10 +5,11 @@ from contextlib import closing
 from uuid import uuid4
 
 import pytest
-from sqlalchemy import select
+from sqlalchemy import select, text
 
 from fairhead_store.database import Database
-from fairhead_store.database.tables import SearchTerm
+from fairhead_store.database.search import matching
+from fairhead_store.database.tables import JobRecord, SearchTerm
 from tests.services import QUICK, body, problem
 
 
@@ -60,6 +61,17 @@ def test_lists_filter_by_name_and_metadata_a_page_at_a_time(api, deployment, col
     assert found(name=name) == [second]
     with closing(Database(deployment.settings["database_url"])) as database, database.read() as s:
         assert s.scalars(select(SearchTerm).filter_by(record_id=first["id"])).all() == []
+
+
+@pytest.mark.parametrize("new_database", ["sqlite"], indirect=True)
+def test_a_filter_reads_only_the_matching_records_in_order(deployment, new_database):
+    own = select(JobRecord).filter_by(project="default", status="queued")
+    query, id_column = matching(own, JobRecord, "default", [("name", "a"), ("metadata.b", "c")])
+    with closing(Database(deployment.settings["database_url"])) as database, database.read() as s:
+        sql = query.order_by(id_column.desc()).compile(compile_kwargs={"literal_binds": True})
+        steps = [step.detail for step in s.execute(text(f"EXPLAIN QUERY PLAN {sql}"))]
+    assert steps[0].endswith("(term=?)"), steps
+    assert not any("SCAN" in step or "TEMP" in step for step in steps), steps
 
 
 def test_a_filter_that_cannot_be_meant_is_refused(api):

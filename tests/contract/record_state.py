@@ -37,10 +37,13 @@ def record_service(folder, scratch):
         api = deployment.listen("serve")
         dataset = api.upload(scratch / "rows.csv")
         spec = SPEC | {"backbone": {"hidden": [4], "epochs": 2}, "fairness": {"max_gap": 0.3}}
+        spec |= {"name": "hiring", "metadata": {"team": "crédit", "git": {"dirty": False}}}
         job = api.succeeded(api.submit(dataset, spec))
-        api.submit(dataset, spec | {"queue": "gpu"})
+        body(api.post(f"{job['links']['model']}/predict", json={"rows": []}))
+        api.submit(dataset, spec | {"queue": "gpu", "name": "later"})
         paths = [f"/v1/datasets/{dataset}", "/v1/project/webhook-secret"]
         paths += [job["links"][name] for name in ("self", "events", "report", "model")]
+        paths.append("/v1/models?name=hiring&metadata.team=crédit&metadata.git.dirty=false")
         answers = {path: body(api.get(path)) for path in paths}
     with closing(Database(url)) as database:
         _, key = create_key(database, "default")

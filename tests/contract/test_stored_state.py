@@ -74,6 +74,12 @@ def test_the_service_answers_as_it_did_and_runs_the_queued_job(folder, new_datab
             again = fairhead.load(tmp_path / "model.zip").predict(hiring(400)).score
             assert again == pytest.approx(list(scores), abs=1e-5)
             assert api.get(f"{links['report']}.html").status_code == 200
+            if job["model_id"] and any(folder.glob("storage/models/*/online-*")):
+                rows = hiring(400).to_dict("records")
+                online = body(api.post(f"{links['model']}/predict", json={"rows": rows}))
+                assert [each["score"] for each in online["predictions"]] == pytest.approx(
+                    again, abs=1e-5
+                )
 
 
 def test_the_first_formats_models_gain_links_and_its_metadata_is_found(new_database, tmp_path):

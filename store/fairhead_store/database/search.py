@@ -10,7 +10,7 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
-from sqlalchemy import ColumnElement, Select, delete, exists, insert, or_
+from sqlalchemy import ColumnElement, Select, Text, cast, delete, exists, insert, or_
 from sqlalchemy.orm import QueryableAttribute, Session, aliased
 
 from fairhead_store.database.tables import (
@@ -54,7 +54,9 @@ def matching(
     if not filters:
         return query, table.id
     first, *others = (_term(project, table.noun, each) for each in filters)
-    query = query.join(SearchTerm, SearchTerm.record_id == table.id).where(SearchTerm.term == first)
+    # The cast makes SQLite start from the term, not from the project. Postgres drops it.
+    query = query.join(SearchTerm, table.id == cast(SearchTerm.record_id, Text))
+    query = query.where(SearchTerm.term == first)
     for term in others:
         also = aliased(SearchTerm)
         query = query.where(
