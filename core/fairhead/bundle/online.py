@@ -23,15 +23,18 @@ import onnxruntime
 
 _MOST_INSTANT_BYTES = 2**22
 """The graph's size times the rows, which takes well under a millisecond up to here."""
-_SESSION_BYTES, _GRAPH_FACTOR, _MANIFEST_FACTOR = 2**20, 2, 16
+_SESSION_BYTES = 2**20
+# Bytes of memory for each byte of a file. A manifest may hold a tokenizer.
+_NETWORK_FACTOR, _TREES_FACTOR, _MANIFEST_FACTOR = 2, 8, 20
 
 PredictionRow = dict[str, Any]
 
 
 def memory_needed(bundle: Path, graph: Path) -> int:
-    """An estimate, on the high side, of the bytes that an `OnlineModel` holds between requests."""
+    """An estimate of the bytes that an `OnlineModel` holds between requests."""
     manifest_bytes = len(read_member(bundle, MANIFEST))
-    return _SESSION_BYTES + _GRAPH_FACTOR * graph.stat().st_size + _MANIFEST_FACTOR * manifest_bytes
+    factor = _TREES_FACTOR if read_manifest(bundle).family.has_trees else _NETWORK_FACTOR
+    return _SESSION_BYTES + factor * graph.stat().st_size + _MANIFEST_FACTOR * manifest_bytes
 
 
 class OnlineModel:
