@@ -93,7 +93,7 @@ def test_further_fields_add_to_the_forms_and_never_override_them(form):
     assert spec_in(form)["fairness"] == chosen | {"aim": "expected"}
 
     add_fields(form, {"fairness": {"max_gap": 0.5}})
-    expect(form.get_by_role("alert").last).to_contain_text('They set "fairness.max_gap"')
+    expect(form.get_by_role("alert")).to_contain_text('They set "fairness.max_gap"')
 
 
 def test_a_budget_may_have_a_decimal_comma(form):
@@ -102,7 +102,7 @@ def test_a_budget_may_have_a_decimal_comma(form):
     assert spec_in(form)["fairness"]["max_gap"] == 0.1
 
     budget(form).fill("0,1,")
-    expect(form.get_by_role("alert").last).to_contain_text("'0,1,' is not a number")
+    expect(form.get_by_role("alert")).to_contain_text("'0,1,' is not a number")
 
 
 def test_the_user_chooses_the_positive_value_unless_it_is_plain(form):
