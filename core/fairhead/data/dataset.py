@@ -145,8 +145,6 @@ def read_dataset(
             raise
         message = f"Cannot read {filename!r}. {error.message}"
         raise InputError(error.code, message, field=error.field, hint=error.hint) from error
-    finally:
-        pa.default_memory_pool().release_unused()
 
 
 def dataset_from_table(
