@@ -5,7 +5,7 @@ import pyarrow.parquet as pq
 
 from fairhead.common.errors import InputError, suggest
 from fairhead.data.dataset import Dataset
-from fairhead.data.profile import ValueCount, _storable
+from fairhead.data.profile import ValueCount, storable
 
 MOST_COLUMNS = 200
 MOST_VALUES = 1000
@@ -17,7 +17,7 @@ def first_rows(dataset: Dataset, count: int) -> list[dict[str, str | None]]:
     with pq.ParquetFile(dataset.table_path, pre_buffer=False) as file:
         batch = next(file.iter_batches(count, [0], use_threads=False)).select(names)
     return [
-        {name: None if cell is None else str(_storable(cell)) for name, cell in row.items()}
+        {name: None if cell is None else str(storable(cell)) for name, cell in row.items()}
         for row in batch.to_pylist()
     ]
 
@@ -34,4 +34,4 @@ def values_of(dataset: Dataset, name: str) -> list[ValueCount]:
         raise InputError("too_many_values", message, field="column", hint=hint)
     counts = pc.value_counts(dataset.table([name], compact=True)[name].drop_null()).to_pylist()
     counts.sort(key=lambda each: -each["counts"])
-    return [ValueCount(value=_storable(each["values"]), count=each["counts"]) for each in counts]
+    return [ValueCount(value=storable(each["values"]), count=each["counts"]) for each in counts]

@@ -185,7 +185,7 @@ def _profile_values(
         type=_type(values),
         missing=missing,
         distinct=len(values),
-        frequent=[ValueCount(value=_storable(value), count=count) for value, count in frequent],
+        frequent=[ValueCount(value=storable(value), count=count) for value, count in frequent],
         more_distinct=more,
         infinite=infinite,
         fractional=fractional,
@@ -214,7 +214,7 @@ def _type(values: pa.Array) -> ColumnType:
     return "number" if pa.types.is_floating(values.type) else "integer"
 
 
-def _storable(value: object) -> bool | int | float | str:
+def storable(value: object) -> bool | int | float | str:
     """JSON has no infinity."""
     if isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
         return value

@@ -11,8 +11,6 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 
-from fairhead.training.devices import pick_device as pick_device
-
 Precision = Literal["float32", "bfloat16"]
 Batch = NDArray[Any] | Tensor
 
