@@ -51,6 +51,7 @@ def in_onnx_runtime(
     network: nn.Module, sample: NDArray[Any], expected: Floats
 ) -> Callable[[Any], Floats] | None:
     """The network in the CPU's faster engine, or None unless that gives the `expected` features."""
+    # ONNX Runtime reports to its maker unless this is set before it is imported.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     onnxruntime = import_module("onnxruntime")
     options, file = onnxruntime.SessionOptions(), io.BytesIO()

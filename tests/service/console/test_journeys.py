@@ -189,12 +189,13 @@ def test_a_booster_is_imported_made_fairer_at_an_approval_rate_and_downloaded(pa
     page.get_by_label("File", exact=True).set_input_files(tmp_path / "ours.txt")
     page.get_by_label("Name").first.fill(HOSTILE[0])
     page.get_by_label("Classes").fill("0, 1")
+    page.get_by_label("Positive class").fill("1")
     check_screen(page)
     page.get_by_role("button", name="Import").click()
 
     row = newer.dropna()[boosters.COLUMNS][:1]
     for name, value in row.iloc[0].items():
-        page.get_by_label(name, exact=True).fill(str(value).replace(".", ","))
+        page.get_by_label(name.replace(" ", "_"), exact=True).fill(str(value).replace(".", ","))
     page.get_by_role("button", name="Predict").click()
     expect(page.locator(".answer")).to_contain_text(f"Score{ours.predict_proba(row)[0, 1]:.3f}")
     check_screen(page)

@@ -12,7 +12,6 @@ from fairhead.metrics.wording import Unit
 from fairhead.report.html.charts.canvas import LINE_INCHES, MARKS, mark_in, new_figure, wrapped
 
 _FAINT = 0.35
-
 _MOST_TITLE_LINES = 16
 """Enough for a class's name of 200 letters."""
 
