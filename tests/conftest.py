@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from fairhead.common.collector import collect_seldom
 from tests.certificates import Authority
 from tests.servers import S3, PgBouncer, Postgres
 from tests.support import ROOT, skip_or_fail
@@ -18,6 +19,8 @@ os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 # Parallel test runners fill the cores already. Torch's own threads would only wait for each other.
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+collect_seldom()
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

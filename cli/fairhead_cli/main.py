@@ -2,6 +2,7 @@
 
 import typer
 
+from fairhead.common.collector import collect_seldom
 from fairhead.common.installation import is_full_install, needs_full_install
 from fairhead_cli.remote import datasets, jobs, models, run, workers
 from fairhead_cli.remote.base import USAGE_ERROR
@@ -23,7 +24,8 @@ app.add_typer(api_keys.app, name="keys")
 
 
 @app.callback()
-def _refuse_what_is_not_installed(context: typer.Context) -> None:
+def _before_any_command(context: typer.Context) -> None:
+    collect_seldom()
     name = context.invoked_subcommand
     if not (is_full_install() or name in ("run", "datasets", "jobs", "models", "workers")):
         typer.echo(f"Error: {needs_full_install(f'fairhead {name}')}", err=True)

@@ -21,6 +21,11 @@ from functools import partial
 from importlib import import_module
 from typing import BinaryIO, NoReturn, cast
 
+from fairhead.common.collector import collect_as_usual, collect_seldom
+
+if __name__ == "__main__":
+    collect_seldom()
+
 import torch
 
 from fairhead.pipeline.run import warm_up
@@ -49,7 +54,7 @@ def main(device: str, log_format: LogFormat, keep_warm_seconds: float, is_woken:
     # transformers reads this as it is imported. Its kernels are code from the hub.
     os.environ["USE_HUB_KERNELS"] = "0"
     warm_up()
-    gc.freeze()  # Or each fork's collector would touch, and so copy, every page.
+    collect_as_usual()
     if not is_woken and _wait_for(_fork(partial(_send_device, worker, device))):
         return
     patience, imported_before = min(keep_warm_seconds, _FIRST_JOB_SECONDS), set[str]()

@@ -69,7 +69,8 @@ function trialForm(model, inputs) {
 }
 
 function cell(written, kind, name) {
-  if (kind === "numeric") return readNumber(written, name) ?? null;
+  // A column of true and false is numeric too. The service reads such words as a file's.
+  if (kind === "numeric") return /\d/.test(written) ? readNumber(written, name) : written.trim() || null;
   if (kind !== "embedding") return kind === "categorical" ? written || null : written;
   try {
     return JSON.parse(written);

@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 
 from pydantic import ValidationError
 
+from fairhead.common.collector import collect_as_usual
 from fairhead_migrations import is_current
 from fairhead_store.database import Database
 from fairhead_store.errors import DATABASE_OUTAGES
@@ -30,6 +31,7 @@ def start_up(**overrides: Any) -> Settings:
         faults = (f"FAIRHEAD_{str(e['loc'][0]).upper()}: {e['msg']}" for e in error.errors())
         fail("\n".join(faults))
     start_logging(settings.log_format)
+    collect_as_usual()
     return settings
 
 

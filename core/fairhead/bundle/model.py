@@ -34,6 +34,7 @@ from fairhead.common.progress import ProgressReporter
 from fairhead.heads.linear import Head
 from fairhead.modalities.base import Preprocessor
 from fairhead.training.devices import pick_device
+from fairhead.training.inputs import for_a_gpu
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,10 @@ class Model:
         if reasons is not None:
             explainer = Explainer.of(self.manifest, self.preprocessor, reasons, favourable)
         notices = list(explainer.warnings) if explainer else []
-        batches = ((each, ProgressReporter()) for each in self.preprocessor.batches(data, notices))
+        inputs = self.preprocessor.batches(data, notices)
+        if self.device.type == "cuda" and self.manifest.modality.dataset_kind == "images":
+            inputs = for_a_gpu(inputs)
+        batches = ((each, ProgressReporter()) for each in inputs)
         _, made = predict_batches(self.manifest, self.backbone, self.head, batches, explainer)
         for notice in notices:
             warnings.warn(notice.message, InputWarning, stacklevel=2)

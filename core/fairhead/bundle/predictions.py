@@ -40,7 +40,14 @@ class Predictions:
     """[row, reason]: how far each of the `reasons` pushes, in log odds, or NaN."""
 
     def columns(self, classes: Sequence[LabelValue]) -> dict[str, NDArray[Any]]:
-        """The outputs, under their names in the predictions CSV."""
+        """Names the outputs as the predictions CSV does.
+
+        Args:
+            classes: The model's classes.
+
+        Returns:
+            Each output's values by the name of its column.
+        """
         outputs = {"prediction": self.prediction, "score": self.score}
         if self.probability is not None:
             outputs["probability"] = self.probability

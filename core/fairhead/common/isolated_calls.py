@@ -10,6 +10,7 @@ from pkgutil import resolve_name
 from threading import BoundedSemaphore
 from typing import Any
 
+from fairhead.common.collector import collect_seldom
 from fairhead.common.errors import InputError
 
 _AT_ONCE = BoundedSemaphore(2)
@@ -67,4 +68,5 @@ def _answer() -> None:
 
 
 if __name__ == "__main__":
+    collect_seldom()
     _answer()

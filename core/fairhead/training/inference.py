@@ -40,9 +40,9 @@ def fast_embedder(
     network = for_inference(backbone)
     embed: Callable[[Any], Floats] = partial(embed_batch, network, runtime=runtime.exact)
     if inputs.is_heavy and not runtime.is_gpu:
-        sample = inputs.read(np.arange(5) % inputs.count)
-        is_long = inputs.count * sample[0].nbytes >= _LEAST_INPUT_BYTES
+        is_long = inputs.count * inputs.read(np.arange(1)).nbytes >= _LEAST_INPUT_BYTES
         if is_long and sum(weight.nbytes for weight in network.parameters()) <= _MOST_WEIGHT_BYTES:
+            sample = inputs.read(np.arange(5) % inputs.count)
             embed = in_onnx_runtime(network, sample, embed(sample)) or embed
     return lambda rows: embed(inputs.read(rows))
 

@@ -1,7 +1,8 @@
 """A job's rows in the form that a backbone takes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +51,12 @@ class Inputs:
             first = self.read(np.arange(1))
             write_rows(path, self, (self.count, *first.shape[1:]), first.dtype, self.read, progress)
         return replace(self, read=np.load(path, mmap_mode="r").__getitem__)
+
+
+def for_a_gpu(batches: Iterator[NDArray[Any]]) -> Iterator[NDArray[Any]]:
+    """Joins a CPU's batches of heavy rows, as `Inputs.sized_for` does."""
+    while some := list(islice(batches, GPU_BATCH_FACTOR)):
+        yield np.concatenate(some)
 
 
 def write_rows(

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+import fairhead
 from fairhead.backbones.vision.base import ImageBackbone
 from fairhead.common.limits import Limits
 from fairhead.data.dataset import dataset_from_table, read_dataset
@@ -132,7 +133,7 @@ def test_attention_is_trained_without_the_kernels_that_add_in_any_order(run, mon
     assert set(is_fused) == {False}
 
 
-def test_images_go_to_the_gpu_in_large_batches(run, monkeypatch):
+def test_images_go_to_the_gpu_in_large_batches(run, monkeypatch, tmp_path):
     forward, sizes = ImageBackbone.forward, []
 
     def counting(self, images):
@@ -144,10 +145,14 @@ def test_images_go_to_the_gpu_in_large_batches(run, monkeypatch):
 
     result = run("images", method=METHODS["full_ft_reg"])
     run("images", model=result.model)
+    result.model.save(tmp_path / "model.zip")
+    with gpu():
+        model = fairhead.load(tmp_path / "model.zip", device="cuda")
+        model.predict(write_pictures(tmp_path / "pictures.zip"))
 
     # Eight make a CPU's batch. The smallest part has 24 rows.
     assert min(sizes) > 16
-    assert sizes[-1] == 120
+    assert sizes[-2:] == [120, 120]
 
 
 @pytest.mark.parametrize("method", ["auto", "fdr", "afr"])

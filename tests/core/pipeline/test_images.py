@@ -14,7 +14,7 @@ from fairhead.pipeline.check import check_job
 from fairhead.pipeline.run import run_job, set_up
 from fairhead.planning.plan import Sources
 from fairhead.spec import parse_spec
-from fairhead.training import trainer
+from fairhead.training import inference
 from tests.core.made_up import IMAGE_SPEC, QUICK_FDR, write_pictures
 
 SPEC = IMAGE_SPEC | {"dataset": "data", "method": QUICK_FDR}
@@ -64,7 +64,7 @@ def test_a_later_table_pays_only_for_images_that_are_new(tmp_path, monkeypatch):
     archive = read_dataset(tmp_path / "pictures.zip", tmp_path / "archive")
     table = archive.table().to_pandas()
     spec = parse_spec(SPEC | {"backbone": SPEC["backbone"] | {"epochs": 0}})
-    embedded, embed = [], trainer.embed_batch
+    embedded, embed = [], inference.embed_batch
 
     def counting(backbone, batch, runtime):
         embedded.append(len(batch))
@@ -77,7 +77,7 @@ def test_a_later_table_pays_only_for_images_that_are_new(tmp_path, monkeypatch):
         setup = set_up(spec, Sources({"data": data}), Cache(tmp_path / cache), "cpu", Stages(None))
         return setup.context.features
 
-    monkeypatch.setattr(trainer, "embed_batch", counting)
+    monkeypatch.setattr(inference, "embed_batch", counting)
     features(table[:80], "early", "cache")
     shuffled = table.sample(frac=1, random_state=0)
 

@@ -6,10 +6,9 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from onnx import numpy_helper
 
 from fairhead.common.arrays import Floats
-from fairhead.common.onnx_graph import ML_DOMAIN, Graph
+from fairhead.common.onnx_graph import ML_DOMAIN, Graph, as_tensor
 
 _AT_MOST, _MEMBER = 0, 6
 """ONNX's numbers for the two kinds of split."""
@@ -127,7 +126,7 @@ def add_trees(graph: Graph, matrix: str, trees: Sequence[Tree], width: int, outp
         nodes_falseleafs=[int(split.right < 0) for split in splits],
         leaf_targetids=targets,
         **{
-            name: numpy_helper.from_array(np.asarray(values))
+            name: as_tensor(np.asarray(values))
             for name, values in tensors.items()
             if np.size(values)
         },
