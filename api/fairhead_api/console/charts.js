@@ -48,6 +48,7 @@ export function frontierChart(points, across, up, picked, onPick) {
     class: `${index === picked ? "picked" : ""} ${point.chosen ? "chosen" : ""}`,
     cx: x(point[across.name]), cy: y(point[up.name]), r: index === picked ? 7 : 5, onclick: () => onPick(index),
   });
+  const markedLast = (first, second) => Math.sign(first.classList.length) - Math.sign(second.classList.length);
   const caption = `Across: ${across.title}${across.unit === "points" ? ", in points" : ""}. Up: ${up.title}. The dark dot is this job's model.`;
-  return chart("Frontier", axis(across), axis(up), (x, y) => points.map(dot(x, y)), caption);
+  return chart("Frontier", axis(across), axis(up), (x, y) => points.map(dot(x, y)).sort(markedLast), caption);
 }

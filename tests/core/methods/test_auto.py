@@ -228,3 +228,21 @@ def test_it_can_close_the_gap_without_fitting_a_guess_of_the_group(many_later_ro
     assert metric(report, GAP) < 0.05 < 0.2 < metric(report, GAP, "baseline")
     with pytest.raises(pytest.fail.Exception):
         fairhead.finetune(hiring(600), **LINEAR)
+
+
+def test_a_given_point_of_the_frontier_is_taken(many_later_rows, tmp_path):
+    def run(**method):
+        fields = {"method": method, "fairness": {"max_gap": 0.1}, "cache": tmp_path}
+        return fairhead.finetune(hiring(6000), **LINEAR, **many_later_rows, **fields)
+
+    best = run()
+    loosest = best.report["frontier"][-1]
+    assert same_weights(run(point=best.report["method"]["settings"]["point"]).model, best.model)
+
+    report = run(point=loosest["settings"]["point"]).report
+    assert metric(report, GAP) == pytest.approx(loosest[GAP], abs=0.06)
+    assert metric(report, GAP) > metric(best.report, GAP) + 0.1
+    [warning] = (each for each in report["warnings"] if each["code"] == "point_given")
+    assert "misses the budget" in warning["message"]
+    with pytest.raises(fairhead.InputError, match="frontier ends at"):
+        run(point=16)
