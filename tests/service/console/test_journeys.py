@@ -220,7 +220,7 @@ def test_a_booster_is_imported_made_fairer_at_an_approval_rate_and_downloaded(pa
     first = api.job(page.url.rpartition("/")[2])
     frontier = body(api.get(first["links"]["report"]))["frontier"]
     page.get_by_text("Choose another point").click()
-    page.get_by_role("img", name="Frontier").locator("circle").last.click()
+    page.get_by_role("img", name="Frontier").locator("circle:not(.chosen)").last.click()
     page.get_by_role("button", name="Get this model").click()
     expect(page.locator("#warnings")).to_contain_text("named this point of the frontier")
     second = body(api.get(f"/v1/jobs/{page.url.rpartition('/')[2]}/report"))
