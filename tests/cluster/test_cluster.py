@@ -67,7 +67,9 @@ def test_erasure_leaves_nothing_in_the_bucket_or_on_any_pod(cluster, api, few_ro
 
     def on_pods():
         files = (file for pod in pods for file in (pod.folder / "data/copies").rglob("*"))
-        return {str(file).partition("/copies/")[2] for file in files if file.is_file()}
+        keys = {str(file).partition("/copies/")[2] for file in files if file.is_file()}
+        # The API marks a new bucket with the database's id, at a moment of its own.
+        return keys - {paths.OWNER}
 
     others = in_bucket() | on_pods()
     dataset = api.upload(few_rows)
