@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import cases
+from benchmarks.cases import NOTION
 from benchmarks.tables import print_table
 from fairhead.common.population import Part
 from fairhead.methods.auto import Auto
@@ -17,11 +18,9 @@ from fairhead.methods.auto.search import choose, finish
 from fairhead.methods.context import Trial
 from fairhead.metrics.evaluation import evaluate
 from fairhead.metrics.points import score_heads
-from fairhead.notions import NOTIONS
 from fairhead.report.verdict import check
 
 CASES = {"adult": cases.ADULT, "acs": cases.ACS, "utkface": cases.UTKFACE}
-NOTION = NOTIONS["equalized_odds"]
 
 
 def measure(trial: Trial) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from fairhead.common.progress import Stages
 from fairhead.data.dataset import Dataset, read_dataset
 from fairhead.data.options import ReadOptions
 from fairhead.methods.context import FitContext
+from fairhead.notions import NOTIONS
 from fairhead.pipeline.result import Result
 from fairhead.pipeline.run import Setup, run_job, set_up
 from fairhead.planning.plan import Plan, Sources, make_plan
@@ -21,6 +22,7 @@ from fairhead.spec import JobSpec
 
 DATA = Path(os.environ.get("FAIRHEAD_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 CACHE = Path(os.environ.get("FAIRHEAD_BENCHMARK_CACHE", Path(__file__).parent / ".cache"))
+NOTION = NOTIONS["equalized_odds"]
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from benchmarks import cases
-from benchmarks.peers.contenders import NOTION, Contender, contenders
+from benchmarks.cases import NOTION
+from benchmarks.peers.contenders import Contender, contenders
 from benchmarks.tables import print_table
 from fairhead.common.population import Part
 from fairhead.methods.context import FitContext

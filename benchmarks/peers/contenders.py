@@ -12,15 +12,14 @@ from scipy.optimize import linprog
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.utils.class_weight import compute_sample_weight
 
+from benchmarks.cases import NOTION
 from fairhead.common.arrays import Floats, Ints
 from fairhead.common.population import Part
 from fairhead.methods.auto import Auto
 from fairhead.methods.base import Method
 from fairhead.methods.context import FitContext, Trial
 from fairhead.methods.last_layer import Fdr
-from fairhead.notions import NOTIONS
 
-NOTION = NOTIONS["equalized_odds"]
 L2_GRID = (3e-2, 3e-3, 3e-4)
 """The strengths that `auto` blends."""
 _PROGRAM_ROWS = 20_000

@@ -10,8 +10,7 @@ import timm
 import torch
 from torch.utils.data import DataLoader
 
-from benchmarks.cases import RESNET, UTKFACE, Case
-from benchmarks.peers.contenders import NOTION
+from benchmarks.cases import NOTION, RESNET, UTKFACE, Case
 from benchmarks.speed.plain_images import Faces, write_share
 from benchmarks.speed.timing import Row, faster, timed
 from fairhead.common.arrays import Floats
@@ -26,7 +25,10 @@ SPLITS = 10
 @torch.inference_mode()
 def plain_features(path: Path, size: int) -> Floats:
     network = timm.create_model("resnet18", pretrained=True, num_classes=0).eval()
-    faces = Faces(path, size, network.pretrained_cfg["mean"], network.pretrained_cfg["std"])
+    config = network.pretrained_cfg
+    # As in a job, timm's crop applies at the size that the weights were published for.
+    kept = config["crop_pct"] if size == config["input_size"][-1] else 1
+    faces = Faces(path, size, config["mean"], config["std"], kept)
     return torch.cat([network(images) for images, _ in DataLoader(faces, 64)]).numpy()
 
 

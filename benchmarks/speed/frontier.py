@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from benchmarks.cases import UTKFACE
-from benchmarks.peers.contenders import NOTION, contenders
+from benchmarks.cases import NOTION, UTKFACE
+from benchmarks.peers.contenders import contenders
 from benchmarks.speed.timing import Row, faster, timed
 from fairhead.methods.auto import Auto
 from fairhead.methods.context import Trial

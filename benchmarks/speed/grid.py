@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from benchmarks.cases import UTKFACE
+from benchmarks.cases import NOTION, UTKFACE
 from benchmarks.speed.timing import Row, faster, timed
 from fairhead.common.population import Part
 from fairhead.common.sampling import capped_sample
@@ -21,12 +21,10 @@ from fairhead.heads.stacked import (
 )
 from fairhead.methods.last_layer import Fdr
 from fairhead.metrics.points import score_heads
-from fairhead.notions import NOTIONS
 from fairhead.notions.cells import Cells
 
 ROWS_PER_CELL = 1569
 """As in the paper's balanced sample of CelebA: 6,276 rows."""
-NOTION = NOTIONS["equalized_odds"]
 
 
 def plain_loop(features: Tensor, labels: Tensor, groups: Tensor, settings: HeadSettings) -> Head:

@@ -13,13 +13,18 @@ from torchvision import transforms
 
 class Faces(Dataset[tuple[Tensor, int]]):
     def __init__(
-        self, path: Path, size: int, mean: tuple[float, ...], std: tuple[float, ...]
+        self,
+        path: Path,
+        size: int,
+        mean: tuple[float, ...],
+        std: tuple[float, ...],
+        kept: float = 1,
     ) -> None:
         self._archive = ZipFile(path)
         self._rows = pd.read_csv(self._archive.open("metadata.csv")).to_dict("records")
         self._prepare = transforms.Compose(
             [
-                transforms.Resize(size, transforms.InterpolationMode.BICUBIC),
+                transforms.Resize(int(size / kept), transforms.InterpolationMode.BICUBIC),
                 transforms.CenterCrop(size),
                 transforms.ToTensor(),
                 transforms.Normalize(mean, std),
