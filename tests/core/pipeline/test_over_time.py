@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from fairlearn.metrics import demographic_parity_ratio, equalized_odds_difference
+from scipy.stats import binomtest
 
 import fairhead
 from benchmarks import over_time
@@ -127,6 +128,38 @@ def test_more_reruns_ask_for_more_evidence_also_of_all_rows_together():
     assert statuses(once) == {"budget": "missed", "period": "missed"}
     assert statuses(monthly) == {"budget": "inconclusive"}
     assert "that may be chance" in report_html(monthly)
+
+
+@pytest.mark.parametrize(
+    "judged_by",
+    [
+        {"fairness": {"notion": "max_min", "min_accuracy": 0.95}},
+        {"require": {"accuracy": {"min": 0.95}}},
+        {"fairness": {"notion": "accuracy_equality", "max_gap": 0.05}},
+    ],
+    ids=["floor", "all rows", "gap"],
+)
+def test_two_errors_on_a_quiet_day_are_no_breach_and_ten_are(judged_by):
+    """At 95%, two errors in two rows come once in 400 days. Wilson's bound takes them for proof."""
+    rows = np.arange(2000)
+    table = pd.DataFrame({"group": rows % 2, "label": rows // 2 % 2, "ticket": rows})
+    table = table.assign(decision=table.label, decided_at="2025-01-01", amount=np.sqrt(rows))
+    is_wrong = (table.group == 0) & (table.label == 0)
+    spec = AUDIT | judged_by | {"over": MONTHLY | {"every": "day"}}
+    if "max_gap" in str(judged_by):
+        table.loc[(table.group == 1) & (rows < 1000), "decided_at"] = "2025-01-02"
+
+    def breaches(errors):
+        day = table.copy()
+        day.loc[table.index[is_wrong][:errors], ["decision", "decided_at"]] = 1, "2025-01-02"
+        return fairhead.audit(day, **spec)["over"]["breaches"]
+
+    assert breaches(2) == []
+    (breach,) = breaches(10)
+    if "require" in judged_by:
+        # Half of the 5% is shared among the looks at 2 days, a year of days and 12 reruns.
+        exact = binomtest(0, 10, alternative="less").proportion_ci(1 - 0.025 / 380)
+        assert breach["bound"] >= exact.high
 
 
 def test_sites_have_no_first_and_requirements_are_watched_without_labels():
