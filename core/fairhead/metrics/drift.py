@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 
 import numpy as np
-from scipy.special import betaincinv, ndtr
 
 from fairhead.common.arrays import Floats, Ints, Mask
 from fairhead.metrics.intervals.margins import bonferroni, divide
+from fairhead.metrics.intervals.tails import clopper_pearson
 
 LEAST_BIN_ROWS = 10
 """A summary names no value and no range that fewer rows have."""
@@ -30,14 +30,31 @@ def choose_edges(values: Floats) -> list[float]:
     # A value that many rows share is cut off on both sides.
     cuts = np.union1d(ordered.searchsorted(deciles), ordered.searchsorted(deciles, "right"))
     edges: list[float] = []
-    below = 0
+    below, least = 0, max(LEAST_BIN_ROWS, 2 * reach)
     for cut in cuts[(cuts >= reach) & (cuts <= count - reach)]:
         edge = _roundest(float(ordered[cut - reach]), float(ordered[cut + reach - 1]))
         under = int(ordered.searchsorted(np.float32(edge)))
-        if under - below >= max(LEAST_BIN_ROWS, 2 * reach) and count - under >= LEAST_BIN_ROWS:
+        if under - below >= least and count - under >= LEAST_BIN_ROWS:
             edges.append(edge)
             below = under
-    return edges
+    common = [float(each) for each in deciles if np.count_nonzero(ordered == each) >= least]
+    return _closed(edges, common[0], common[-1]) if common else edges
+
+
+def _closed(edges: list[float], lowest: float, highest: float) -> list[float]:
+    """Adds an edge beyond a common value that lies in the first or last bin.
+
+    Otherwise no change could be seen in a flag that was seldom set, or from 0 to a code such as -1.
+    """
+
+    def step(value: float) -> float:
+        return 10.0 ** (math.floor(math.log10(max(abs(value), 1))) - 3)
+
+    first = _roundest(lowest - step(lowest), lowest)
+    last = _roundest(highest + step(highest) / 2, highest + 1.5 * step(highest))
+    before = [first] if not edges or np.float32(edges[0]) > lowest else []
+    after = [last] if not edges or np.float32(edges[-1]) <= highest else []
+    return [*before, *edges, *after]
 
 
 def _roundest(low: float, high: float) -> float:
@@ -137,26 +154,20 @@ def share_shifts(
     shares, rows = slices.shares(bins, len(trained))
     now = (shares @ sets.T).clip(0, 1)
     before = np.broadcast_to((sets @ trained).clip(0, 1), now.shape)
-    moved, tail = np.abs(now - before), float(ndtr(-bonferroni(z, len(sets))))
+    moved, z = np.abs(now - before), bonferroni(z, len(sets))
     is_large = moved.round(12) >= LEAST_SHARE_SHIFT
     # Turned so that the share has risen, it must exceed the old one by both margins together.
     rose = (now > before)[is_large]
     higher, lower = (np.where(rose, each[is_large], 1 - each[is_large]) for each in (now, before))
     margins = np.hypot(
-        _margin_below(higher, rows[np.nonzero(is_large)[0]], tail),
-        _margin_below(1 - lower, np.array(trained_rows), tail),
+        clopper_pearson(higher, rows[np.nonzero(is_large)[0]], -z),
+        clopper_pearson(lower, trained_rows, z),
     )
     is_proven = np.zeros_like(is_large)
     is_proven[is_large] = moved[is_large] > margins
     chosen = np.nan_to_num(moved + is_proven).round(12).argmax(axis=1)
     place = np.arange(slices.count), chosen
     return Shifts(before[place], now[place], is_proven.any(axis=1), chosen)
-
-
-def _margin_below(share: Floats, rows: Floats, tail: float) -> Floats:
-    """Clopper and Pearson's, which unlike Wilson's holds far out in the tail of a rare value."""
-    hits = share * rows
-    return np.asarray(share - betaincinv(hits, rows - hits + 1, tail))
 
 
 def mean_shifts(standardised: Floats, trained_rows: float, slices: Slices, z: float) -> Shifts:

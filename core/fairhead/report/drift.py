@@ -23,6 +23,7 @@ from fairhead.report.training_summary import category_bins, comparable_columns
 
 _LEAST_TRAINED_ROWS = 100
 """What a model is taken to have had, if it does not say."""
+_FEW_VALUES = 5
 _NO_SUMMARY = {
     "uploaded": "The model was trained outside Fairhead, so it has no summary of those rows.",
     "older": "The model is from an earlier release, which kept no summary of the training rows.",
@@ -164,19 +165,23 @@ def _from_encoder(
     name, rows = entry["name"], max(fitted / 2, _LEAST_TRAINED_ROWS)
     # Trees take empty cells as they are, and so do not record whether training had any.
     had_no_gaps = not (manifest.family.has_trees or entry["flags_missing"])
-    never = ColumnSummary(values=[], shares=[1, 0], rows=rows)
+    never = partial(ColumnSummary, values=[], shares=[1, 0])
     if entry["kind"] == "categorical":
         if (count := len(entry["values"])) != MAX_CATEGORIES:
             bins = category_bins(cells, name, entry["values"])
             is_new = (bins == count) | ((bins > count) & had_no_gaps)
             part = "with a value that training also had"
-            yield comparison.shares(name, is_new.astype(np.intp), never, lambda _: part)
+            # Where training met many values, unchanged rows bring new ones too: up to about one
+            # row in `rows / count` (Good and Turing). Counting fewer rows allows for that.
+            worth = max(rows / max(count / _FEW_VALUES, 1), 1) if fitted else rows
+            yield comparison.shares(name, is_new.astype(np.intp), never(rows=worth), lambda _: part)
     elif "scale" in entry:
         values = numbers(cells, name)
         if not (is_empty := np.isnan(values)).all():
             yield comparison.mean(name, values, entry, rows)
         if had_no_gaps:
-            yield comparison.shares(name, is_empty.astype(np.intp), never, lambda _: "with a value")
+            bins = is_empty.astype(np.intp)
+            yield comparison.shares(name, bins, never(rows=rows), lambda _: "with a value")
 
 
 def _in_words(summary: ColumnSummary, bins: Ints) -> str:

@@ -136,7 +136,26 @@ def test_edges_are_no_rows_value_and_leave_ten_rows_in_every_bin(count):
 @pytest.mark.parametrize("rare", [-1.0, 1.0])
 def test_a_value_that_nearly_all_rows_share_gets_a_bin_of_its_own(rare):
     values = np.repeat([0.0, rare, np.nan], [950, 50, 10])
-    assert sorted(np.bincount(bins_of(values, choose_edges(values)))) == [10, 50, 950]
+    assert sorted(np.bincount(bins_of(values, choose_edges(values)))) == [0, 10, 50, 950]
+
+
+@pytest.mark.parametrize(
+    ("values", "counts", "new"),
+    [
+        ([0, 1], [995, 5], 1),
+        ([1, 0], [995, 5], 0),
+        ([0, 7], [900, 100], -1),
+        ([5, 1], [500, 500], 99),
+        ([2024], [1000], 2025),
+        ([0.3], [1000], 0.4),
+        ([-3e38], [1000], 0),
+    ],
+)
+def test_rows_that_leave_a_common_value_at_either_end_change_their_bin(values, counts, new):
+    edges = choose_edges(np.repeat(np.array(values, dtype=float), counts))
+    before, after = bins_of(np.array([values[0], new], dtype=float), edges)
+    assert before != after
+    assert edges == sorted(set(edges))
 
 
 def test_one_persons_many_rows_are_not_drift():
@@ -162,6 +181,24 @@ def test_a_model_with_no_summary_gives_means_and_new_values(model, tmp_path):
     assert (club["drifted"], report["input_drift"]["score"]) == (False, None)
     assert "drift_limited" in warning_codes(report)
     assert "earlier release" in report_html(report)
+
+
+def test_without_a_summary_a_long_tail_of_new_values_is_no_drift(tmp_path):
+    def with_towns(rows, seed):
+        towns = np.random.default_rng(seed).zipf(1.4, rows).clip(max=900)
+        return hiring(rows, seed=seed).assign(town=np.char.add("t", towns.astype(str)))
+
+    trained_on(with_towns(1000, 0), path := tmp_path / "model.zip")
+    older = with_manifest(path, tmp_path / "older.zip", lambda m: m.pop("training_summary"))
+    same = with_towns(2000, 1)
+
+    steady, moved = (
+        inputs_of(fairhead.audit(table, **JUDGED, model=older))["town"]
+        for table in (same, same.assign(town=same.town.replace("t1", "Newtown")))
+    )
+
+    assert steady["shift"] > 0.05
+    assert (steady["drifted"], moved["drifted"]) == (False, True)
 
 
 def test_a_bundle_of_the_first_release_is_audited_with_a_notice():
