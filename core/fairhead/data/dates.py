@@ -34,14 +34,17 @@ _CLOCK = (
 _OFFSET = r"(?i)(?:z|utc|gmt)?\s*(?:([+-])(\d\d?):?(\d\d)?)?(?:\s*[\[(].*[\])])?"
 # Seconds since 1970, or their thousandths down to nanoseconds, from 2001 to 2096.
 _UNIX_TIME = r"[1-3]\d{9}(\d{3}){0,3}(\.\d+)?"
+# 2024013123 is a date with its hour, and no time in 2034.
+_DATE_AND_DIGITS = r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])\d+"
 _DECORATION = r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\W*|(?<=\d)(st|nd|rd|th)\b"
 
 _YEAR, _NAME = r"(?P<y>(?:19|20)\d\d)", r"(?P<m>[a-z]{3,9})"
-_ANY_YEAR, _MONTH, _DAY = r"(?P<y>(?:19|20)\d\d|\d\d)", r"(?P<m>\d\d?)", r"(?P<d>\d\d?)"
+_ANY_YEAR, _SHORT_YEAR = r"(?P<y>(?:19|20)\d\d|\d\d)", r"(?P<y>\d\d)"
+_MONTH, _DAY = r"(?P<m>\d\d?)", r"(?P<d>\d\d?)"
 _FORMS = (
     f"{_YEAR} {_MONTH} {_DAY}",
     rf"{_YEAR}(?P<m>\d\d)(?P<d>\d\d)?",
-    f"{_DAY} ?{_NAME} ?{_ANY_YEAR}",
+    f"{_DAY} ?{_NAME} ?{_YEAR}",
     f"{_NAME} {_DAY} {_ANY_YEAR}",
     f"{_YEAR} {_NAME}(?: {_DAY})?",
     f"{_YEAR}(?: | ?m){_MONTH}",
@@ -52,12 +55,16 @@ _FORMS = (
     rf"{_YEAR} ?w(?P<w>\d\d?)",
     _YEAR,
 )
-_FORMS_BY_ORDER = {
-    "dmy": (f"{_DAY} {_MONTH} {_ANY_YEAR}",),
-    "mdy": (f"{_MONTH} {_DAY} {_ANY_YEAR}",),
-    "ymd": (rf"(?P<y>\d\d) {_MONTH} {_DAY}",),
+_SHORT_YEAR_LAST = f"{_DAY} ?{_NAME} ?{_SHORT_YEAR}"
+_FORMS_BY_ORDER: dict[DateOrder | None, tuple[str, ...]] = {
+    None: (_SHORT_YEAR_LAST,),
+    "dmy": (f"{_DAY} {_MONTH} {_ANY_YEAR}", _SHORT_YEAR_LAST),
+    "mdy": (f"{_MONTH} {_DAY} {_ANY_YEAR}", _SHORT_YEAR_LAST),
+    "ymd": (f"{_SHORT_YEAR} {_MONTH} {_DAY}", f"{_SHORT_YEAR} ?{_NAME} ?{_DAY}"),
 }
-_MONTH_AND_SHORT_YEAR = rf"{_NAME} ?(?P<y>\d\d)"
+_MONTH_AND_SHORT_YEAR = f"{_NAME} ?{_SHORT_YEAR}"
+# A time, a weekday or an ending as in "10th" shows that the number in "Jan 10" is a day.
+_NAMES_A_DAY = r"(?i).*\d:\d\d.*|(mon|tue|wed|thu|fri|sat|sun).*|.*\d(st|nd|rd|th)\b.*"
 _FIRST_SHORT_YEAR = 1969
 
 
@@ -80,9 +87,9 @@ def readings(
 ) -> dict[DateOrder | None, Dates]:
     """Every way in which all of the text `values` are dates, by the order of their parts.
 
-    The only key is None if no date depends on the order. Raises `NotADateError` if there is no way.
+    The only key is `order` if no date depends on it. Raises `NotADateError` if there is no way.
     """
-    if matches(values[:1], _UNIX_TIME).all() and matches(values, _UNIX_TIME).all():
+    if _all_match(values, _UNIX_TIME) and not _all_match(values, _DATE_AND_DIGITS):
         seconds = np.asarray(pc.utf8_slice_codeunits(values, 0, 10).cast(pa.int64()))
         assumption = f"times since 1970 in seconds or their fractions, in the zone {zone or 'UTC'}"
         return {None: Dates(_days_in(zone or "UTC", seconds), frozenset({"day"}), assumption)}
@@ -94,9 +101,10 @@ def readings(
     found: dict[DateOrder | None, Dates] = {}
     failed = []
     depends = any(re.fullmatch(r"\d\d? \d\d? \d+", text) for text in texts)
-    for each in ([order] if order else get_args(DateOrder)) if depends else [None]:
+    months = [] if matches(values, _NAMES_A_DAY).any() else [_MONTH_AND_SHORT_YEAR]
+    for each in get_args(DateOrder) if depends and not order else [order]:
         try:
-            found[each] = _read(texts, codes, each)
+            found[each] = _read(texts, codes, each, months)
         except NotADateError as error:
             failed.append(error.place)
     if not found:
@@ -111,14 +119,18 @@ def readings(
     }
 
 
+def _all_match(values: pa.Array, pattern: str) -> bool:
+    return bool(matches(values[:1], pattern).all() and matches(values, pattern).all())
+
+
 def _plain(text: str) -> str:
     if re.fullmatch(r"\d{4}\.1", text):  # Read as a number, October has lost its zero.
         return text
     return re.sub(r"[-/.,_'\s]+", " ", re.sub(_DECORATION, "", text[:60].lower())).strip()
 
 
-def _read(texts: Sequence[str], codes: Ints, order: DateOrder | None) -> Dates:
-    forms = [*_FORMS, *_FORMS_BY_ORDER.get(str(order), ()), _MONTH_AND_SHORT_YEAR]
+def _read(texts: Sequence[str], codes: Ints, order: DateOrder | None, more: Sequence[str]) -> Dates:
+    forms = [*_FORMS, *_FORMS_BY_ORDER[order], *more]
     days, precisions, assumption = [], set[Precision](), None
     for place, text in enumerate(texts):
         found = next(filter(None, (re.fullmatch(form, text, re.ASCII) for form in forms)), None)
@@ -126,6 +138,8 @@ def _read(texts: Sequence[str], codes: Ints, order: DateOrder | None) -> Dates:
             raise NotADateError(place)
         if found.re.pattern == _MONTH_AND_SHORT_YEAR:
             assumption = "a month and a year, and not a month and a day"
+        elif found.re.pattern == _SHORT_YEAR_LAST and order is None:
+            assumption = "a day, a month and a year. If the year is first, set `over.date_order`"
         days.append(read[0])
         precisions.add(read[1])
     counted = np.array(days, dtype="datetime64[D]").astype(np.int64)

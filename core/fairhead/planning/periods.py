@@ -8,7 +8,7 @@ from datetime import date
 import numpy as np
 import pyarrow as pa
 
-from fairhead.common.arrays import Ints
+from fairhead.common.arrays import Ints, Mask
 from fairhead.common.errors import InputError, Notice
 from fairhead.common.population import UNKNOWN, LabelValue, Population
 from fairhead.data.classes import label_key
@@ -31,6 +31,9 @@ MAX_PERIOD_GROUPS = 10_000
 
 _FIELD = "over.column"
 _NUMBERED = r"(day|week|wk|w|month|m|quarter|q|half|h|year|fy|period|p|wave|round)[ _#-]*(\d{1,9})"
+_YEAR = r"(19|20)\d\d"
+_EVERY_YEAR = ("week", "wk", "w", "month", "m", "quarter", "q", "half", "h")
+_ONE_YEAR = "the periods of one year, from its start. Otherwise list them in `over.order`"
 _NO_DATE = r"(?i:nat)|0000-00-00.*"
 _MONDAY = 4
 """The first one after 1 January 1970."""
@@ -133,10 +136,19 @@ def _read_values(over: Over, rows: Rows, counted: Ints) -> Categories:
     kept = np.bincount(found.codes[counted] + 1, minlength=len(found.keys) + 1)[1:] > 0
     # Among sites, NA may be North America.
     if over.every or rows.columns[over.column].type == "date":
-        kept &= np.asarray(without_markers(found.keys).is_valid()) & ~matches(found.keys, _NO_DATE)
+        kept &= _is_filled(found)
     if not kept.any():
         message = f"Column {over.column!r} is empty in every audited row."
         raise InputError("no_periods", message, field=_FIELD, hint="Name another column.")
+    return _among(found, kept)
+
+
+def _is_filled(found: Categories) -> Mask:
+    is_marker: Mask = np.asarray(without_markers(found.keys).is_null())
+    return ~(is_marker | matches(found.keys, _NO_DATE))
+
+
+def _among(found: Categories, kept: Mask) -> Categories:
     codes = recode(found.codes, np.where(kept, kept.cumsum() - 1, UNKNOWN))
     return Categories(found.keys.filter(kept), found.names.filter(kept), codes)
 
@@ -211,12 +223,13 @@ def _by_value(over: Over, found: Categories) -> Periods:
             field=_FIELD,
             hint="If they are dates, set `over.every`. Otherwise merge some, or audit a part.",
         )
-    names = found.names.to_pylist()
     if isinstance(over.order, list):
         return _as_listed(over, over.order, found)
     ranks, assumption = None, None
-    if over.order is None:
-        over, ranks, assumption = _ranks(over, found)
+    if over.order is None and (is_filled := _is_filled(found)).any():
+        over, ranks, assumption = _ranks(over, filled := _among(found, is_filled))
+        found = found if ranks is None else filled
+    names = found.names.to_pylist()
     warnings = [*near_duplicates(over.column, names), *_assumed(over, assumption)]
     ranked = sorted(
         range(len(names)), key=lambda at: (0 if ranks is None else ranks[at], _natural(names[at]))
@@ -228,22 +241,41 @@ def _by_value(over: Over, found: Categories) -> Periods:
 def _ranks(over: Over, found: Categories) -> tuple[Over, Sequence[float] | None, str | None]:
     """Numbers that put the values in order of time, if they have one, and what that assumes."""
     words = [name.lower().removesuffix(".") for name in found.names.to_pylist()]
-    if matches(found.keys, NUMBER).all():
+    if matches(found.keys, rf"{NUMBER}|0\d").all():
+        _refuse_dates_as_numbers(over, found)
         numbers = found.keys.cast(pa.float64()).to_pylist()
         # Values such as 2024.1 and 2024.10 are no numbers.
         return over, numbers if len(set(numbers)) == len(numbers) else None, None
     if all(word in MONTHS for word in words):
-        assumption = "the months of one year, from January on. Otherwise list them in `over.order`"
-        return over, [MONTHS[word] for word in words], assumption
+        return over, [MONTHS[word] for word in words], _ONE_YEAR
     numbered = [match for word in words if (match := re.fullmatch(_NUMBERED, word))]
     if len(numbered) == len(words) and len({match[1] for match in numbered}) == 1:
-        return over, [int(match[2]) for match in numbered], None
+        assumption = _ONE_YEAR if numbered[0][1] in _EVERY_YEAR else None
+        return over, [int(match[2]) for match in numbered], assumption
     try:
         ways = readings(found.names, over.date_order, None)
     except NotADateError:
         return over, None, None
     over, dates = _only_reading(over, found, ways, lambda days: np.sort(days).searchsorted(days))
     return over, dates.days.tolist(), dates.assumption
+
+
+def _refuse_dates_as_numbers(over: Over, found: Categories) -> None:
+    """By size, 2024.10 comes before 2024.9, and 1.2024 before 12.2023."""
+    year_first = rf"{_YEAR}\.(1[0-2]|[1-9])"
+    year_last = rf"(\d\d?(0[1-9]|1[0-2])|(1[0-2]|[1-9])\.?){_YEAR}|\d\d?\.20[1-9]"
+    # Up to 2024.4, they may be quarters or terms, whose order is right.
+    has_months = matches(found.keys, rf"{_YEAR}\.([5-9]|1[0-2])").any()
+    if matches(found.keys, year_first if has_months else year_last).all():
+        raise InputError(
+            "ambiguous_dates",
+            f"Column {over.column!r} holds numbers that look like dates, such as "
+            f"{show_some(found.names.to_pylist(), most=3)}. Their order of size may not be their "
+            "order in time.",
+            field="over.order",
+            hint="Write them like 2024-01, or list them from first to last in `over.order`. For "
+            "sites, set it to 'none'.",
+        )
 
 
 def _as_listed(over: Over, order: Sequence[LabelValue], found: Categories) -> Periods:

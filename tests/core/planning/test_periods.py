@@ -125,9 +125,30 @@ def test_the_order_of_day_and_month_is_never_guessed(job, periods_of, refusal):
     assert settled.over.date_order == "dmy"
 
 
-@pytest.mark.parametrize("values", [[1706745599, 1709164800], ["Jan-24", "Feb-24"]])
-def test_a_reading_that_the_values_leave_open_is_stated(job, values):
-    assert "dates_assumed" in {w.code for w in check_job(*job(values, every="month")).warnings}
+def test_a_short_year_beside_a_months_name_follows_the_given_order(periods_of):
+    dates = ["24-Jan-10", "24-Feb-15"]
+    assert periods_of(dates, every="month", date_order="ymd") == ["2024-01", "2024-02"]
+    assert periods_of(dates, every="month", date_order="dmy") == ["2010-01", "2015-02"]
+
+
+@pytest.mark.parametrize(
+    ("values", "every"),
+    [
+        ([1706745599, 1709164800], "month"),
+        (["Jan-24", "Feb-24"], "month"),
+        (["24-Jan-10", "24-Feb-15"], "month"),
+        (["Week 52", "Week 1"], None),
+        (["Q4", "Q1"], None),
+    ],
+)
+def test_a_reading_that_the_values_leave_open_is_stated(job, values, every):
+    assert "dates_assumed" in {w.code for w in check_job(*job(values, every=every)).warnings}
+
+
+@pytest.mark.parametrize("names", [["Feb", "Mar"], ["Q4 2023", "Q1 2024"]], ids=str)
+def test_a_missing_period_does_not_turn_the_others_into_sites(job, names):
+    periods = plan_audit(*job(["n/a", *names[::-1]])).periods
+    assert (periods.names, periods.is_ordered, list(periods.codes[:3])) == (names, True, [-1, 1, 0])
 
 
 def test_rows_with_no_date_are_in_no_period_and_empty_months_are_kept(job):
@@ -149,6 +170,9 @@ def test_rows_with_no_date_are_in_no_period_and_empty_months_are_kept(job):
     ("names", "is_ordered"),
     [
         (["2", "9", "10"], True),
+        (["02", "09", "10"], True),
+        (["201912", "202001", "202012"], True),
+        (["2023.4", "2024.1", "2024.2"], True),
         (["Jan", "February", "Dec"], True),
         (["Nov 2023", "Jan 2024", "Feb 2024"], True),
         (["12/2023", "1/2024", "10/2024"], True),
@@ -184,6 +208,13 @@ def test_an_order_can_be_given_or_denied(job):
         (["13/01/2024", "01/13/2024"], {"every": "day"}, "not_a_date", "No order"),
         (["13/01/2024"], {"every": "day", "date_order": "mdy"}, "not_a_date", "13/01/2024"),
         ([2024.09, 2024.10], {"every": "month"}, "not_a_date", "2024.1"),
+        (["Wed Jan 10 23:30:00 UTC 2024"], {"every": "month"}, "not_a_date", "Wed Jan 10"),
+        (["Jan 10th", "Feb 15th"], {"every": "month"}, "not_a_date", "Jan 10th"),
+        ([2024013123, 2024030100], {"every": "month"}, "not_a_date", "2024013123"),
+        ([2024.9, 2024.10, 2024.11], {}, "ambiguous_dates", "2024.9"),
+        ([12.2019, 1.2020], {}, "ambiguous_dates", "12.2019"),
+        ([122023, 12024], {}, "ambiguous_dates", "122023"),
+        ([30122023, 15012024], {}, "ambiguous_dates", "30122023"),
         ([45321, 45322], {"every": "day"}, "not_a_date", "45321"),
         (["2024-01-05 10:00 EST"], {"every": "day", "time_zone": "UTC"}, "not_a_date", "'EST'"),
         (
