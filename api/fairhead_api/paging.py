@@ -79,9 +79,11 @@ class _Listing:
 
     def _filters(self) -> list[Filter]:
         query = self.request.query_params
-        if "metadata" in query:
+        # Passed over, such a filter would seem to match every record.
+        if any(key.partition("[")[0] == "metadata" for key in query):
             hint = "Write it as ?metadata.KEY=VALUE."
-            raise InputError("invalid_value", "The filter has no key.", field="metadata", hint=hint)
+            detail = "The filter's key must follow a dot."
+            raise InputError("invalid_value", detail, field="metadata", hint=hint)
         filters = [each for each in query.multi_items() if each[0].startswith("metadata.")]
         if len(filters) > _MAX_FILTERS:
             detail, hint = "The query has too many filters.", f"Give at most {_MAX_FILTERS}."

@@ -63,6 +63,30 @@ def test_lists_filter_by_name_and_metadata_a_page_at_a_time(api, deployment, col
         assert s.scalars(select(SearchTerm).filter_by(record_id=first["id"])).all() == []
 
 
+def test_a_number_is_found_in_each_spelling_and_a_text_only_in_its_own(api):
+    name, metadata = str(uuid4()), '{"rate": 1e-5, "epochs": 2.0, "version": "1.1"}'
+    query = {"filename": "a.csv", "name": name, "metadata": metadata}
+    body(api.post("/v1/datasets", params=query, content=b"a\n1\n"), 201)
+
+    def count(each):
+        return len(body(api.get(f"/v1/datasets?name={name}&metadata.{each}"))["data"])
+
+    same = ("rate=0.00001", "rate=1e-5", "rate=1e-05", "epochs=2", "epochs=2.0", "version=1.1")
+    assert [count(each) for each in (*same, "version=1.10", "epochs=20")] == [1] * 6 + [0] * 2
+
+
+def test_search_ignores_the_case_of_any_letter_and_takes_signs_as_they_are(api):
+    mark = uuid4().hex
+    query = {"filename": "a.csv", "name": f"École [a-z]^\\ 5% Straße {mark}"}
+    body(api.post("/v1/datasets", params=query, content=b"a\n1\n"), 201)
+
+    def count(text):
+        return len(body(api.get("/v1/datasets", params={"search": f"{text} {mark}"}))["data"])
+
+    assert count("éCOLE [A-Z]^\\ 5% straße") == 1
+    assert [count(each) for each in ("é%", "é.*", "5_ straße", "5. straße")] == [0] * 4
+
+
 @pytest.mark.parametrize("new_database", ["sqlite"], indirect=True)
 def test_a_filter_reads_only_the_matching_records_in_order(deployment, new_database):
     own = select(JobRecord).filter_by(project="default", status="queued")
@@ -76,6 +100,7 @@ def test_a_filter_reads_only_the_matching_records_in_order(deployment, new_datab
 
 def test_a_filter_that_cannot_be_meant_is_refused(api):
     problem(api.get("/v1/jobs?metadata=team"), 422, "invalid_value")
+    problem(api.get("/v1/jobs?metadata[team]=credit"), 422, "invalid_value")
     problem(api.get("/v1/jobs", params={"metadata.a": list(range(17))}), 422, "invalid_value")
 
 

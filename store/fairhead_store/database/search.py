@@ -7,9 +7,12 @@ databases, however long a value is.
 
 import hashlib
 import json
+import re
 from collections.abc import Iterator, Sequence
+from decimal import Decimal
 from typing import Any, TypeVar
 
+from pydantic_core import to_json
 from sqlalchemy import ColumnElement, Select, Text, cast, delete, exists, insert, or_
 from sqlalchemy.orm import QueryableAttribute, Session, aliased
 
@@ -67,7 +70,17 @@ def matching(
 
 def containing(table: type[Resource], text: str) -> ColumnElement[bool]:
     """Ignores case. No index serves this, so a list reads records until its page is full."""
-    return or_(*(each.icontains(text, autoescape=True) for each in (table.id, *_TEXTS[table])))
+    columns = (table.id, *_TEXTS[table])
+    if text.isascii():
+        return or_(*(each.icontains(text, autoescape=True) for each in columns))
+    # SQLite knows the case of ASCII letters only, and Postgres what its locale knows.
+    pattern = "".join(map(_in_any_case, text))
+    return or_(*(each.regexp_match(pattern) for each in columns))
+
+
+def _in_any_case(letter: str) -> str:
+    cases = {letter, letter.lower(), letter.upper(), letter.upper().lower()}
+    return f"[{''.join(re.escape(each) for each in sorted(cases) if len(each) == 1)}]"
 
 
 def _facts(field: str, value: object) -> Iterator[Filter]:
@@ -77,8 +90,17 @@ def _facts(field: str, value: object) -> Iterator[Filter]:
     elif isinstance(value, list):
         for item in value:
             yield from _facts(field, item)
+    elif isinstance(value, float):
+        yield from ((field, each) for each in _spellings(value))
     else:
         yield field, value if isinstance(value, str) else json.dumps(value)
+
+
+def _spellings(number: float) -> set[str]:
+    """JSON has several for one number, such as 1e-05, 1e-5 and 0.00001, or 2.0 and 2."""
+    short = repr(number)
+    in_full, answered = f"{Decimal(short).normalize():f}", to_json(number).decode()
+    return {short, short.replace("e-0", "e-"), in_full, answered}
 
 
 def _term(project: str, noun: str, fact: Filter) -> str:
