@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from datetime import date, time, timedelta
+from decimal import Decimal
 from typing import Any
 
 from fairhead_client.errors import FairheadError
@@ -58,6 +59,9 @@ def _cell(value: Any) -> Any:
         # A time in nanoseconds would otherwise become an integer.
         kind = getattr(getattr(value, "dtype", None), "kind", "")
         value = (value.astype(f"{kind}8[us]") if kind in ("M", "m") else value).tolist()
+    if isinstance(value, Decimal) and value.is_finite():
+        # As a string, 1.500 would be 1500 to a model that was trained on decimal commas.
+        value = int(value) if value == value.to_integral_value() else float(value)
     if value is None or isinstance(value, str | int):
         return value
     if isinstance(value, list | tuple):

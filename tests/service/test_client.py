@@ -3,6 +3,7 @@ import socket
 import threading
 import zipfile
 from contextlib import contextmanager, suppress
+from decimal import Decimal
 
 import pandas as pd
 import pyarrow as pa
@@ -11,6 +12,7 @@ import pytest
 from fairhead.data import options
 from fairhead_client import Client, FairheadError, JobFailedError, WaitTimeoutError
 from fairhead_client.arguments import ReadOptions
+from fairhead_client.rows import as_rows
 from tests.core.made_up import hiring, write_pictures
 from tests.services import ENDLESS, QUICK, QUICK_METHOD
 from tests.support import ROOT
@@ -206,6 +208,12 @@ def test_rows_in_any_form_are_predicted_as_a_job_predicts_them(client):
     with pytest.raises(FairheadError) as refusal:
         client.predict(model, few[:2].assign(club=[1, float("inf")]))
     assert refusal.value.field == "rows.1.club"
+
+
+def test_numbers_are_sent_as_numbers_with_all_their_digits():
+    cells = [Decimal("1.500"), Decimal(2**53 + 1), Decimal("NaN"), pa.scalar(0.1, pa.float32())]
+    sent = [row["a"] for row in as_rows({"a": cells})]
+    assert sent == [1.5, 2**53 + 1, None, 0.10000000149011612]
 
 
 @pytest.mark.parametrize(
