@@ -28,9 +28,12 @@ Feed = dict[str, Any]
 
 _TABLE_ROWS = 4096
 _TEXT_ROWS = 16
+_CHARACTERS_A_TOKEN = 50
 _LARGEST = float(np.finfo(np.float32).max)
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+_INTEGER = re.compile(r"-?[0-9]{1,20}")
 _DECIMAL = re.compile(r"[+-]?[0-9]{1,18}(\.[0-9]{1,9})?")
+_DRESSED_NUMBER = re.compile(r"\W*\d[\d\W]*")
 _INVISIBLE = re.compile(r"[\s\u00ad\u200b-\u200f\u2060\ufeff]")
 _PUNCTUATION = str.maketrans("\u2018\u2019\u2010\u2013\u2014\u2212", "''----")
 _TRUTHS = {"true": "1", "false": "0"}
@@ -92,9 +95,21 @@ class _Column:
         self.rules = rules
         self._blanks = {*table["blanks"], *rules["missing"]}
         self._markers = set(table["markers"])
+        texts = filter(_NUMBER.fullmatch, [*rules["missing"], *rules.get("values", ())])
+        known = {
+            n for n in map(float, texts) if abs(n) < _LARGEST and not np.float32(n).is_integer()
+        }
+        # MLflow widens a float32, after which 0.1 would match no category and no missing marker.
+        self._narrowed = {float(np.float32(n)): n for n in sorted(known)} | {n: n for n in known}
 
     def read(self, frame: pd.DataFrame) -> Any:
-        return np.array(list(_read(frame, self.rules["name"], self._cell)), self.dtype)
+        cells = _read(frame, self.rules["name"], lambda cell: self._cell(self._plain(cell)))
+        return np.array(list(cells), self.dtype)
+
+    def _plain(self, cell: Any) -> Any:
+        if isinstance(cell, timedelta):
+            return cell.total_seconds()
+        return self._narrowed.get(cell, cell) if isinstance(cell, float) else cell
 
     def _cell(self, cell: Any) -> Any:
         raise NotImplementedError
@@ -108,8 +123,6 @@ class _Numbers(_Column):
     def _cell(self, cell: Any) -> float:
         if cell is None:
             return math.nan
-        if isinstance(cell, timedelta):
-            return cell.total_seconds()
         if isinstance(cell, str):
             text = cell.strip()
             if text in self._blanks or text.lower() in self._markers:
@@ -142,6 +155,9 @@ class _Categories(_Column):
         super().__init__(rules, table)
         self._values = set(rules["values"])
         self._marked = {float(each) for each in rules["missing"] if _NUMBER.fullmatch(each)}
+        self._rounded = {
+            float(v) for v in self._values if _INTEGER.fullmatch(v) and int(v) != float(v)
+        }
         self._alike: dict[tuple[str, bool], list[str]] = defaultdict(list)
         for value in rules["values"]:
             for numbers in (False, True):
@@ -165,10 +181,18 @@ class _Categories(_Column):
         ):
             return ""
         alike = self._alike.get((_loose(text, not is_code), not is_code), [])
+        if isinstance(cell, float) and cell in self._rounded:
+            # pandas turns a column of integers into floats as soon as one of them is null.
+            raise ValueError(f"the number {text} may have lost digits; give it as text")
         if self.rules["as_written"] and isinstance(cell, float) and len(alike) > 1:
             raise ValueError(f"the number {text} may be any of the codes {alike}; give it as text")
         if text in self._values or text.lower() in self._markers:
             return text
+        if self.rules["number"] and isinstance(cell, str) and not _DECIMAL.fullmatch(text):
+            if _NUMBER.fullmatch(text):
+                return self._cell(float(text))
+            if _DRESSED_NUMBER.fullmatch(text):
+                raise ValueError(f"give {text[:60]!r} as a number")
         if not is_code and text in self.rules["aliases"]:
             return str(self.rules["aliases"][text])
         return alike[0] if len(alike) == 1 and self.rules["matches_spellings"] else text
@@ -204,8 +228,8 @@ class _Texts:
             list(_read(frame, each["name"], lambda cell: "" if cell is None else str(cell)))
             for each in self._rules["columns"]
         )
-        texts = [self._rules["prompt"] + text for text in first]
-        rows = list(zip(texts, *second, strict=True)) if second else texts
+        texts = [self._shortened(self._rules["prompt"] + text) for text in first]
+        rows = list(zip(texts, map(self._shortened, *second), strict=True)) if second else texts
         for start in range(0, len(rows), _TEXT_ROWS):
             encodings = self._tokenizer.encode_batch_fast(rows[start : start + _TEXT_ROWS])
             ids = [each.ids or [self._rules["blank_id"]] for each in encodings]
@@ -216,6 +240,17 @@ class _Texts:
             if self._rules["takes_types"]:
                 feed["token_type_ids"] = _padded([each.type_ids or [0] for each in encodings])
             yield feed
+
+    def _shortened(self, text: str) -> str:
+        """No less than the model reads. A pair's cost grows with the product of its lengths."""
+        cut: Any = self._tokenizer.truncation
+        most = _CHARACTERS_A_TOKEN * cut["max_length"]
+        while most < len(text):
+            part = text[-most:] if cut["direction"] == "left" else text[:most]
+            if self._tokenizer.encode_batch_fast([part])[0].overflowing:
+                return part
+            most *= 4
+        return text
 
 
 def _padded(rows: Sequence[list[int]]) -> Any:

@@ -43,6 +43,10 @@ def table():
     frame["zip"] = random.choice([101, 202, 303, -999], len(frame))
     frame["years"] = random.choice([1, 2, 3, 40, -999], len(frame))
     frame["code"] = random.choice(["410.1", "410.10", "007"], len(frame))
+    frame["rate"] = random.choice([0.1, 0.7], len(frame)).astype(np.float32)
+    frame["term"] = pd.to_timedelta(random.choice([30, 60], len(frame)), "D")
+    frame["dose"] = random.choice([0.1, 0.2, 0.4, -9.9], len(frame)).astype(np.float32)
+    frame["branch"] = random.choice([2**53, 2**53 + 1], len(frame))
     frame["member"] = random.random(len(frame)) < 0.5
     frame["vector"] = list(random.normal(size=(len(frame), 3)))
     frame.loc[::7, "score"], frame.loc[::11, "city"] = np.nan, None
@@ -51,8 +55,8 @@ def table():
 
 @pytest.fixture(scope="module")
 def network(table, tmp_path_factory):
-    spec = TABLE_SPEC | {"method": QUICK_FDR, "categorical": ["zip"]}
-    model = fairhead.finetune(table, read={"missing": ["-999", "Exempt"]}, **spec).model
+    spec = TABLE_SPEC | {"method": QUICK_FDR, "categorical": ["zip", "rate", "term", "branch"]}
+    model = fairhead.finetune(table, read={"missing": ["-999", "-9.9", "Exempt"]}, **spec).model
     return model, exported(model, tmp_path_factory.mktemp("network"))
 
 
@@ -61,6 +65,7 @@ def test_a_network_takes_the_frame_that_it_was_trained_on(network, table):
     assert served.metadata.get_input_schema().input_names() == model.preprocessor.encoder.columns
     assert_agrees(served, model, table.sample(frac=1, random_state=0))
     assert_agrees(served, model, table.astype({"city": "category", "years": "Int64"}))
+    assert_agrees(served, model, table[:50].astype({"rate": "category", "dose": "Float32"}))
     assert list(served.predict(table[:0]).columns) == ["prediction", "score", "probability"]
 
 
@@ -70,7 +75,7 @@ def test_a_network_takes_the_frame_that_it_was_trained_on(network, table):
         ("city", ["  oSLO. ", "Ｌｉｍａ", "Pu ne", "Atlantis", "", "?", "n/A", "Exempt", None]),  # noqa: RUF001
         ("city", [None, None]),
         ("zip", [101.0, np.nan, 303.0, -999.0, 7.5]),
-        ("zip", ["101", "0101", "202.000", "+303", "-999", "-999.0", "none"]),
+        ("zip", ["101", "0101", "202.000", "+303", "-999", "-999.0", "none", "1.01e2"]),
         ("code", ["410.1", "410.10", "410.100", "7", " 007"]),
         ("code", [7, 8]),
         ("member", [True, None, False]),
@@ -91,6 +96,9 @@ def test_odd_cells_are_read_as_fairhead_reads_them(network, table, column, cells
         ("years", [1, "many"]),
         ("years", [1, np.inf]),
         ("code", [7.0, 410.1]),
+        ("zip", ["101", "202,0"]),
+        ("zip", ["101", "$202"]),
+        ("branch", [None, 2**53 + 1]),
         ("city", ["Oslo", ["Lima"]]),
         ("vector", [[1, 2, 3], [1, 2]]),
         ("vector", [[1, 2, 3], None]),
@@ -146,6 +154,11 @@ def test_a_text_model_reads_pairs_of_odd_texts(tmp_path):
     model = fairhead.load(tmp_path / "bundle.zip")
     texts = [*checkpoints.ODD_TEXTS, None, *checkpoints.posts(20).post]
     frame = pd.DataFrame({"reply": texts[::-1], "post": texts})
+    long = " ".join(checkpoints.posts(300).post)
+    frame.loc[len(frame)], frame.loc[len(frame)] = (
+        (long[:1700], long[500:4000]),
+        (long[500:4000], long[:1700]),
+    )
     found, _ = assert_agrees(exported(model, tmp_path), model, frame)
     assert found.score.std() > 1e-3
 
