@@ -203,7 +203,8 @@ def test_a_model_of_embeddings_agrees_with_a_job(service, tmp_path):
     record = service.store(fairhead.finetune(table, **spec, method=QUICK_METHOD).model)
     rows = [*table.head(10).to_dict("records"), {"face": [1, 2, 0]}]
     service.check_agreement(record, rows, tmp_path)
-    for cell in ([1, 2], None, [1, None, 3], "text", [1, "a", 3], [1, 2, 1e39], [[1], [2], [3]]):
+    wrong = [[1, 2], None, "text", "[1, 2, 3]", [[1], [2], [3]]]
+    for cell in wrong + [[1, 2, last] for last in (None, "a", "3", True, 1e39, 10**400)]:
         found = problem(service.predict(record, [*rows, {"face": cell}]), 422, "invalid_embedding")
         assert found["field"] == "rows.11.face"
 
@@ -286,6 +287,7 @@ def test_a_wrong_body_is_refused(service, table_model, image_model):
     problem(send("exam\n1", "text/csv"), 415, "not_json")
     problem(service.predict(table_model, [{}] * 5001), 422, "too_many_rows")
     problem(service.predict(table_model, [{"a": "x" * 2**22}]), 413, "body_too_large")
+    problem(send('{"rows": [' + "[]," * 1_100_000 + "[]]}"), 413, "body_too_large")
     problem(service.predict(table_model, [b"image"]), 422, "model_mismatch")
     problem(service.predict(image_model, [PLAIN]), 422, "model_mismatch")
     cut = b'--b\r\nContent-Disposition: form-data; name="file"\r\n\r\nimage'

@@ -10,11 +10,14 @@ from python_multipart.multipart import parse_options_header
 from fairhead.common.errors import InputError
 from fairhead.data.values import show
 from fairhead_api.http.bodies import is_json
+from fairhead_api.http.problems import BodyTooLargeError
 from fairhead_api.uploads.multipart import FILE, StreamingForm
 from fairhead_store.blobs.base import CHUNK_BYTES
 from fairhead_store.errors import RefusalError
 
 _SHAPE = 'Send {"rows": [{"column": "value"}]}, or a form with a `file` for each image.'
+_MOST_BRACKETS = 2**20
+"""Besides one for each row. Empty lists take 30 times their size to parse, and hold the GIL."""
 # A call into Python for each row lets other threads run during a long parse.
 _DECODER = json.JSONDecoder(object_hook=lambda found: found)
 
@@ -40,6 +43,9 @@ async def copy_body(request: Request, file: IO[bytes], idle_seconds: float) -> N
 
 
 def parse_rows(text: bytes, most_rows: int) -> list[Any]:
+    if text.count(b"[") + text.count(b"{") > (most := most_rows + _MOST_BRACKETS):
+        detail = f"The body has more than {most:,} opening brackets."
+        raise BodyTooLargeError(detail, "Send fewer rows, or only the model's columns.")
     try:
         body = _DECODER.decode(text.decode("utf-8-sig"))
     except (ValueError, RecursionError) as error:

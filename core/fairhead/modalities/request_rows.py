@@ -23,7 +23,7 @@ class RequestReader(ABC):
 
 
 def named_rows(rows: Sequence[Any]) -> list[dict[str, Any]]:
-    """Without the spaces around column names, which a dataset drops too."""
+    """Without the spaces around column names, which a dataset drops too. An exact name wins."""
     for index, row in enumerate(rows):
         if isinstance(row, bytes):
             message = "This model takes rows, not files."
@@ -31,7 +31,7 @@ def named_rows(rows: Sequence[Any]) -> list[dict[str, Any]]:
         if not isinstance(row, dict):
             message = f"Row {index} is not a JSON object."
             raise InputError("invalid_value", message, field=f"rows.{index}", hint=_ROWS_HINT)
-    return [{name.strip(): cell for name, cell in row.items()} for row in rows]
+    return [{(bare := name.strip()): row.get(bare, row[name]) for name in row} for row in rows]
 
 
 def cells_of(rows: Sequence[dict[str, Any]], names: Sequence[str]) -> dict[str, list[Any]]:

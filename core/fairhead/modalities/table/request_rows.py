@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fairhead.common.arrays import Floats
 from fairhead.common.errors import InputError, Notice
 from fairhead.common.limits import Limits
 from fairhead.data.options import CellFormat
 from fairhead.data.tables import as_table
-from fairhead.data.values import BLANKS, NUMBER, show
+from fairhead.data.values import BLANKS, NUMBER, Column, as_text, is_text, numbers, show, simplify
 from fairhead.modalities.request_rows import (
     RequestReader,
     cells_of,
@@ -26,12 +27,13 @@ from fairhead.modalities.request_rows import (
 from fairhead.modalities.table.encoding import CategoricalInput, NumberInput, TableEncoder
 
 _BATCH_ROWS, _MOST_PLAIN_ROWS = 2048, 256
-_MOST_PLAIN_COLUMNS = 512
-"""Each takes some milliseconds to prepare."""
+_MOST_LEARNED_COLUMNS = 512
+"""Each takes some milliseconds. Ordinary numbers need no learning."""
 _EXACT = 2**53
 """Up to here, an integer is the same number in a column of any type."""
 _INTEGER = re.compile(r"-?(0|[1-9][0-9]{0,14})")
 _DECIMAL = re.compile(rf"{_INTEGER.pattern}(\.[0-9]{{1,20}})?")
+_LONG_INTEGER = re.compile(r" *-?[1-9][0-9]{15,17} *")
 _ABSENT = object()
 _UNREADABLE = (InputError, UnicodeEncodeError)
 _FAULTS = {
@@ -60,13 +62,13 @@ class TableRequests(RequestReader):
     def __init__(self, encoder: TableEncoder, formats: Formats, dtype: type[np.floating]) -> None:
         self._encoder, self._formats, self._dtype = encoder, formats, dtype
         self._width = encoder.width
-        self._plain: dict[str, _PlainColumn] = {}
-        if len(encoder.columns) <= _MOST_PLAIN_COLUMNS:
-            for column in _columns(encoder, formats):
-                self._plain[column.name] = _PlainColumn(column)
+        self._plain = {each.name: _PlainColumn(each) for each in _columns(encoder, formats)}
+        if len(self._plain) <= _MOST_LEARNED_COLUMNS:
+            for column in self._plain.values():
+                column.learn()
 
     def plain_batch(self, rows: Sequence[Any]) -> Floats | None:
-        if not self._plain or not all(type(row) is dict for row in rows):
+        if not all(type(row) is dict for row in rows):
             return None
         batch = np.zeros((len(rows), self._width), self._dtype)
         for name, column in self._plain.items():
@@ -117,11 +119,50 @@ class _Column:
     places: slice
     """Its part of a row's inputs."""
 
+    @property
+    def like(self) -> CellFormat:
+        return self.formats.get(self.name) or CellFormat()
+
     def read(self, cells: Sequence[Any]) -> pa.Table:
-        # Among words, a list would otherwise be spelled out and pass for an unseen category.
-        if not self.encoder.embedding_widths and {list, dict} & set(map(type, cells)):
+        """Each JSON type is read apart. Read together, the cells would be retyped like a text
+        file's, and the number 1.234 beside the string "2,5" would become 1234."""
+        if self.encoder.embedding_widths:
+            return self._read_vectors(cells)
+        if self.like.number:
+            cells = list(map(_keeping_digits, cells))
+        kinds = set(map(type, cells)) - {type(None)}
+        if kinds & {list, dict}:
             raise InputError("unsupported_column", f"Column {self.name!r} holds lists or objects.")
-        return as_table({self.name: cells}, self.formats)
+        if float in kinds and (narrowed := self.narrowed()):
+            cells = [narrowed.get(cell, cell) if type(cell) is float else cell for cell in cells]
+        if len(kinds) < 2:
+            return as_table({self.name: cells}, self.formats)
+        parts = ([cell if type(cell) is kind else None for cell in cells] for kind in kinds)
+        columns = (self._in_one_type(self.read(part)[self.name]) for part in parts)
+        return pa.table({self.name: pc.coalesce(*columns)})
+
+    def narrowed(self) -> dict[float, float]:
+        """The markers and categories such as 0.1, by what a float32 of them becomes in JSON."""
+        texts = [*self.like.missing, *getattr(self.encoder.inputs[0], "values", ())]
+        known = {float(text) for text in texts if "." in text and _DECIMAL.fullmatch(text)}
+        widened = {float(np.float32(number)): number for number in sorted(known)}
+        return {wide: own for wide, own in widened.items() if wide % 1 and wide not in known}
+
+    def _in_one_type(self, column: Column) -> Column:
+        """Quantities as floats, and categories as text that the encoder reads as it would these."""
+        [entry] = self.encoder.inputs
+        if not isinstance(entry, CategoricalInput):
+            return pa.array(numbers(column, self.name), from_pandas=True)
+        if is_text((column := simplify(column)).type):
+            return column
+        trained = np.array([*entry.values, None])[entry.slots(column)]
+        return pc.coalesce(pa.array(trained, pa.string()), as_text(column))
+
+    def _read_vectors(self, cells: Sequence[Any]) -> pa.Table:
+        if all(type(cell) is list and set(map(type, cell)) <= {int, float} for cell in cells):
+            with suppress(OverflowError, ValueError):
+                return as_table({self.name: np.array(cells, np.float64)})
+        raise InputError("invalid_embedding", f"Column {self.name!r} holds more than vectors.")
 
     @contextmanager
     def naming_faults(self, cells: Sequence[Any]) -> Iterator[None]:
@@ -131,7 +172,7 @@ class _Column:
             raise self._first_fault(cells) from None
 
     def _first_fault(self, cells: Sequence[Any]) -> InputError:
-        """A column is typed by all of its cells, so the fault is where its start first fails."""
+        """A column's strings are typed together, so the fault is where its start first fails."""
         rows = range(len(cells))
         index = bisect_left(rows, True, key=lambda row: bool(self._error(cells[: row + 1])))
         error = self._error(cells[index : index + 1])
@@ -152,21 +193,28 @@ class _Column:
         return None
 
 
+def _keeping_digits(cell: Any) -> Any:
+    """Strings of digits are read as floats, which would merge long ids."""
+    return int(cell) if type(cell) is str and _LONG_INTEGER.fullmatch(cell) else cell
+
+
 class _PlainColumn:
     def __init__(self, column: _Column) -> None:
-        self._start = column.places.start
-        [entry] = column.encoder.inputs
-        like = column.formats.get(column.name, CellFormat())
+        self._column, self._start = column, column.places.start
+        [entry], like = column.encoder.inputs, column.like
         self._marked = {float(each) for each in like.missing if re.fullmatch(NUMBER, each)}
+        self._marked |= column.narrowed().keys()
         self._number_text = _INTEGER if like.decimal == "," else _DECIMAL
         self._scale = entry.encode_number if isinstance(entry, NumberInput) else None
         # By type, since 1, 1.0 and true are one key to a dict.
         self._known: dict[type, dict[Any, _Inputs]] = {
             kind: {} for kind in (str, int, float, bool, type(None))
         }
-        for cells in _likely_cells(entry, like):
+
+    def learn(self) -> None:
+        for cells in _likely_cells(self._column.encoder.inputs[0], self._column.like):
             with suppress(InputError):
-                self._learn(column, cells)
+                self._learn(self._column, cells)
 
     def write(self, cells: Sequence[Any], batch: Floats) -> bool:
         """False if a cell is neither a known value nor an ordinary number."""
