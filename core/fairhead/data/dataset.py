@@ -41,11 +41,13 @@ from fairhead.data.readers.formats import open_file, read_as, read_batches
 from fairhead.data.readers.image_archive import FILE_NAME, Archive
 from fairhead.data.readers.image_metadata import find_missing, read_metadata
 from fairhead.data.tables import as_table
-from fairhead.data.values import is_text
+from fairhead.data.values import is_number, is_text
 
 _TABLE = "table.parquet"
 _REPACKED = "repacked-images.zip"
 _GROUP_BYTES = 12 << 20
+_LONG_GROUP = 1 << 16
+_SAMPLE = 1000
 _MOST_WARNINGS = 50
 
 
@@ -224,14 +226,21 @@ def _write(batches: Iterable[pa.RecordBatch], path: Path, limits: Limits) -> Non
     groups = map(pa.Table.from_batches, in_groups(filter(has_cells, batches), _GROUP_BYTES))
     if (first := next(groups, None)) is None:
         raise no_rows()
-    text = [each.name for each in first.schema if is_text(each.type)]
+    coded = [each.name for each in first.schema if _is_worth_coding(first[each.name])]
     # Statistics are of no use here, and they are most of a wide table's footer.
     with (
-        pq.ParquetWriter(path, first.schema, use_dictionary=text, write_statistics=False) as file,
+        pq.ParquetWriter(path, first.schema, use_dictionary=coded, write_statistics=False) as file,
         read_ahead(chain([first], groups)) as tables,
     ):
         for group in tables:
             file.write_table(group)
+
+
+def _is_worth_coding(column: pa.ChunkedArray) -> bool:
+    """Values that repeat are stored as codes, which are smaller and faster to read."""
+    if len(column) >= _LONG_GROUP and is_number(column.type):
+        return 2 * len(column[:_SAMPLE].unique()) <= _SAMPLE
+    return is_text(column.type)
 
 
 def _join_digests(first: str, second: str) -> str:

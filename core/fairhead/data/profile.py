@@ -114,7 +114,9 @@ def _repetitive_columns(metadata: pq.FileMetaData) -> list[str]:
     return [
         column.path_in_schema
         for column in map(first.column, range(first.num_columns))
-        if column.has_dictionary_page and column.total_uncompressed_size < first.num_rows
+        if column.physical_type == "BYTE_ARRAY"
+        and column.has_dictionary_page
+        and column.total_uncompressed_size < first.num_rows
     ]
 
 

@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import lzma
+from zipfile import ZipFile
 
 import numpy as np
 import openpyxl
@@ -46,6 +47,19 @@ def workbook(**sheets):
 
 def npz(**arrays):
     return saved(lambda file: np.savez(file, **arrays))
+
+
+def npy(array):
+    return saved(lambda file: np.save(file, array))
+
+
+def zipped_arrays(**contents):
+    def write(file):
+        with ZipFile(file, "w") as archive:
+            for name, content in contents.items():
+                archive.writestr(f"{name}.npy", content)
+
+    return saved(write)
 
 
 @pytest.fixture
@@ -142,6 +156,8 @@ REFUSED = {
     "a pickle in an npz": (npz(x=np.array([{}, {}])), "pickle_refused"),
     "arrays of two lengths": (npz(x=VECTORS, y=[0, 1]), "ragged_row"),
     "pixels in an npz": (npz(x=np.zeros((3, 4, 4))), "unsupported_column"),
+    "an array cut short": (zipped_arrays(x=npy(VECTORS)[:-4], y=npy([0, 1, 0])), "corrupt_file"),
+    "no array in an npz": (zipped_arrays(x=b"0 1 0"), "corrupt_file"),
     "a workbook cut short": (workbook(rows=CELLS)[:-300], "corrupt_file"),
     "an empty workbook": (workbook(rows=[]), "empty_dataset"),
 }
