@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from fairhead.common.collector import collect_seldom
+from fairhead.common.imports import collect_seldom
 from tests.certificates import Authority
 from tests.servers import S3, PgBouncer, Postgres
 from tests.support import ROOT, skip_or_fail

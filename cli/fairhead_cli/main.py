@@ -2,7 +2,7 @@
 
 import typer
 
-from fairhead.common.collector import collect_seldom
+from fairhead.common.imports import collect_seldom
 from fairhead.common.installation import is_full_install, needs_full_install
 from fairhead_cli.remote import datasets, jobs, models, run, workers
 from fairhead_cli.remote.base import USAGE_ERROR

@@ -21,10 +21,11 @@ from functools import partial
 from importlib import import_module
 from typing import BinaryIO, NoReturn, cast
 
-from fairhead.common.collector import collect_as_usual, collect_seldom
+from fairhead.common.imports import collect_as_usual, collect_seldom, hide_scikit_learn
 
 if __name__ == "__main__":
     collect_seldom()
+    hide_scikit_learn()
 
 import torch
 

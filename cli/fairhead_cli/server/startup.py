@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 from pydantic import ValidationError
 
-from fairhead.common.collector import collect_as_usual
+from fairhead.common.imports import collect_as_usual
 from fairhead_migrations import is_current
 from fairhead_store.database import Database
 from fairhead_store.errors import DATABASE_OUTAGES

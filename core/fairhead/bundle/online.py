@@ -4,7 +4,6 @@ Rows go through the model's own preprocessor, as a job's do. ONNX Runtime runs o
 the head, since the preprocessing in a downloaded ONNX file knows fewer spellings and cannot warn.
 """
 
-import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,11 +14,10 @@ from fairhead.bundle.manifest import MANIFEST, read_manifest, read_member
 from fairhead.bundle.predictions import Predictions
 from fairhead.common.arrays import Floats
 from fairhead.common.errors import InputError, Notice
+from fairhead.common.imports import import_onnxruntime
 from fairhead.common.limits import Limits
 
-# ONNX Runtime reports to its maker unless this is set before it is imported.
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-import onnxruntime
+onnxruntime = import_onnxruntime()
 
 _MOST_INSTANT_BYTES = 2**22
 """The graph's size times the rows, which takes well under a millisecond up to here."""

@@ -10,8 +10,8 @@ from pkgutil import resolve_name
 from threading import BoundedSemaphore
 from typing import Any
 
-from fairhead.common.collector import collect_seldom
 from fairhead.common.errors import InputError
+from fairhead.common.imports import collect_seldom, hide_scikit_learn
 
 _AT_ONCE = BoundedSemaphore(2)
 """Each process holds torch and a whole network."""
@@ -69,4 +69,5 @@ def _answer() -> None:
 
 if __name__ == "__main__":
     collect_seldom()
+    hide_scikit_learn()
     _answer()

@@ -2,14 +2,12 @@
 
 import io
 import logging
-import os
 import warnings
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from copy import deepcopy
 from functools import partial
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -20,6 +18,7 @@ from torch.nn.functional import linear
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from fairhead.common.arrays import Floats, Ints
+from fairhead.common.imports import import_onnxruntime
 from fairhead.training.inputs import Inputs
 from fairhead.training.network import embed_batch
 from fairhead.training.runtime import Runtime
@@ -51,9 +50,7 @@ def in_onnx_runtime(
     network: nn.Module, sample: NDArray[Any], expected: Floats
 ) -> Callable[[Any], Floats] | None:
     """The network in the CPU's faster engine, or None unless that gives the `expected` features."""
-    # ONNX Runtime reports to its maker unless this is set before it is imported.
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    onnxruntime = import_module("onnxruntime")
+    onnxruntime = import_onnxruntime()
     options, file = onnxruntime.SessionOptions(), io.BytesIO()
     options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 4
     # Between two batches, the cores are needed for decoding.
