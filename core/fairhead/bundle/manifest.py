@@ -105,8 +105,12 @@ class Manifest(BaseModel):
 
     def reading(self, columns: Collection[str], settings: BackboneSpec) -> Self:
         """For a dataset with these columns, and a job with these settings."""
-        encoder = self.preprocessor().for_columns(columns).with_settings(settings).to_json()
-        return self.model_copy(update={"encoder": encoder})
+        own = self.preprocessor()
+        renamed = own.for_columns(columns)
+        now = {old.name: new.name for old, new in zip(own.features, renamed.features, strict=True)}
+        formats = {now.get(name, name): each for name, each in self.formats.items()}
+        encoder = renamed.with_settings(settings).to_json()
+        return self.model_copy(update={"encoder": encoder, "formats": formats})
 
     @field_validator("kind")
     @classmethod

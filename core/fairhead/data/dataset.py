@@ -104,9 +104,7 @@ class Dataset:
             if not (as_written or like.missing or (is_number and profiles[name].type == "text")):
                 continue
             source = AS_WRITTEN + name if as_written else name
-            cells = read_like(
-                self.table([source])[source].combine_chunks(), name, like, own.decimal
-            )
+            cells = read_like(self.table([source])[source].combine_chunks(), name, like, own)
             if not cells.equals(self.table([name])[name].combine_chunks()):
                 reread[name] = cells
                 profile, _ = profile_column(pa.field(name, cells.type), [cells])

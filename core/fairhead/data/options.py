@@ -103,3 +103,6 @@ class CellFormat(Schema):
 
 
 AUTOMATIC = ReadOptions()
+TYPED_FRACTIONS = CellFormat(decimal=".", basis="proven", marks=".")
+"""For a column with fractions that the format holds as numbers, not text. Its 1.234 is never 1234,
+whatever other cells or an earlier file suggest."""

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from decimal import Decimal
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -11,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from fairhead.common.errors import InputError, suggest
-from fairhead.data.options import CellFormat
+from fairhead.data.options import TYPED_FRACTIONS, CellFormat
 from fairhead.data.readers.base import (
     ReadContext,
     check_names,
@@ -34,18 +35,19 @@ def as_table(data: Any, like: Mapping[str, CellFormat] | None = None) -> pa.Tabl
     Rows count by position: a pandas index is ignored. The columns in `like` are read as those of
     an earlier file were.
     """
-    like = like or {}
+    like, own = like or {}, dict[str, CellFormat]()
     if isinstance(data, str | os.PathLike):
         as_text = [
             n for n, f in like.items() if f.text or f.missing or "," in f.marks or f.decimal == ","
         ]
-        table = _read_file(Path(data), as_text)
+        table = _read_file(Path(data), as_text, own)
         table = table.select(visible(table.column_names))
     else:
-        table = _from_memory(data)
+        table = _from_memory(data, own)
     for position, name in enumerate(table.column_names):
         if name in like:
-            column = read_like(simplify(table[name]).combine_chunks(), name, like[name], None)
+            cells = simplify(table[name]).combine_chunks()
+            column = read_like(cells, name, like[name], own.get(name, CellFormat()))
             table = table.set_column(position, name, column)
     return table
 
@@ -53,7 +55,7 @@ def as_table(data: Any, like: Mapping[str, CellFormat] | None = None) -> pa.Tabl
 def as_texts(data: Any, names: Sequence[str]) -> list[list[str]]:
     """These columns of anything that `as_table` takes, with each text as it was written."""
     is_file = isinstance(data, str | os.PathLike)
-    table = _read_file(Path(data), names) if is_file else _from_memory(data)
+    table = _read_file(Path(data), names, {}) if is_file else _from_memory(data, {})
     for name in names:
         if name not in table.column_names:
             hint = suggest(name, visible(table.column_names))
@@ -63,19 +65,23 @@ def as_texts(data: Any, names: Sequence[str]) -> list[list[str]]:
     return [texts_of(table, name) for name in names]
 
 
-def _read_file(path: Path, as_text: Sequence[str]) -> pa.Table:
+def _read_file(path: Path, as_text: Sequence[str], formats: dict[str, CellFormat]) -> pa.Table:
+    """Notes in `formats` how it has read the columns, as `_from_memory` does."""
     with TemporaryDirectory() as scratch:
-        batches = list(read_batches(path, ReadContext(Path(scratch), as_text=as_text)))
+        context = ReadContext(Path(scratch), as_text=as_text, formats=formats)
+        batches = list(read_batches(path, context))
     if not batches:
         raise no_rows()
     return pa.Table.from_batches(batches)
 
 
-def _from_memory(data: Any) -> pa.Table:
+def _from_memory(data: Any, formats: dict[str, CellFormat]) -> pa.Table:
     columns = _columns(data)
     names = [str(name).strip() for name, _ in columns]
     check_names(names)
-    arrays = [_array(name, values) for name, (_, values) in zip(names, columns, strict=True)]
+    arrays = [
+        _array(name, values, formats) for name, (_, values) in zip(names, columns, strict=True)
+    ]
     for name, array in zip(names, arrays, strict=True):
         if len(array) != len(arrays[0]):
             raise InputError(
@@ -104,7 +110,7 @@ def _columns(data: Any) -> list[tuple[object, Any]]:
     )
 
 
-def _array(name: str, values: Any) -> Column:
+def _array(name: str, values: Any, formats: dict[str, CellFormat]) -> Column:
     if isinstance(values, Column):
         return values
     if isinstance(values, str | bytes | Mapping) or not hasattr(values, "__len__"):
@@ -119,7 +125,7 @@ def _array(name: str, values: Any) -> Column:
         return pa.array(values, from_pandas=True)
     with suppress(pa.ArrowException, TypeError, ValueError):
         return pa.array(list(map(_vector, values)), VECTOR)
-    return _mixed(name, values)
+    return _mixed(name, values, formats)
 
 
 def _vector(cell: Any) -> Any:
@@ -131,11 +137,13 @@ def _vector(cell: Any) -> Any:
     return None
 
 
-def _mixed(name: str, values: Any) -> pa.Array:
+def _mixed(name: str, values: Any, formats: dict[str, CellFormat]) -> pa.Array:
     """Values of several types, such as `[39, "?"]`, are typed like the cells of a text file."""
     text = [value if isinstance(value, str) else _spell(value) for value in values]
     cells = Cells.of([simplify(pa.array(text, pa.string()))])
-    columns = TextColumns(ReadContext(Path()), ",")
+    if any(isinstance(v, float | np.floating | Decimal) and "." in str(v) for v in values):
+        formats[name] = TYPED_FRACTIONS
+    columns = TextColumns(ReadContext(Path(), formats=formats), ",")
     columns.see([name], cells.stack)
     columns.settle()
     return columns.convert(cells)[name]

@@ -3,10 +3,12 @@
 import hashlib
 import json
 from collections.abc import Iterator, Sequence
+from decimal import Decimal
 from typing import Any
 
 import sqlalchemy as sa
 from alembic import op
+from pydantic_core import to_json
 
 revision = "0002"
 down_revision = "0001"
@@ -96,5 +98,9 @@ def _facts(field: str, value: object) -> Iterator[tuple[str, str]]:
     elif isinstance(value, list):
         for item in value:
             yield from _facts(field, item)
+    elif isinstance(value, float):
+        short, in_full = repr(value), f"{Decimal(repr(value)).normalize():f}"
+        spellings = short, short.replace("e-0", "e-"), in_full, to_json(value).decode()
+        yield from ((field, each) for each in spellings)
     else:
         yield field, value if isinstance(value, str) else json.dumps(value)

@@ -17,6 +17,7 @@ from fairhead.bundle.importing.conversion import convert
 from fairhead.modalities.base import Feature
 from fairhead.modalities.table.tree_encoding import TreeEncoder
 from tests.boosters import COLUMNS, LIBRARIES, applicants, save, scores_at_home, train, trained
+from tests.core.pipeline.test_later_files import run
 
 BINARY = {"classes": [0, 1], "positive": 1}
 
@@ -76,6 +77,21 @@ def test_other_spellings_are_matched_and_new_categories_are_missing(frame, tmp_p
     assert [notice.code for notice in found.warnings] == ["unseen_categories", "respelled_values"]
     expected = home.predict_proba(frame[COLUMNS].assign(job=renamed))
     np.testing.assert_allclose(found.class_scores, expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_categories_that_look_like_numbers_stay_text_in_a_file(library, frame, tmp_path):
+    def with_rates(rows):
+        rates = rows["job"].cat.rename_categories(["5%", "10%", "12.5%", "15%", "20%"])
+        return rows.assign(**{"job": rows["branch"], "interest rate": rates})
+
+    home, rows = train(library, with_rates(applicants())), with_rates(frame)
+    expected = home.predict_proba(rows.drop(columns=["sex", "repaid", "grade"]))[:, 1]
+    model = imported(library, home, tmp_path)
+    rows.to_csv(path := tmp_path / "rows.csv", index=False)
+    job = run({"kind": "predict", "model": "model"}, tmp_path, model, data=path)
+    for scores in (job.predictions["score"], model.predict(path).score):
+        np.testing.assert_allclose(scores, expected, atol=1e-6)
 
 
 def test_a_question_mark_that_was_a_category_stays_one(frame, tmp_path):

@@ -101,6 +101,21 @@ def test_every_format_gives_the_same_values(read, content):
     assert types == ["integer", "number", "text", "text", "boolean"]
 
 
+TYPED = [["rate", "price"], [1.234, "1.234,5"], [2.345, "2,25"]]
+
+
+@pytest.mark.parametrize("options", [{}, {"decimal": ","}])
+@pytest.mark.parametrize(
+    "content",
+    [workbook(rows=TYPED), json.dumps([dict(zip(TYPED[0], r, strict=True)) for r in TYPED[1:]])],
+    ids=["xlsx", "json"],
+)
+def test_numbers_keep_their_point_beside_text_with_decimal_commas(read, content, options):
+    dataset = read(content, **options)
+    assert dataset.table().to_pydict() == {"rate": [1.234, 2.345], "price": [1234.5, 2.25]}
+    assert dataset.profile.warnings == []
+
+
 def test_several_sheets_need_a_name(read):
     content = workbook(notes=[["Read me"]], rows=CELLS)
     with pytest.raises(InputError, match="'notes', 'rows'") as refusal:

@@ -9,6 +9,8 @@ import safetensors
 
 import fairhead
 from fairhead.data.dataset import read_dataset
+from fairhead.data.options import CellFormat
+from fairhead.data.tables import as_table
 from fairhead.pipeline.check import check_job
 from fairhead.pipeline.run import run_job
 from fairhead.planning.plan import Sources
@@ -58,6 +60,31 @@ def test_decimal_commas_stay_decimal_commas(tmp_path):
         *(result.model.predict(d).score for d in (path, written)),
     ):
         np.testing.assert_allclose(scores, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("gap", [None, "n/a"])
+@pytest.mark.parametrize("kind", ["jsonl", "xlsx"])
+def test_a_number_that_is_stored_as_one_is_never_read_with_a_comma(tmp_path, kind, gap):
+    train = pd.read_csv(CASES / "decimal-commas-train.csv", sep=";", decimal=",")
+    model = fairhead.finetune(CASES / "decimal-commas-train.csv", **QUICK).model
+    # In a text file from the same place, 1.001 would be a thousand and one.
+    rows = train[:9].assign(weight=[np.nan, *(float(f"{n}.00{n}") for n in range(1, 9))])
+    expected, path = model.predict(rows).score, tmp_path / f"rows.{kind}"
+    mixed = rows.assign(weight=[gap, *rows.weight[1:]])
+    if kind == "jsonl":
+        mixed.to_json(path, orient="records", lines=True)
+    else:
+        mixed.to_excel(path, index=False)
+
+    job = run({"kind": "predict", "model": "model"}, tmp_path, model, data=path)
+
+    for scores in (job.predictions["score"], *(model.predict(d).score for d in (path, mixed))):
+        np.testing.assert_allclose(scores, expected, atol=1e-6)
+
+
+def test_long_ids_keep_their_digits_when_they_come_as_text():
+    ids, like = [2**53, 2**53 + 1], {"id": CellFormat(number=True)}
+    assert as_table({"id": list(map(str, ids))}, like)["id"].to_pylist() == ids
 
 
 @pytest.mark.parametrize(

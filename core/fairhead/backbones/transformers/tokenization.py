@@ -88,7 +88,7 @@ class Tokenization:
         most = _CHARACTERS_A_TOKEN * self.max_length
         while most < len(text):
             part = text[-most:] if self.cuts_left else text[:most]
-            if self._built.encode(part).overflowing:
+            if self._built.encode_batch_fast([part])[0].overflowing:
                 return part
             most *= 4
         return text

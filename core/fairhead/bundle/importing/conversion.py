@@ -24,6 +24,7 @@ from fairhead.bundle.importing.screening import output_classes
 from fairhead.bundle.manifest import invalid_bundle, read_member
 from fairhead.bundle.model import Model, load
 from fairhead.common.errors import InputError
+from fairhead.data.options import CellFormat
 from fairhead.modalities.table.tree_encoding import TreeEncoder
 
 _SPARE_PARAMETERS = 150_000_000
@@ -87,4 +88,11 @@ def _read_booster(content: bytes, description: BoosterDescription) -> Model:
     outputs = output_classes(description, trees.output_count)
     booster = Booster(Architecture(library, encoder.width), trees, outputs)
     origin = Origin("", {}, "", False, outputs)
-    return uploaded_model(description, "table", booster, booster.head, origin, encoder.to_json())
+    # A file's 5% would otherwise be read as the number 5, which is none of the categories.
+    formats = {
+        column.name: CellFormat(text=True)
+        for column in encoder.tree_columns
+        if any(isinstance(category, str) for category in column.categories or ())
+    }
+    head, inputs = booster.head, encoder.to_json()
+    return uploaded_model(description, "table", booster, head, origin, inputs, formats)

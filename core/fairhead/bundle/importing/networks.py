@@ -19,6 +19,7 @@ from fairhead.bundle.importing.screening import output_classes, positive_index
 from fairhead.bundle.manifest import Manifest
 from fairhead.bundle.model import Model
 from fairhead.common.errors import InputError
+from fairhead.data.options import CellFormat
 from fairhead.data.values import show_some
 from fairhead.heads.linear import Head, from_outputs
 from fairhead.modalities.registry import find_family
@@ -71,6 +72,7 @@ def uploaded_model(
     head: Head,
     origin: Origin,
     encoder: dict[str, Any] | None = None,
+    formats: dict[str, CellFormat] | None = None,
 ) -> Model:
     library = description.library
     versions = {"fairhead": version("fairhead"), library: import_module(library).__version__}
@@ -81,6 +83,7 @@ def uploaded_model(
         positive=positive_index(description),
         backbone=backbone.architecture,
         encoder=encoder,
+        formats=formats or {},
         calibration=None,
         provenance={"description": description.model_dump(mode="json"), "versions": versions},
         origin=origin,

@@ -45,6 +45,7 @@ class ReadContext:
     as_text: Collection[str] = ()
     """Columns that stay as written, if the table has them."""
     formats: dict[str, CellFormat] = field(default_factory=dict)
+    """A decimal mark that a reader puts here before the columns are typed is final."""
     warnings: list[Notice] = field(default_factory=list)
     headers: list[Sequence[str]] = field(default_factory=list)
     """The names that were read from a header line, which only text files and workbooks have."""

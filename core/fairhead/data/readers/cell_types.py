@@ -230,7 +230,7 @@ class TextColumns:
                 written = text.map(partial(blank, where=typed.stack.values.is_null()))
                 columns.update(zip((AS_WRITTEN + n for n in own), written.columns(), strict=True))
         for name in self._declared:
-            mark = self._context.options.decimal or "."
+            mark = (self._context.formats.get(name) or self._context.options).decimal or "."
             columns[name] = self._without_missing(to_numbers(columns[name], name, mark, self._rows))
         self._rows += cells.codes.shape[1]
         return pa.record_batch(columns)
@@ -265,6 +265,8 @@ class TextColumns:
 
     def _decimal_mark(self, name: str, scan: ColumnScan, only_pairs: bool) -> DecimalMark | None:
         """None if the column holds no numbers. Records the mark, and warns if it is in doubt."""
+        if known := self._context.formats.get(name):
+            return known.decimal if known.decimal in scan.decimals else None
         if not (scan.marked and scan.decimals):
             return max(scan.decimals, default=None)
         given, separator, proven = self._context.options.decimal, self._separator, self._proven
@@ -347,25 +349,29 @@ def apply_options(
         yield batch
 
 
-def read_like(cells: pa.Array, name: str, like: CellFormat, own: DecimalMark | None) -> pa.Array:
+def read_like(cells: pa.Array, name: str, like: CellFormat, own: CellFormat) -> pa.Array:
     """Reads a column as `like` says that an earlier file's was read.
 
-    The earlier decimal mark applies unless the cells prove the other one. `own` is the mark that
-    was assumed for this file. Text that is no number is returned as it is.
+    The earlier decimal mark applies unless this file proves the other one. `own` is how this file
+    was read by itself. Text that is no number is returned as it is.
     """
     cells = without_values(cells, like.missing)
     if like.text or not like.number or not is_text(cells.type):
         return cells
     scan = ColumnScan()
     _Scanner([scan]).see(Stack.of([pc.unique(cells).cast(pa.string())]))
+    if "integer" in scan.forms:  # A float would merge long ids.
+        return without_values(_cast(cells, pa.int64(), scan.is_decorated), like.missing)
     mark = like.decimal or "."
-    if len(scan.decimals) == 1:
+    if own.decimal and not own.is_assumed:
+        mark = own.decimal
+    elif len(scan.decimals) == 1:
         (mark,) = scan.decimals
     elif scan.decimals and scan.marked and not set(scan.marked) & set(like.marks):
         # The earlier file never had this mark, so it does not say what the mark means.
-        if own is None and "," in scan.marked:
+        if own.decimal is None and "," in scan.marked:
             return cells
-        mark = own or "."
+        mark = own.decimal or "."
     with suppress(InputError):
         return without_values(to_numbers(cells, name, mark), like.missing)
     return cells

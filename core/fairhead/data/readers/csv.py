@@ -8,7 +8,7 @@ import glob
 import mmap
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.util import find_spec, module_from_spec
@@ -22,7 +22,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairhead.common.errors import InputError
-from fairhead.data.options import ReadOptions
+from fairhead.data.options import TYPED_FRACTIONS, ReadOptions
 from fairhead.data.readers.base import (
     ReadContext,
     batch_rows,
@@ -81,10 +81,16 @@ class _Row:
         return len(self.cells) - self.cells.count("")
 
 
-def read_csv(source: Path, context: ReadContext) -> Iterator[pa.RecordBatch]:
+def read_csv(
+    source: Path, context: ReadContext, fractions: Mapping[int, int] | None = None
+) -> Iterator[pa.RecordBatch]:
+    """For a workbook, `fractions` gives each column's last row that holds a fraction."""
     context.options.refuse_for("CSV", "columns", "header", "delimiter", "encoding")
     body = context.scratch / "rows.csv"
     header, row_bytes = _copy_rows(source, body, context)
+    for place, name in enumerate(header.names):
+        if fractions and fractions.get(place, -1) >= header.lines:
+            context.formats[name] = TYPED_FRACTIONS
     if context.options.skip_footer:
         _cut_footer(body, context.options.skip_footer, header.separator)
     step = batch_rows(row_bytes + 8 * len(header.names))

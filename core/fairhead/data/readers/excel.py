@@ -25,9 +25,9 @@ def read_workbook(source: Path, context: ReadContext) -> Iterator[pa.RecordBatch
     options.refuse_for("a workbook", "sheet", "columns", "header")
     _check_parts(source, context)
     target = context.scratch / "sheet.tsv"
-    _convert(source, target, context)
+    fractions = _convert(source, target, context)
     as_csv = options.model_copy(update={"sheet": None, "delimiter": "tab"})
-    yield from read_csv(target, replace(context, options=as_csv))
+    yield from read_csv(target, replace(context, options=as_csv), fractions)
 
 
 def _check_parts(source: Path, context: ReadContext) -> None:
@@ -38,7 +38,7 @@ def _check_parts(source: Path, context: ReadContext) -> None:
         deque(unpack(source, member, name), maxlen=0)
 
 
-def _convert(source: Path, target: Path, context: ReadContext) -> None:
+def _convert(source: Path, target: Path, context: ReadContext) -> dict[int, int]:
     """Runs in a process of its own. The library holds a sheet's whole rectangle in memory, and
     aborts if it cannot: two cells in opposite corners are enough for that."""
     options, limits = context.options, context.limits
@@ -62,8 +62,10 @@ def _convert(source: Path, target: Path, context: ReadContext) -> None:
     if done.returncode:
         raise OSError(f"Cannot convert the workbook: {done.stderr.decode(errors='replace')[-500:]}")
     match json.loads(done.stdout):
-        case {"bytes": size}:
+        case {"bytes": size, "fractions": fractions}:
             limits.check("max_unpacked_bytes", size)
+            # With the option, they were written with its mark.
+            return {} if options.decimal else dict(fractions)
         case {"sheets": []}:
             raise no_rows()
         case {"sheets": names} if options.sheet is None:

@@ -22,7 +22,10 @@ def convert(
     memory: int,
     most_bytes: int,
 ) -> dict[str, object]:
-    """Gives the `bytes` written, the `sheets` to choose from, or nothing for a damaged file."""
+    """Gives the `bytes` written, the `sheets` to choose from, or nothing for a damaged file.
+
+    With the bytes come `fractions`: each column's place with its last row that holds one.
+    """
     with suppress(ImportError, ValueError, OSError):
         import resource
 
@@ -36,16 +39,19 @@ def convert(
         return {}
     if isinstance(cells, list):
         return {"sheets": cells}
-    size = 0
+    size, fractions = 0, dict[int, int]()
     with Path(target).open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, delimiter="\t")
         kept = range(skipped[0], (cells.end or (0, 0))[0] + 1 - skipped[1])
         for number, row in enumerate(cells.iter_rows() if cells.height else ()):
             # The reader skips lines, so a row that it is to skip must take exactly one.
             size += writer.writerow([_spell(c, decimal) for c in row] if number in kept else "-")
+            if number in kept:
+                places = (at for at, c in enumerate(row) if isinstance(c, float) and c % 1)
+                fractions.update(dict.fromkeys(places, number))
             if size > most_bytes:
                 break
-    return {"bytes": size}
+    return {"bytes": size, "fractions": list(fractions.items())}
 
 
 def _choose(workbook: CalamineWorkbook, name: str | None) -> CalamineSheet | list[str]:

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from fairhead.common.arrays import Ints
 from fairhead.common.errors import InputError
-from fairhead.data.options import ReadOptions
+from fairhead.data.options import TYPED_FRACTIONS, ReadOptions
 from fairhead.data.readers.base import (
     ReadContext,
     batch_rows,
@@ -148,6 +148,8 @@ def _settle(
     if rows == 1 and len(scans) == len(nested) > len(vectors):
         raise _malformed("The file is one JSON object that holds the whole table.")
     for key, scan in scans.items():
+        if "DOUBLE" in kinds[key]:
+            context.formats[key] = TYPED_FRACTIONS
         if key in context.options.types:
             continue
         if key in nested:

@@ -1,6 +1,7 @@
 """Tables: each chosen column is a number, a category or an embedding."""
 
 import math
+import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -92,7 +93,10 @@ class TablePreprocessor(Preprocessor):
     def batches(self, data: Any, warnings: list[Notice]) -> Iterator[Any]:
         like = {name: self.formats[name] for name in self.encoder.columns if name in self.formats}
         table = as_table(data, like)
-        encoder = self.for_columns(table.column_names).encoder
+        renamed = self.for_columns(table.column_names)
+        if renamed.formats != self.formats and isinstance(data, str | os.PathLike):
+            table = as_table(data, renamed.formats)
+        encoder = renamed.encoder
         for start in range(0, table.num_rows, BATCH_ROWS):
             yield encoder.encode(table.slice(start, BATCH_ROWS))
         if table.num_rows:
@@ -137,7 +141,10 @@ class TreePreprocessor(TablePreprocessor):
         return None
 
     def for_columns(self, names: Collection[str]) -> Self:
-        return replace(self, encoder=self.encoder.for_columns(names))
+        encoder = self.encoder.for_columns(names)
+        now = dict(zip(self.encoder.columns, encoder.columns, strict=True))
+        formats = {now.get(name, name): each for name, each in self.formats.items()}
+        return replace(self, encoder=encoder, formats=formats)
 
     def warnings(self, job: JobRows, *, is_drawn: bool) -> list[Notice]:
         blanks = self.encoder.blank_warnings(job.rows.table)
