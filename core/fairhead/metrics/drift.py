@@ -11,8 +11,7 @@ from functools import cache, cached_property
 import numpy as np
 
 from fairhead.common.arrays import Floats, Ints, Mask
-from fairhead.metrics.intervals.margins import bonferroni, divide
-from fairhead.metrics.intervals.tails import clopper_pearson
+from fairhead.metrics.intervals.margins import bonferroni, clopper_pearson, divide
 
 LEAST_BIN_ROWS = 10
 """A summary names no value and no range that fewer rows have."""

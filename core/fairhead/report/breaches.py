@@ -19,7 +19,7 @@ from fairhead.metrics.intervals.margins import ONE_SIDED, TWO_SIDED, bonferroni,
 from fairhead.metrics.intervals.measure import Measure
 from fairhead.planning.periods import Periods
 from fairhead.report.schema import Breach
-from fairhead.report.verdict import Limit, is_beyond, kindest_bound
+from fairhead.report.verdict import Limit, is_beyond
 
 MATURE_SHARE = 0.9
 """A late period with less than this share of the labels that early ones had is immature."""
@@ -136,7 +136,7 @@ class Watch:
             "last": names[last],
             "rows": found.row_count if limit.metric in NEED_NO_LABEL else found.labelled_count,
             "value": measure.value,
-            "bound": kindest_bound(measure, limit.side, z),
+            "bound": measure.bound(-z if limit.side == "max" else z),
         }
         breach[limit.side] = limit.value
         return breach

@@ -12,7 +12,6 @@ from fairhead.metrics.confusion import constant_prediction, rates_of
 from fairhead.metrics.evaluation import NEED_NO_LABEL, Evaluation
 from fairhead.metrics.intervals.margins import ONE_SIDED
 from fairhead.metrics.intervals.measure import Measure, Undefined
-from fairhead.metrics.intervals.tails import with_exact_tails
 from fairhead.metrics.sample_size import rows_to_settle
 from fairhead.metrics.wording import (
     about,
@@ -138,15 +137,8 @@ def is_beyond(metric: Measure, side: Side, limit: float, z: float) -> bool:
     if not (metric.complete or _may_be_worse(metric, side)):
         return False
     if side == "max":
-        return metric.value > limit and kindest_bound(metric, side, z) > limit
-    return metric.value < limit and kindest_bound(metric, side, z) < limit
-
-
-def kindest_bound(metric: Measure, side: Side, z: float) -> float:
-    """The bound that is nearest to keeping a limit on this side."""
-    if z > ONE_SIDED:
-        metric = with_exact_tails(metric)
-    return metric.bound(-z if side == "max" else z)
+        return metric.value > limit and metric.bound(-z) > limit
+    return metric.value < limit and metric.bound(z) < limit
 
 
 def _may_be_worse(metric: Measure, side: Side) -> bool:

@@ -43,9 +43,14 @@ def test_intervals_cover_the_truth(case):
         assert np.mean([shares[path] for path in shares if path[0] == kind]) >= 0.95
 
 
-@pytest.mark.parametrize("case", [VERDICT_CASES[i] for i in (2, 3, 6, 8)], ids=lambda c: c.name)
+@pytest.mark.parametrize("case", [VERDICT_CASES[i] for i in (2, 3, 6, 10)], ids=lambda c: c.name)
 def test_the_verdict_errs_seldom_and_has_power(case):
     assert case.least_met <= statuses(case, simulations=400)["met"] / 400 <= case.most_met
+
+
+def test_a_few_errors_among_many_small_groups_do_not_show_a_miss():
+    case = next(each for each in VERDICT_CASES if each.name.startswith("Rare errors"))
+    assert statuses(case, simulations=100)["missed"] / 100 <= case.most_missed
 
 
 def test_a_gap_has_newcombes_bounds():

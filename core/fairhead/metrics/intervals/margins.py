@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtr, ndtri, stdtrit
+from scipy.special import betaincinv, ndtr, ndtri, stdtrit
 
 from fairhead.common.arrays import Floats, Ints
 
@@ -16,6 +16,7 @@ Real = Floats | float
 
 TWO_SIDED = float(ndtri(0.975))
 ONE_SIDED = float(ndtri(0.95))
+_FAR_TAIL = 2.0
 
 
 def exact(value: float) -> float:
@@ -48,6 +49,20 @@ def wilson(share: Real, size: Real, z: float) -> Floats:
     pull = z * z / size
     root = np.sqrt(pull * (shifted * (1 - shifted) + pull / 4))
     return np.asarray(np.maximum((shifted + pull / 2 + root) / (1 + pull) - share, 0))
+
+
+def clopper_pearson(share: Real, size: Real, z: float) -> Floats:
+    share = 1 - share if z > 0 else share
+    hits = share * size
+    bound = betaincinv(hits, size - hits + 1, ndtr(-abs(z)))
+    return np.asarray(share - np.where(hits > 0, bound, 0))
+
+
+def share_margin(share: Real, size: Real, z: float) -> Floats:
+    """A correction for many groups or looks puts `z` far out in the tail. There, Wilson's margin is
+    too narrow for a rare outcome in few rows, so the exact one applies where it is wider."""
+    margin = wilson(share, size, z)
+    return np.maximum(margin, clopper_pearson(share, size, z)) if abs(z) > _FAR_TAIL else margin
 
 
 def combine(first: Real, second: Real, correlation: Real) -> Floats:

@@ -14,8 +14,8 @@ from fairhead.metrics.intervals.margins import (
     combine,
     correlate,
     divide,
+    share_margin,
     small_sample_factor,
-    wilson,
 )
 
 # Variances are padded as if this many more rows could differ. Without that, two models that agree
@@ -129,7 +129,12 @@ def bounded(
         size = np.where(np.isnan(value), np.nan, np.clip(estimated, least, most))
     padded = spread / size + UNSEEN_ROWS / independent**2
     return Table(
-        links, value, rows, padded, influence, lambda z, growth: wilson(value, size * growth, z)
+        links,
+        value,
+        rows,
+        padded,
+        influence,
+        lambda z, growth: share_margin(value, size * growth, z),
     )
 
 
