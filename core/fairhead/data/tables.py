@@ -17,13 +17,12 @@ from fairhead.data.readers.base import (
     ReadContext,
     check_names,
     no_rows,
-    spell_intervals,
-    stored_index,
     texts_of,
     visible,
 )
 from fairhead.data.readers.cell_types import TextColumns, read_like
 from fairhead.data.readers.formats import read_batches
+from fairhead.data.readers.pandas_types import spell_as_pandas, stored_index
 from fairhead.data.readers.stacks import Cells
 from fairhead.data.values import Column, is_plain, simplify
 from fairhead.data.vectors import VECTOR, from_matrix
@@ -89,7 +88,7 @@ def _from_memory(data: Any, formats: dict[str, CellFormat]) -> pa.Table:
                 f"Column {name!r} has {len(array)} values, but {names[0]!r} has {len(arrays[0])}.",
                 hint="Give every column a value for each row.",
             )
-    return pa.table(list(map(spell_intervals, arrays)), names=names)
+    return pa.table(list(map(spell_as_pandas, arrays)), names=names)
 
 
 def _columns(data: Any) -> list[tuple[object, Any]]:

@@ -266,20 +266,25 @@ def test_json_strings_that_may_be_codes_stay_text(read, cells):
     assert read(content).table()["x"].to_pylist() == cells
 
 
-def test_intervals_are_named_as_pandas_prints_them(read, tmp_path):
+def test_intervals_and_periods_are_named_as_pandas_prints_them(read, tmp_path):
     frame = pd.DataFrame(
         {
             "age": pd.cut([5, 30, 70], [0, 18, 65, 99]),
             "pay": pd.cut([1, 2.5, np.nan], [0, 1.5, np.inf], right=False),
         }
     )
+    days = pd.to_datetime(["1969-11-30", None, "2024-02-29"])
+    periods = {unit: days.to_period(unit) for unit in ("D", "M", "Q", "Q-MAR", "Y")}
     expected = {
         "age": ["(0, 18]", "(18, 65]", "(65, 99]"],
         "pay": ["[0.0, 1.5)", "[1.5, inf)", None],
     }
+    expected |= {unit: [str(each[0]), None, str(each[2])] for unit, each in periods.items()}
+    intervals = frame.apply(lambda cut: pd.arrays.IntervalArray(cut.tolist()))
+    frame = frame.assign(**periods)
     assert read(frame).table().to_pydict() == as_table(frame).to_pydict() == expected
     # pandas writes intervals to Parquet, but not as a category.
-    frame.apply(lambda cut: pd.arrays.IntervalArray(cut.tolist())).to_parquet(tmp_path / "cut")
+    intervals.assign(**periods).to_parquet(tmp_path / "cut")
     assert as_table(tmp_path / "cut").to_pydict() == expected
     code = "import sys, fairhead.data.tables as t; print(t.as_table(sys.argv[1]).to_pydict())"
     without_pandas = subprocess.check_output([sys.executable, "-c", code, tmp_path / "cut"])

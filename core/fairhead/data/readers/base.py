@@ -1,6 +1,5 @@
 """What the readers of every format share: their context, and refusals and rules for columns."""
 
-import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +15,7 @@ import pyarrow.compute as pc
 from fairhead.common.errors import InputError, Notice
 from fairhead.common.limits import DEFAULT_LIMITS, Limits
 from fairhead.data.options import AUTOMATIC, CellFormat, ReadOptions
+from fairhead.data.readers.pandas_types import spell_as_pandas
 from fairhead.data.values import as_text, blank, is_plain, is_text, show_some, simplify
 from fairhead.data.vectors import is_vector
 
@@ -177,7 +177,7 @@ def simplify_batch(batch: pa.RecordBatch, context: ReadContext) -> pa.RecordBatc
     names = without_index([name.strip() for name in batch.schema.names])
     check_width(names, context)
     written = batch.columns[-len(names) :]
-    spelled = map(spell_intervals, written, [each.metadata for each in batch.schema][-len(names) :])
+    spelled = map(spell_as_pandas, written, [each.metadata for each in batch.schema][-len(names) :])
     simple = pa.record_batch(map_columns(simplify, list(spelled)), names=names)
     return keep_untrimmed(simple, written.__getitem__, context)
 
@@ -204,34 +204,6 @@ def texts_of(table: pa.Table | pa.RecordBatch, name: str) -> list[str]:
     """A simplified column as a text model reads it. An empty cell is an empty text."""
     kept = [table[k + name] for k in (UNTRIMMED, AS_WRITTEN) if k + name in table.schema.names]
     return list(pc.coalesce(*kept, as_text(table[name]), "").to_pylist())
-
-
-def spell_intervals(column: pa.Array, metadata: dict[bytes, bytes] | None = None) -> pa.Array:
-    """Writes the intervals of `pd.cut` as pandas prints them, and leaves other columns alone.
-
-    Arrow knows their type only once pandas has registered it. Until then it is in `metadata`.
-    """
-    kind = getattr(column.type, "value_type", column.type)
-    if getattr(kind, "extension_name", None) == "pandas.interval":
-        column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
-        column = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
-        column, closed = column.storage, kind.closed
-    elif metadata and metadata.get(b"ARROW:extension:name") == b"pandas.interval":
-        closed = json.loads(metadata[b"ARROW:extension:metadata"])["closed"]
-    else:
-        return column
-    left, right = (edge.cast(pa.string()) for edge in column.flatten())
-    if pa.types.is_floating(column.type[0].type):
-        left, right = (pc.replace_substring_regex(e, r"^-?\d+$", r"\0.0") for e in (left, right))
-    start = "[" if closed in ("left", "both") else "("
-    end = "]" if closed in ("right", "both") else ")"
-    return pc.binary_join_element_wise(start, left, ", ", right, end, "")
-
-
-def stored_index(schema: pa.Schema) -> list[str]:
-    """The columns in which pandas keeps a frame's index."""
-    stored = (schema.pandas_metadata or {}).get("index_columns", [])
-    return [name for name in stored if name in schema.names]
 
 
 def without_index(names: list[str]) -> list[str]:

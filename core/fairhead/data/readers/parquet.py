@@ -15,8 +15,8 @@ from fairhead.data.readers.base import (
     corrupt,
     count_columns,
     simplify_batch,
-    stored_index,
 )
+from fairhead.data.readers.pandas_types import stored_index
 from fairhead.data.vectors import is_vector
 
 
