@@ -7,8 +7,9 @@ INSTALL := $(BIN)/python -m pip install --constraint constraints.txt --editable
 demo: .venv/installed
 	$(BIN)/python examples/demo.py
 
+# Three runners keep two cores busy, since many tests wait for other processes.
 test: .venv/installed-dev
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 3 $(ARGS)
 
 # The targets are for the CPU. benchmarks/gpu.py has the GPU's.
 bench: .venv/installed-benchmarks

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from xdist.scheduler import LoadFileScheduling
 
 from fairhead.common.imports import collect_seldom
 from tests.certificates import Authority
@@ -24,6 +25,18 @@ collect_seldom()
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+class SharingServices(LoadFileScheduling):
+    """Gives one runner all the files that share a service, which then starts and stops once."""
+
+    def _split_scope(self, nodeid):
+        folders = (each for each in ("tests/api/", "tests/service/") if nodeid.startswith(each))
+        return next(folders, super()._split_scope(nodeid))
+
+
+def pytest_xdist_make_scheduler(config, log):
+    return SharingServices(config, log)
 
 
 @pytest.fixture(scope="session")

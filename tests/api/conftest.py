@@ -7,14 +7,14 @@ import pytest
 from tests.services import Deployment
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def started():
     """By database. pytest itself would start a new API each time that the database changes."""
     with ExitStack() as stack:
         yield stack, {}
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def service(started, new_database, tmp_path_factory):
     (stack, services), url = started, new_database()
     if (kind := url.partition(":")[0]) not in services:
@@ -27,16 +27,16 @@ def service(started, new_database, tmp_path_factory):
     return services[kind]
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def deployment(service):
     return service[0]
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def api(service):
     return service[1]
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def dataset(api, small_adult_path):
     return api.upload(small_adult_path)

@@ -6,6 +6,7 @@ These share one file, so that parallel test runners start only one cluster.
 import os
 import ssl
 import time
+from itertools import chain
 from urllib.parse import urlsplit
 
 import httpx
@@ -66,8 +67,10 @@ def test_erasure_leaves_nothing_in_the_bucket_or_on_any_pod(cluster, api, few_ro
         return {blob.key for root in paths.ROOTS for blob in cluster.bucket.under(root)}
 
     def on_pods():
-        files = (file for pod in pods for file in (pod.folder / "data/copies").rglob("*"))
-        keys = {str(file).partition("/copies/")[2] for file in files if file.is_file()}
+        # Unlike a glob, a walk passes over a folder that is erased under it.
+        walks = (os.walk(pod.folder / "data/copies") for pod in pods)
+        files = (f"{folder}/{name}" for folder, _, names in chain(*walks) for name in names)
+        keys = {file.partition("/copies/")[2] for file in files}
         # The API marks a new bucket with the database's id, at a moment of its own.
         return keys - {paths.OWNER}
 

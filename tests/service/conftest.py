@@ -5,7 +5,7 @@ from tests.services import Deployment
 from tests.support import ROOT
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def deployment(tmp_path_factory):
     # Characters that a URL, a shell or a format string would take for its own.
     folder = tmp_path_factory.mktemp("embedded") / "50% off? #é"
@@ -14,11 +14,11 @@ def deployment(tmp_path_factory):
         yield deployment
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def api(deployment):
     return deployment.listen("serve")
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def client_wheel(tmp_path_factory):
     return build_wheel(ROOT / "client", tmp_path_factory.mktemp("client"))
