@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
@@ -13,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from pydantic import Field
+from pydantic import Field, TypeAdapter
 
 from fairhead.common.arrays import Ints
 from fairhead.common.errors import Notice
@@ -38,6 +39,10 @@ MAX_NUMERIC_CODES = 24
 class ValueCount(Schema):
     value: bool | int | float | str
     count: int
+
+
+_VALUE_COUNTS = TypeAdapter(list[ValueCount])
+"""Makes ten in one call, which counts in a table of thousands of columns."""
 
 
 class ColumnProfile(Schema):
@@ -122,15 +127,28 @@ def _repetitive_columns(metadata: pq.FileMetaData) -> list[str]:
 
 def _read_parts(file: pq.ParquetFile, schema: pa.Schema) -> Iterator[tuple[pa.Field, pa.Array]]:
     """Reads one column at a time, in the row groups that the table was written in."""
-    numbers = range(file.num_row_groups)
-    is_short = file.metadata.num_rows <= _SHORT_COLUMN
-    for field in map(schema.field, visible(schema.names)):
-        steps = [list(numbers)] if is_short and is_number(field.type) else [[n] for n in numbers]
-        groups = (file.read_row_groups(step, [field.name], use_threads=False) for step in steps)
-        chunks = (chunk for group in groups for chunk in group.column(0).chunks)
-        # A wide table has short row groups, which are much faster to profile when joined.
-        for some in in_groups(chunks, _MOST_BYTES // 2):
-            yield field, pa.concat_arrays(some) if len(some) > 1 else some[0]
+    rows, fields = file.metadata.num_rows, map(schema.field, visible(schema.names))
+    for is_small, run in groupby(fields, lambda f: rows <= _SHORT_COLUMN and is_number(f.type)):
+        if is_small:
+            yield from _read_together(file, list(run), at_once=_MOST_BYTES // 2 // (8 * rows))
+            continue
+        for field in run:
+            read = partial(file.read_row_group, columns=[field.name], use_threads=False)
+            groups = map(read, range(file.num_row_groups))
+            chunks = (chunk for group in groups for chunk in group.column(0).chunks)
+            # A wide table has short row groups, which are much faster to profile when joined.
+            for some in in_groups(chunks, _MOST_BYTES // 2):
+                yield field, pa.concat_arrays(some) if len(some) > 1 else some[0]
+
+
+def _read_together(
+    file: pq.ParquetFile, fields: list[pa.Field], at_once: int
+) -> Iterator[tuple[pa.Field, pa.Array]]:
+    """For short columns of numbers, where a call costs more than the cells."""
+    for start in range(0, len(fields), at_once):
+        some = fields[start : start + at_once]
+        table = file.read([field.name for field in some], use_threads=False)
+        yield from ((field, table[field.name].combine_chunks()) for field in some)
 
 
 def profile_column(field: pa.Field, parts: Iterable[pa.Array]) -> tuple[ColumnProfile, ColumnStats]:
@@ -187,7 +205,9 @@ def _profile_values(
         type=_type(values),
         missing=missing,
         distinct=len(values),
-        frequent=[ValueCount(value=storable(value), count=count) for value, count in frequent],
+        frequent=_VALUE_COUNTS.validate_python(
+            [{"value": storable(value), "count": count} for value, count in frequent]
+        ),
         more_distinct=more,
         infinite=infinite,
         fractional=fractional,
