@@ -49,13 +49,14 @@ def main() -> None:
 
     def measure(kind: str) -> list[object]:
         seconds_to_read(kind, 100, 2)  # Libraries load some parts at their first use.
-        seconds = [seconds_to_read(kind, options.cells // width, width) for width in widths]
+        runs = [[seconds_to_read(kind, options.cells // w, w) for w in widths] for _ in range(3)]
+        seconds = np.min(runs, axis=0)
         figures = [*seconds, seconds[1] / seconds[0], seconds_to_read(kind, 3, limit + 1)]
         return [kind, *(f"{figure:.1f}" for figure in figures)]
 
     header = [f"{width:,} columns" for width in widths]
     header += [f"{WIDE:,} against {LONG}", f"Refusing {limit + 1:,}"]
-    title = f"Processor seconds for {options.cells:,} numbers"
+    title = f"Processor seconds for {options.cells:,} numbers, the best of three"
     print_table(title, ["Format", *header], map(measure, WRITERS))
 
 
